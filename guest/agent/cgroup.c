@@ -1,0 +1,102 @@
+/* Gives each command a cgroup, so that all its descendants can be killed, frozen and counted. */
+#include "guest/agent/cgroup.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "guest/clock.h"
+
+#define ROOT "/sys/fs/cgroup"
+#define FREEZE_TIMEOUT_MS 10000
+
+/* A fork bomb hits this limit while the guest still has memory to kill it with. */
+#define MEMORY_PER_TASK (256 << 10)
+
+static int commands = -1; /* the parent of every command's cgroup */
+
+static bool write_setting(int folder, const char *name, const char *value)
+{
+    int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, value, strlen(value)) > 0;
+    close(fd);
+    return written;
+}
+
+static bool has_line(int fd, const char *line)
+{
+    char text[256] = {0};
+    return pread(fd, text, sizeof(text) - 1, 0) > 0 && strstr(text, line);
+}
+
+bool cgroup_init(void)
+{
+    struct sysinfo system;
+    if (sysinfo(&system) < 0 || mkdir(ROOT "/jiffy", 0755) < 0)
+        return false;
+    commands = open(ROOT "/jiffy", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    char tasks[32];
+    snprintf(tasks, sizeof(tasks), "%lu", system.totalram * system.mem_unit / MEMORY_PER_TASK);
+    return write_setting(AT_FDCWD, ROOT "/cgroup.subtree_control", "+memory +pids") &&
+           write_setting(commands, "cgroup.subtree_control", "+memory") &&
+           write_setting(commands, "pids.max", tasks);
+}
+
+int cgroup_create(unsigned id)
+{
+    char name[16];
+    snprintf(name, sizeof(name), "%u", id);
+    if (mkdirat(commands, name, 0755) < 0)
+        return -1;
+    return openat(commands, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+void cgroup_kill(int cgroup)
+{
+    write_setting(cgroup, "cgroup.kill", "1");
+}
+
+bool cgroup_saw_oom_kill(int cgroup)
+{
+    int events = openat(cgroup, "memory.events", O_RDONLY | O_CLOEXEC);
+    if (events < 0)
+        return false;
+    bool killed = !has_line(events, "\noom_kill 0\n");
+    close(events);
+    return killed;
+}
+
+void cgroup_release(int cgroup, unsigned id)
+{
+    char name[16];
+    snprintf(name, sizeof(name), "%u", id);
+    close(cgroup);
+    unlinkat(commands, name, AT_REMOVEDIR);
+}
+
+bool cgroup_freeze(void)
+{
+    if (!write_setting(commands, "cgroup.freeze", "1"))
+        return false;
+    int events = openat(commands, "cgroup.events", O_RDONLY | O_CLOEXEC);
+    if (events < 0)
+        return false;
+    uint64_t deadline = clock_deadline(FREEZE_TIMEOUT_MS);
+    bool frozen;
+    while (!(frozen = has_line(events, "frozen 1")) && clock_now() < deadline)
+        poll(&(struct pollfd){events, POLLPRI, 0}, 1, clock_ms_until(deadline));
+    close(events);
+    return frozen;
+}
+
+void cgroup_thaw(void)
+{
+    write_setting(commands, "cgroup.freeze", "0");
+}

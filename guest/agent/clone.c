@@ -1,0 +1,114 @@
+/* Freezes the guest for a snapshot, and makes each clone unique before anything in it runs. */
+#include "guest/agent/clone.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "guest/agent/cgroup.h"
+#include "guest/agent/entropy.h"
+#include "guest/agent/hooks.h"
+#include "guest/reseed_device.h"
+
+#define BOOT_ID_FILE "/dev/.boot_id"
+#define NANOSECONDS 1000000000
+
+static volatile struct reseed_device *device;
+static uint64_t generation;
+static int boot_id;
+static const char *refusal;
+
+/* The kernel draws its boot id once, so a file is mounted over it and rewritten in each clone. */
+static bool renew_boot_id(void)
+{
+    char text[] = "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx\n"; /* RFC 9562, section 5.4 */
+    unsigned char random[sizeof(text)];
+    if (getrandom(random, sizeof(random), 0) != sizeof(random))
+        return false;
+    for (size_t i = 0; text[i]; i++) {
+        if (text[i] == 'x')
+            text[i] = "0123456789abcdef"[random[i] % 16];
+        else if (text[i] == 'y')
+            text[i] = "89ab"[random[i] % 4];
+    }
+    return pwrite(boot_id, text, strlen(text), 0) == (ssize_t)strlen(text);
+}
+
+static bool set_clock(void)
+{
+    uint64_t now = device->time_ns;
+    struct timespec time = {(time_t)(now / NANOSECONDS), (long)(now % NANOSECONDS)};
+    return clock_settime(CLOCK_REALTIME, &time) == 0;
+}
+
+static bool become_unique(uint64_t offered)
+{
+    uint64_t seed[ENTROPY_SEED_WORDS];
+    for (size_t i = 0; i < ENTROPY_SEED_WORDS; i++)
+        seed[i] = device->seed[i];
+    bool unique = entropy_reseed(seed) && renew_boot_id() && set_clock();
+    explicit_bzero(seed, sizeof(seed));
+    if (unique)
+        device->acknowledged = generation = offered;
+    return unique;
+}
+
+const char *clone_init(void)
+{
+    int memory = open("/dev/mem", O_RDWR | O_SYNC | O_CLOEXEC);
+    if (memory < 0)
+        return "cannot open /dev/mem; the kernel needs CONFIG_DEVMEM";
+    device = mmap(NULL, sizeof(*device), PROT_READ | PROT_WRITE, MAP_SHARED, memory,
+                  RESEED_DEVICE_ADDRESS);
+    close(memory);
+    if (device == MAP_FAILED || device->magic != RESEED_DEVICE_MAGIC)
+        return "cannot find the reseed device";
+    madvise((void *)device, sizeof(*device), MADV_DONTFORK);
+
+    boot_id = open(BOOT_ID_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    if (boot_id < 0 ||
+        mount(BOOT_ID_FILE, "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0)
+        return "cannot replace the boot id";
+    if (!entropy_init() || !become_unique(device->generation))
+        return "cannot reseed the kernel";
+    return NULL;
+}
+
+void clone_freeze(struct channel *channel, uint32_t flags)
+{
+    if (!cgroup_freeze()) {
+        cgroup_thaw();
+        channel_queue_failure(channel, EBUSY, "some of the guest's processes do not freeze");
+        return;
+    }
+    if (flags & AGENT_FREEZE_SYNC)
+        sync();
+
+    /* The snapshot is taken during this wait. In a clone, the vsock reset ends it. */
+    struct channel_frame frame;
+    channel_queue(channel, AGENT_FROZEN, NULL, 0);
+    while (channel_await(channel, &frame, -1) == CHANNEL_FRAME)
+        continue;
+
+    uint64_t offered = device->generation;
+    bool cloned = offered != generation;
+    if (cloned && !become_unique(offered)) {
+        perror("jiffy-agent: cannot reseed the kernel");
+        exit(EXIT_FAILURE); /* the kernel panics, with everything still frozen */
+    }
+    cgroup_thaw();
+    if (cloned)
+        refusal = hooks_run();
+}
+
+const char *clone_refusal(void)
+{
+    return refusal;
+}

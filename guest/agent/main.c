@@ -1,0 +1,89 @@
+/* The agent: PID 1 of every guest. It sets the system up, greets the host and runs commands. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <linux/vm_sockets.h>
+
+#include "guest/agent/clone.h"
+#include "guest/agent/modules.h"
+#include "guest/agent/server.h"
+#include "guest/agent/system.h"
+
+#define HOST_NAME "jiffy"
+#define CONNECT_TIMEOUT_S 60
+
+static const struct session_services services = {clone_freeze, clone_refusal};
+
+static int listen_for_host(void)
+{
+    struct sockaddr_vm address = {AF_VSOCK, .svm_port = AGENT_PORT, .svm_cid = VMADDR_CID_ANY};
+    int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return fd;
+}
+
+static const char *set_up(void)
+{
+    const char *problem;
+    if ((problem = system_enter_root()) || (problem = system_populate()) ||
+        (problem = clone_init()))
+        return problem;
+    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+        return "cannot set the host name";
+    if (!server_init(&services))
+        return "cannot set up cgroups; the kernel needs the memory and pids controllers";
+    return NULL;
+}
+
+/* Tells the host that the guest is ready, or why it is not, and waits for it to hang up. */
+static bool greet(const char *problem, int error_number)
+{
+    struct sockaddr_vm address = {AF_VSOCK, .svm_port = AGENT_PORT, .svm_cid = VMADDR_CID_HOST};
+    struct timeval patience = {.tv_sec = CONNECT_TIMEOUT_S};
+    struct channel host = {.fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    if (setsockopt(host.fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience, sizeof(patience)) ||
+        connect(host.fd, (struct sockaddr *)&address, sizeof(address)))
+        return false;
+
+    char text[256];
+    if (problem) {
+        snprintf(text, sizeof(text), "%s (%s)", problem, strerror(error_number));
+        channel_queue_failure(&host, error_number, text);
+    } else {
+        channel_queue(&host, AGENT_HELLO, &(uint32_t){AGENT_VERSION}, sizeof(uint32_t));
+    }
+    struct channel_frame frame;
+    channel_await(&host, &frame, -1);
+    channel_close(&host);
+    return true;
+}
+
+int main(void)
+{
+    if (getpid() != 1) {
+        fputs("jiffy-agent: runs only as PID 1 of a guest\n", stderr);
+        return EXIT_FAILURE;
+    }
+    modules_load();
+    int listener = listen_for_host();
+    const char *problem = listener < 0 ? NULL : set_up();
+    if (listener < 0 || !greet(problem, errno)) {
+        perror("jiffy-agent: cannot reach the host; the kernel needs virtio-mmio and vsock");
+        return EXIT_FAILURE;
+    }
+    while (!problem) {
+        if (!server_turn(listener))
+            continue;
+        int connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (connection >= 0)
+            server_add(connection);
+    }
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,83 @@
+/*
+ * The wire protocol between libjiffy and the agent.
+ *
+ * Agents live on inside snapshots, so nothing here may change its meaning. An addition raises
+ * AGENT_VERSION, and the host uses it only if the snapshot's agent announced that version.
+ *
+ * A connection carries one request. A frame is a header and a payload, little-endian.
+ *
+ *   at boot   agent: HELLO or FAILURE
+ *   command   host: EXECUTE, then INPUT, SIGNAL and RESIZE in any order
+ *             agent: STARTED, then OUTPUT, ERRORS and CREDIT in any order, then EXITED
+ *   freeze    host: FREEZE; agent: FROZEN. The guest thaws when the connection ends.
+ *
+ * The agent may end any request with FAILURE. A command outlives its connection.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define AGENT_VERSION 1
+
+/* The agent listens on this vsock port, and says HELLO to the same port of the host. */
+#define AGENT_PORT 1024
+
+#define AGENT_REQUEST_MAX (2 << 20) /* the payload of EXECUTE */
+#define AGENT_DATA_MAX (64 << 10)   /* any other payload */
+
+/*
+ * The host may be this far ahead of the command with standard input. The agent therefore always
+ * reads on, and a signal never waits behind input that nobody consumes.
+ */
+#define AGENT_INPUT_WINDOW (256 << 10)
+
+enum agent_frame_type {
+    AGENT_EXECUTE = 1, /* struct agent_execute */
+    AGENT_INPUT = 2,   /* bytes; none for the end of input */
+    AGENT_SIGNAL = 3,  /* uint32_t; SIGKILL reaches every descendant */
+    AGENT_RESIZE = 4,  /* struct agent_window */
+    AGENT_FREEZE = 5,  /* uint32_t of AGENT_FREEZE_ flags */
+
+    AGENT_HELLO = 64,   /* uint32_t version */
+    AGENT_FAILURE = 65, /* uint32_t errno, then text */
+    AGENT_STARTED = 66, /* uint32_t process id */
+    AGENT_OUTPUT = 67,  /* bytes */
+    AGENT_ERRORS = 68,  /* bytes */
+    AGENT_CREDIT = 69,  /* uint32_t count of input bytes that the command took */
+    AGENT_EXITED = 70,  /* struct agent_exited */
+    AGENT_FROZEN = 71,
+};
+
+struct agent_header {
+    uint32_t type;
+    uint32_t size;
+};
+
+struct agent_window {
+    uint16_t rows;
+    uint16_t columns;
+};
+
+#define AGENT_EXECUTE_INPUT 1u       /* INPUT frames follow; otherwise standard input is empty */
+#define AGENT_EXECUTE_TERMINAL 2u    /* all three streams are one pseudo-terminal */
+#define AGENT_EXECUTE_MAKE_FOLDER 4u /* create the working folder if it is missing */
+
+/* Followed by NUL-terminated strings: the folder, the user, the arguments, the environment. */
+struct agent_execute {
+    uint64_t timeout_ms; /* 0 for none */
+    uint32_t flags;
+    struct agent_window window;
+    uint32_t argument_count;
+    uint32_t environment_count;
+};
+
+#define AGENT_FREEZE_SYNC 1u /* write dirty pages to the disk first, so that no clone has to */
+
+#define AGENT_EXITED_TIMED_OUT 1u
+#define AGENT_EXITED_OOM_KILLED 2u
+
+struct agent_exited {
+    uint32_t code;   /* 0 to 255; meaningless if there is a signal */
+    uint32_t signal; /* 0 to 64 */
+    uint32_t flags;
+};

@@ -1,0 +1,1 @@
+relay_sources = files('relay.c', 'terminal.c')

@@ -1,0 +1,309 @@
+/*
+ * libjiffy runs commands in jailed, reseeded clones of a virtual machine snapshot.
+ *
+ * A function that can fail returns false or NULL and fills in its last argument, which may be NULL.
+ * Each function that releases something accepts NULL.
+ *
+ * An option struct starts with its own size, so that later releases can add fields. Make one with
+ * JIFFY_OPTIONS; a field left at zero, or a NULL struct, takes the default. Structs that the
+ * library returns may grow at their end too: never allocate or copy one.
+ */
+#ifndef JIFFY_H
+#define JIFFY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define JIFFY_OPTIONS(type, ...) ((type){.size = sizeof(type), __VA_ARGS__})
+#define JIFFY_STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+const char *jiffy_version(void);
+
+/* Errors */
+
+typedef enum jiffy_code {
+    JIFFY_OK = 0,
+    JIFFY_ERROR_INVALID = 1,      /* an argument, or a file that the caller named */
+    JIFFY_ERROR_NOT_FOUND = 2,    /* no such image, snapshot or file */
+    JIFFY_ERROR_EXISTS = 3,       /* the name is taken */
+    JIFFY_ERROR_HOST = 4,         /* this host lacks something, such as a usable /dev/kvm */
+    JIFFY_ERROR_JAIL = 5,         /* a layer of the jail cannot be set up */
+    JIFFY_ERROR_DAMAGED = 6,      /* stored data is truncated, foreign or corrupt */
+    JIFFY_ERROR_INCOMPATIBLE = 7, /* made on another kind of CPU, or by a later release */
+    JIFFY_ERROR_SYSTEM = 8,       /* a system call failed: a full disk, no memory */
+    JIFFY_ERROR_GUEST = 9,        /* the guest ended, broke the protocol or did not answer */
+    JIFFY_ERROR_MONITOR = 10,     /* the monitor ended unexpectedly */
+    JIFFY_ERROR_SETUP = 11,       /* a snapshot's set-up command failed */
+} jiffy_code;
+
+/* The message is one line of UTF-8 without control characters: what failed, and what to do. */
+typedef struct jiffy_error {
+    jiffy_code code;
+    char message[1020];
+} jiffy_error;
+
+/* A stable lower-case name, such as "not_found". */
+const char *jiffy_code_name(jiffy_code code);
+
+/* Commands and their results */
+
+#define JIFFY_COMMAND_INPUT 1u       /* keep standard input open for jiffy_process_write */
+#define JIFFY_COMMAND_TERMINAL 2u    /* run on a terminal; all output arrives as standard output */
+#define JIFFY_COMMAND_MAKE_FOLDER 4u /* create `folder` if it is missing */
+
+typedef struct jiffy_command {
+    size_t size;
+    const char *const *arguments;   /* ends with NULL; the first is looked up in PATH */
+    const char *const *environment; /* NAME=VALUE; ends with NULL */
+    const char *folder;             /* default: / */
+    const char *user;               /* USER[:GROUP], by name or number; default: root */
+    uint64_t timeout_ms;            /* default: none */
+    uint32_t flags;
+    uint16_t rows, columns; /* of the terminal */
+
+    /* For calls that run a command to its end. */
+    const void *input;
+    size_t input_size;
+    size_t output_limit; /* bytes kept of each stream; default: 16 MiB */
+} jiffy_command;
+
+typedef struct jiffy_result {
+    int exit_code; /* the command's own, 128 + `signal`, or 124 after a time-out */
+    int signal;    /* what killed it, or 0 */
+    bool timed_out;
+    bool oom_killed; /* the guest ran out of memory and killed one of its processes */
+    bool truncated;  /* a stream was longer than `output_limit` */
+    /* Bytes, followed by a NUL that the size does not count. Empty for a jiffy_process. */
+    const char *output, *errors;
+    size_t output_size, errors_size;
+    uint64_t start_us; /* from the request until the guest had started the process */
+    uint64_t run_us;   /* from then until the exit status arrived */
+} jiffy_result;
+
+void jiffy_result_free(jiffy_result *result);
+
+/* A command that is under way. Any thread may write to it or signal it; one may take its events. */
+typedef struct jiffy_process jiffy_process;
+
+typedef enum jiffy_event_type {
+    JIFFY_EVENT_NONE = 0,     /* nothing happened in time */
+    JIFFY_EVENT_OUTPUT = 1,   /* bytes of standard output */
+    JIFFY_EVENT_ERRORS = 2,   /* bytes of standard error */
+    JIFFY_EVENT_WRITABLE = 3, /* jiffy_process_write has more room */
+    JIFFY_EVENT_EXIT = 4,     /* the last event */
+    JIFFY_EVENT_STARTED = 5,  /* the first event */
+} jiffy_event_type;
+
+typedef struct jiffy_event {
+    jiffy_event_type type;
+    const char *data;
+    size_t size;
+    const jiffy_result *result; /* with JIFFY_EVENT_EXIT */
+} jiffy_event;
+
+/* Waits for `timeout_ms` at most, or without limit for -1. The event lasts until the next call. */
+const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error);
+
+/* For an event loop: when it is readable, take events with no time-out until JIFFY_EVENT_NONE. */
+int jiffy_process_fd(const jiffy_process *process);
+
+/* Never blocks. Returns how many of the bytes it took: at most jiffy_process_input_room. */
+size_t jiffy_process_write(jiffy_process *process, const void *data, size_t size);
+size_t jiffy_process_input_room(jiffy_process *process);
+void jiffy_process_close_input(jiffy_process *process);
+
+/* Signals the command's process group. SIGKILL reaches all its descendants. */
+void jiffy_process_signal(jiffy_process *process, int signal);
+void jiffy_process_resize(jiffy_process *process, uint16_t rows, uint16_t columns);
+
+/* Takes all remaining events, and collects the output up to the command's `output_limit`. */
+jiffy_result *jiffy_process_wait(jiffy_process *process, jiffy_error *error);
+
+/* A command that still runs goes on, with its input ended and its output discarded. */
+void jiffy_process_close(jiffy_process *process);
+
+/* Images: root disks, stored by name */
+
+/* Takes a copy of a raw ext4 file. It replaces an image of that name; snapshots are unaffected. */
+bool jiffy_image_import(const char *name, const char *source, jiffy_error *error);
+bool jiffy_image_remove(const char *name, jiffy_error *error);
+
+/* Sorted names, ending with NULL. */
+char **jiffy_image_list(jiffy_error *error);
+void jiffy_names_free(char **names);
+
+/* Snapshots: machines at rest, stored by name */
+
+typedef struct jiffy_snapshot jiffy_snapshot;
+
+/* The layers of the jail. Set one in `unsafe_without` only if the host cannot provide it. */
+#define JIFFY_LAYER_USER 0x001u
+#define JIFFY_LAYER_MOUNT 0x002u
+#define JIFFY_LAYER_PID 0x004u
+#define JIFFY_LAYER_NETWORK 0x008u
+#define JIFFY_LAYER_IPC 0x010u
+#define JIFFY_LAYER_UTS 0x020u
+#define JIFFY_LAYER_ROOT 0x040u
+#define JIFFY_LAYER_UID 0x080u
+#define JIFFY_LAYER_LIMITS 0x100u
+#define JIFFY_LAYER_CAPABILITIES 0x200u
+#define JIFFY_LAYER_SECCOMP 0x400u
+
+/* The name of one layer, such as "network", or NULL. */
+const char *jiffy_layer_name(uint32_t layer);
+
+typedef struct jiffy_snapshot_options {
+    size_t size;
+    const char *image;    /* default: "default" */
+    const char *kernel;   /* a file; default: the one installed with Jiffy */
+    uint64_t memory_size; /* default: 512 MiB */
+    uint64_t disk_size;   /* default: 8 GiB, or the image's size if that is more */
+    uint32_t cpus;        /* default: 1 */
+    uint32_t unsafe_without;
+
+    /* For jiffy_snapshot_create. */
+    const jiffy_command *setup; /* runs before the snapshot; what it leaves running is in it */
+    const jiffy_command *warm;  /* runs in a trial clone, to record the pages that calls need */
+
+    /* Both are optional, and are called on the caller's thread. */
+    void (*on_progress)(void *context, const char *step);
+    void (*on_output)(void *context, const jiffy_event *event); /* of `setup` and `warm` */
+    void *context;
+} jiffy_snapshot_options;
+
+/* The snapshot of an image at this machine size. The first call boots it and keeps the result. */
+jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, jiffy_error *error);
+
+jiffy_snapshot *jiffy_snapshot_create(const char *name, const jiffy_snapshot_options *options,
+                                      jiffy_error *error);
+jiffy_snapshot *jiffy_snapshot_open(const char *name, jiffy_error *error);
+void jiffy_snapshot_close(jiffy_snapshot *snapshot);
+
+typedef struct jiffy_snapshot_info {
+    const char *name;
+    const char *image;
+    uint32_t format_version, agent_version;
+    uint32_t cpus, layers;
+    uint64_t created; /* seconds since 1970 */
+    uint64_t memory_size, disk_size;
+    uint64_t stored_size; /* on the host's disk, with what it shares with its image */
+    uint64_t memory_pages, working_set_pages;
+    uint64_t memory_extents, mapped_extents;
+} jiffy_snapshot_info;
+
+/* Lasts as long as the handle. */
+const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapshot);
+
+/* Checks every stored byte. */
+bool jiffy_snapshot_verify(const jiffy_snapshot *snapshot, jiffy_error *error);
+
+/* Open handles and running clones keep working. */
+bool jiffy_snapshot_remove(const char *name, jiffy_error *error);
+char **jiffy_snapshot_list(jiffy_error *error);
+
+/* Sandboxes: running clones */
+
+typedef struct jiffy_sandbox jiffy_sandbox;
+
+typedef enum jiffy_restore {
+    JIFFY_RESTORE_AUTO = 0,
+    JIFFY_RESTORE_UFFD = 1,
+    JIFFY_RESTORE_MMAP = 2,
+} jiffy_restore;
+
+const char *jiffy_restore_name(jiffy_restore restore);
+
+typedef struct jiffy_sandbox_options {
+    size_t size;
+    jiffy_restore restore;
+    uint32_t unsafe_without;
+    uint64_t start_timeout_ms; /* for the restore and the reseed; default: 30 s */
+} jiffy_sandbox_options;
+
+/* Returns once the clone has acknowledged its reseed. The snapshot may be closed afterwards. */
+jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+                                   jiffy_error *error);
+
+/* Runs a command to its end. A command that fails or times out is a result, not an error. */
+jiffy_result *jiffy_sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
+                                jiffy_error *error);
+jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *command,
+                                   jiffy_error *error);
+
+const char *jiffy_sandbox_id(const jiffy_sandbox *sandbox);
+
+/* The caller sets `size`. Pages are 4 KiB. */
+typedef struct jiffy_statistics {
+    size_t size;
+    jiffy_restore restore; /* the mode in use */
+    int monitor_pid;
+    uint64_t pages_mapped, pages_served, pages_dirtied;
+    uint64_t jail_us, restore_us, reseed_us; /* the phases of jiffy_sandbox_start */
+} jiffy_statistics;
+
+/* For a sandbox that has ended, gives the last figures known. */
+bool jiffy_sandbox_statistics(jiffy_sandbox *sandbox, jiffy_statistics *statistics,
+                              jiffy_error *error);
+
+/* Ends the VM, discards all that it wrote, and releases the handle. */
+void jiffy_sandbox_close(jiffy_sandbox *sandbox);
+
+/* A bare machine on its serial console, without the agent */
+
+typedef enum jiffy_ending {
+    JIFFY_ENDING_POWER_OFF = 1,
+    JIFFY_ENDING_REBOOT = 2,
+    JIFFY_ENDING_PANIC = 3,
+    JIFFY_ENDING_TRIPLE_FAULT = 4,
+    JIFFY_ENDING_STOPPED = 5, /* by the caller */
+} jiffy_ending;
+
+typedef struct jiffy_boot_options {
+    size_t size;
+    const char *kernel; /* an ELF file with a PVH entry point, or a bzImage */
+    const char *initrd;
+    const char *cmdline; /* follows the parameters for the console and for panics */
+    const char *disk;    /* a raw file, written in place */
+    uint64_t memory_size;
+    uint32_t cpus;
+    uint32_t unsafe_without;
+    bool disk_read_only;
+} jiffy_boot_options;
+
+typedef struct jiffy_machine jiffy_machine;
+
+jiffy_machine *jiffy_machine_boot(const jiffy_boot_options *options, jiffy_error *error);
+
+/* A non-blocking stream socket to the serial port. It ends when the machine does. */
+int jiffy_machine_console(const jiffy_machine *machine);
+
+/* Stops the machine if it still runs, releases it, and tells how it ended. */
+bool jiffy_machine_finish(jiffy_machine *machine, jiffy_ending *ending, jiffy_error *error);
+
+/* The host */
+
+typedef enum jiffy_verdict {
+    JIFFY_VERDICT_GOOD = 0,
+    JIFFY_VERDICT_LIMITED = 1, /* Jiffy works without it */
+    JIFFY_VERDICT_BROKEN = 2,
+} jiffy_verdict;
+
+typedef struct jiffy_check {
+    const char *name;
+    jiffy_verdict verdict;
+    const char *detail; /* what was found, and how to mend it */
+} jiffy_check;
+
+/* Examines the host, and reports each check in turn. False if any is JIFFY_VERDICT_BROKEN. */
+bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,18 @@
+/* Fills in a jiffy_error. Everything here returns false, so that a caller can return it. */
+#pragma once
+
+#include "sdk/include/jiffy.h"
+
+/* Escapes the message, so any text may go into it. Keeps errno. */
+__attribute__((format(printf, 3, 4))) bool error_set(jiffy_error *error, jiffy_code code,
+                                                     const char *format, ...);
+
+/* Adds errno's meaning and, where one is known, the cure. */
+__attribute__((format(printf, 2, 3))) bool error_system(jiffy_error *error, const char *format,
+                                                        ...);
+
+bool error_memory(jiffy_error *error);
+bool error_copy(jiffy_error *error, const jiffy_error *source);
+
+/* Copies a caller's option struct, which may be NULL, or from an earlier or later release. */
+bool error_check_options(void *copy, size_t size, const void *given, jiffy_error *error);

@@ -1,0 +1,376 @@
+/* The host's end of one command. Reads guest-controlled bytes: the agent's frames. */
+#include "sdk/lib/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "guest/clock.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/request.h"
+
+#define DEFAULT_OUTPUT_LIMIT (16 << 20)
+#define EXIT_CODE_TIMED_OUT 124
+
+/*
+ * The agent enforces a time-out, and the host holds it to that. A caller that reads slowly must not
+ * be taken for a wedged guest, so the grace starts only once an overdue command has nothing left to
+ * read, or has sent more than all the buffers on the way can hold.
+ */
+#define GRACE_MS 5000
+#define OVERDUE_BYTES_MAX (4 << 20)
+
+enum process_state {
+    STARTING,
+    RUNNING,
+    EXITED,
+    FAILED
+};
+
+struct jiffy_process {
+    pthread_mutex_t lock;
+    struct channel channel;
+    struct process_owner owner;
+    int poller, timer;
+    uint32_t polled_events;
+    uint64_t timer_deadline;
+
+    enum process_state state;
+    bool input_open, killed;
+    size_t input_room, output_limit;
+    uint64_t timeout_ms, requested, started;
+    uint64_t deadline, grace_end;
+    size_t overdue_bytes;
+
+    jiffy_event event;
+    jiffy_result result;
+    jiffy_error failure;
+};
+
+/* Keeps the pollable descriptor in step with what the process waits for. */
+static void update_poller(jiffy_process *process)
+{
+    uint32_t events = (uint32_t)channel_events(&process->channel);
+    if (events != process->polled_events)
+        epoll_ctl(process->poller, EPOLL_CTL_MOD, process->channel.fd,
+                  &(struct epoll_event){.events = events});
+    process->polled_events = events;
+
+    uint64_t deadline = process->grace_end != CLOCK_NEVER ? process->grace_end : process->deadline;
+    struct itimerspec setting = {0};
+    if (deadline != CLOCK_NEVER)
+        setting.it_value =
+            (struct timespec){(time_t)(deadline / 1000000), (long)(deadline % 1000000 * 1000)};
+    if (deadline != process->timer_deadline)
+        timerfd_settime(process->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+    process->timer_deadline = deadline;
+}
+
+/* A failure to send shows up as the end of the stream. */
+static bool send_frame(jiffy_process *process, uint32_t type, const void *payload, size_t size)
+{
+    if (process->state > RUNNING || !channel_queue(&process->channel, type, payload, size))
+        return false;
+    channel_flush(&process->channel);
+    update_poller(process);
+    return true;
+}
+
+static bool open_poller(jiffy_process *process)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    process->polled_events = EPOLLIN;
+    return (process->poller = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+           (process->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
+           fcntl(process->channel.fd, F_SETFL, O_NONBLOCK) == 0 &&
+           epoll_ctl(process->poller, EPOLL_CTL_ADD, process->timer, &readable) == 0 &&
+           epoll_ctl(process->poller, EPOLL_CTL_ADD, process->channel.fd, &readable) == 0;
+}
+
+static bool send_request(jiffy_process *process, const jiffy_command *given, jiffy_error *error)
+{
+    jiffy_command command;
+    struct buffer request = {0};
+    bool sent =
+        error_check_options(&command, sizeof(command), given, error) &&
+        request_encode(&command, &request, error) &&
+        (open_poller(process) || error_system(error, "cannot watch the command")) &&
+        (send_frame(process, AGENT_EXECUTE, buffer_front(&request), buffer_size(&request)) ||
+         error_memory(error));
+    buffer_free(&request);
+    process->input_open = request_has_input(&command);
+    process->timeout_ms = command.timeout_ms;
+    process->output_limit = command.output_limit ? command.output_limit : DEFAULT_OUTPUT_LIMIT;
+    return sent;
+}
+
+jiffy_process *process_open(int connection, const jiffy_command *command,
+                            const struct process_owner *owner, jiffy_error *error)
+{
+    jiffy_process *process = malloc(sizeof(*process));
+    if (!process) {
+        close(connection);
+        if (owner->release)
+            owner->release(owner->context);
+        error_memory(error);
+        return NULL;
+    }
+    *process = (jiffy_process){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .channel = {.fd = connection, .payload_max = AGENT_DATA_MAX},
+        .owner = *owner,
+        .poller = -1,
+        .timer = -1,
+        .timer_deadline = CLOCK_NEVER,
+        .input_room = AGENT_INPUT_WINDOW,
+        .requested = clock_now(),
+        .deadline = clock_limit(owner->patience_ms),
+        .grace_end = CLOCK_NEVER,
+        .result = {.output = "", .errors = ""},
+    };
+    if (send_request(process, command, error))
+        return process;
+    jiffy_process_close(process);
+    return NULL;
+}
+
+bool process_refuse_frame(const struct channel_frame *frame, jiffy_error *error)
+{
+    uint32_t error_number;
+    if (frame->type != AGENT_FAILURE || frame->size < sizeof(error_number))
+        return error_set(error, JIFFY_ERROR_GUEST,
+                         "the guest's agent broke the protocol (frame %u of %u bytes); "
+                         "discard this sandbox",
+                         frame->type, frame->size);
+    memcpy(&error_number, frame->payload, sizeof(error_number));
+    return error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_GUEST,
+                     "in the guest: %.*s", (int)(frame->size - sizeof(error_number)),
+                     frame->payload + sizeof(error_number));
+}
+
+static void finish(jiffy_process *process, const struct agent_exited *exited)
+{
+    jiffy_result *result = &process->result;
+    result->signal = (int)exited->signal;
+    result->timed_out = exited->flags & AGENT_EXITED_TIMED_OUT;
+    result->oom_killed = exited->flags & AGENT_EXITED_OOM_KILLED;
+    result->exit_code = result->timed_out ? EXIT_CODE_TIMED_OUT
+                        : exited->signal  ? 128 + result->signal
+                                          : (int)exited->code;
+    result->start_us = process->started - process->requested;
+    result->run_us = clock_now() - process->started;
+    process->state = EXITED;
+}
+
+static void begin(jiffy_process *process)
+{
+    process->state = RUNNING;
+    process->started = clock_now();
+    process->deadline = process->killed ? process->started : clock_limit(process->timeout_ms);
+    process->grace_end = CLOCK_NEVER;
+    process->event.type = JIFFY_EVENT_STARTED;
+}
+
+/* Every frame that passes is progress, so none can be repeated for ever at no cost. */
+static bool take_frame(jiffy_process *process, const struct channel_frame *frame)
+{
+    uint32_t number;
+    struct agent_exited exited;
+    if (process->state == STARTING) {
+        if (frame->type != AGENT_STARTED || !channel_payload(frame, &number, sizeof(number)))
+            return false;
+        begin(process);
+        return true;
+    }
+    switch (frame->type) {
+    case AGENT_OUTPUT:
+    case AGENT_ERRORS:
+        process->event.type = frame->type == AGENT_OUTPUT ? JIFFY_EVENT_OUTPUT : JIFFY_EVENT_ERRORS;
+        process->event.data = frame->payload;
+        process->event.size = frame->size;
+        return frame->size > 0;
+    case AGENT_CREDIT:
+        if (!channel_payload(frame, &number, sizeof(number)) || number == 0 ||
+            number > AGENT_INPUT_WINDOW - process->input_room)
+            return false;
+        process->input_room += number;
+        process->event.type = JIFFY_EVENT_WRITABLE;
+        return true;
+    case AGENT_EXITED:
+        if (!channel_payload(frame, &exited, sizeof(exited)) || exited.code > UINT8_MAX ||
+            exited.signal >= NSIG)
+            return false;
+        finish(process, &exited);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void enforce_deadline(jiffy_process *process, size_t received)
+{
+    uint64_t now = clock_now();
+    if (now < process->deadline)
+        return;
+    process->overdue_bytes += received;
+    if (received > 0 && process->overdue_bytes <= OVERDUE_BYTES_MAX)
+        return;
+    if (process->grace_end == CLOCK_NEVER)
+        process->grace_end = clock_limit(GRACE_MS);
+    if (now < process->grace_end)
+        return;
+
+    if (process->owner.abandon)
+        process->owner.abandon(process->owner.context);
+    if (process->state == RUNNING) {
+        finish(process, &(struct agent_exited){
+                            .signal = SIGKILL,
+                            .flags = process->killed ? 0 : AGENT_EXITED_TIMED_OUT,
+                        });
+    } else {
+        error_set(&process->failure, JIFFY_ERROR_GUEST,
+                  "the guest did not start the command in time; discard this sandbox");
+        process->state = FAILED;
+    }
+}
+
+static void advance(jiffy_process *process)
+{
+    struct channel_frame frame = {0};
+    channel_flush(&process->channel);
+    enum channel_status status = channel_receive(&process->channel, &frame);
+    if (status == CHANNEL_WAIT || (status == CHANNEL_FRAME && take_frame(process, &frame))) {
+        if (process->state != EXITED)
+            enforce_deadline(process,
+                             status == CHANNEL_WAIT ? 0 : sizeof(struct agent_header) + frame.size);
+        update_poller(process);
+        return;
+    }
+
+    process->state = FAILED;
+    if (status == CHANNEL_FRAME)
+        process_refuse_frame(&frame, &process->failure);
+    else if (status == CHANNEL_OVERSIZED)
+        error_set(&process->failure, JIFFY_ERROR_GUEST,
+                  "the guest's agent sent an oversized frame; discard this sandbox");
+    else if (process->owner.explain)
+        process->owner.explain(process->owner.context, &process->failure);
+    else
+        error_set(&process->failure, JIFFY_ERROR_GUEST, "the guest broke off the command");
+}
+
+const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error)
+{
+    uint64_t deadline = clock_deadline(timeout_ms);
+    for (;;) {
+        pthread_mutex_lock(&process->lock);
+        process->event = (jiffy_event){JIFFY_EVENT_NONE};
+        if (process->state <= RUNNING)
+            advance(process);
+        enum process_state state = process->state;
+        pthread_mutex_unlock(&process->lock);
+
+        if (state == FAILED) {
+            error_copy(error, &process->failure);
+            return NULL;
+        }
+        if (state == EXITED)
+            process->event = (jiffy_event){JIFFY_EVENT_EXIT, .result = &process->result};
+        int left = clock_ms_until(deadline);
+        if (process->event.type != JIFFY_EVENT_NONE || left == 0)
+            return &process->event;
+        poll(&(struct pollfd){process->poller, POLLIN, 0}, 1, left);
+    }
+}
+
+int jiffy_process_fd(const jiffy_process *process)
+{
+    return process->poller;
+}
+
+/* An agent that grants credit without reading must not make the queue grow. */
+static size_t input_room(const jiffy_process *process)
+{
+    size_t queued = buffer_size(&process->channel.outgoing);
+    bool congested = queued > AGENT_REQUEST_MAX + 16 * AGENT_INPUT_WINDOW;
+    return process->input_open && process->state <= RUNNING && !congested ? process->input_room : 0;
+}
+
+size_t jiffy_process_input_room(jiffy_process *process)
+{
+    pthread_mutex_lock(&process->lock);
+    size_t room = input_room(process);
+    pthread_mutex_unlock(&process->lock);
+    return room;
+}
+
+size_t jiffy_process_write(jiffy_process *process, const void *data, size_t size)
+{
+    size_t taken = 0;
+    pthread_mutex_lock(&process->lock);
+    for (size_t room; taken < size && (room = input_room(process)) > 0;) {
+        size_t count = size - taken < room ? size - taken : room;
+        count = count < AGENT_DATA_MAX ? count : AGENT_DATA_MAX;
+        if (!send_frame(process, AGENT_INPUT, (const char *)data + taken, count))
+            break;
+        process->input_room -= count;
+        taken += count;
+    }
+    pthread_mutex_unlock(&process->lock);
+    return taken;
+}
+
+void jiffy_process_close_input(jiffy_process *process)
+{
+    pthread_mutex_lock(&process->lock);
+    if (process->input_open)
+        send_frame(process, AGENT_INPUT, NULL, 0);
+    process->input_open = false;
+    pthread_mutex_unlock(&process->lock);
+}
+
+void jiffy_process_signal(jiffy_process *process, int signal)
+{
+    pthread_mutex_lock(&process->lock);
+    if (signal == SIGKILL && !process->killed) { /* holds even if the guest is wedged */
+        process->killed = true;
+        process->deadline = clock_now();
+    }
+    send_frame(process, AGENT_SIGNAL, &(uint32_t){(uint32_t)signal}, sizeof(uint32_t));
+    pthread_mutex_unlock(&process->lock);
+}
+
+void jiffy_process_resize(jiffy_process *process, uint16_t rows, uint16_t columns)
+{
+    struct agent_window window = {rows, columns};
+    pthread_mutex_lock(&process->lock);
+    send_frame(process, AGENT_RESIZE, &window, sizeof(window));
+    pthread_mutex_unlock(&process->lock);
+}
+
+size_t process_output_limit(const jiffy_process *process)
+{
+    return process->output_limit;
+}
+
+void jiffy_process_close(jiffy_process *process)
+{
+    if (!process)
+        return;
+    if (process->poller >= 0)
+        close(process->poller);
+    if (process->timer >= 0)
+        close(process->timer);
+    channel_close(&process->channel);
+    if (process->owner.release)
+        process->owner.release(process->owner.context);
+    pthread_mutex_destroy(&process->lock);
+    free(process);
+}
