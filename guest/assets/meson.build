@@ -1,0 +1,45 @@
+# The default guest, made from Debian's packages: a kernel, an initial RAM disk and a root disk.
+
+python = [find_program('/usr/bin/python3', 'python3'), '-B']
+
+unpack_kernel = [python, files('unpack_kernel.py')]
+# Takes OUTPUT INIT MODULES.
+make_initrd = [python, files('make_initrd.py')]
+# Takes OUTPUT, and any number of --add FILE PATH_IN_IMAGE.
+make_image = [python, files('make_image.py'), '--busybox', find_program('busybox')]
+
+guest_kernel = custom_target(
+  'guest-kernel',
+  output: ['vmlinux', 'bzImage', 'modules.tar'],
+  command: [
+    unpack_kernel,
+    '--package=linux-image-6.12-cloud-amd64',
+    '--deb=' + get_option('guest_kernel_deb'),
+    '--option=guest_kernel_deb',
+    ['--elf', '@OUTPUT0@', '--bzimage', '@OUTPUT1@', '--modules', '@OUTPUT2@'],
+    ['virtio_mmio', 'virtio_blk', 'vmw_vsock_virtio_transport', 'virtio_balloon'],
+    ['crc32c_generic', 'ext4'],
+  ],
+  install: true,
+  install_dir: [helper_folder, false, false],
+)
+guest_vmlinux = guest_kernel[0]
+guest_bzimage = guest_kernel[1]
+guest_modules = guest_kernel[2]
+
+guest_initrd = custom_target(
+  'initrd',
+  input: [agent, guest_modules],
+  output: 'initrd',
+  command: [make_initrd, '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: helper_folder,
+)
+
+default_image = custom_target(
+  'default-image',
+  output: 'default.ext4',
+  command: [make_image, '@OUTPUT@'],
+  install: true,
+  install_dir: helper_folder,
+)

@@ -1,0 +1,183 @@
+"""Takes a kernel, and the modules named with all that they need, out of a Debian package."""
+
+import argparse
+import contextlib
+import fcntl
+import io
+import lzma
+import os
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tools import BuildError, run, run_main
+
+# The setup header of a bzImage: Documentation/arch/x86/boot.rst in Linux.
+SETUP_SECTORS = 0x1F1
+PAYLOAD_OFFSET_AND_LENGTH = 0x248
+SECTOR_SIZE = 512
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+XZ_MAGIC = b"\xfd7zXZ"
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".cache") / "jiffy" / "kernels"
+
+
+def resolve(meta_package: str) -> str | None:
+    """The package that holds the files today, if apt knows one."""
+    if not shutil.which("apt-cache"):
+        return None
+    listing = subprocess.run(
+        ["apt-cache", "depends", meta_package],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "LC_ALL": "C"},
+    )
+    match = re.search(r"Depends: (linux-image-\S+)", listing.stdout)
+    return match[1] if match else None
+
+
+def download(package: str, tree: Path, cure: str) -> None:
+    """Leaves `tree` whole or absent, wherever it is interrupted."""
+    print(f"Downloading {package}", file=sys.stderr, flush=True)
+    partial = tree.with_name("partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        run(["apt-get", "-o", "Acquire::Retries=3", "download", package], folder=partial)
+    except BuildError as error:
+        raise BuildError(f"{error}; {cure}") from None
+    run(["dpkg-deb", "--extract", next(partial.glob("*.deb")), partial / "tree"])
+    run(["sync", "--file-system", partial])
+    for older in list(tree.parent.glob("linux-image-*")):
+        older.rename(partial / older.name)
+    (partial / "tree").rename(tree)
+    shutil.rmtree(partial)
+
+
+@contextlib.contextmanager
+def cached_tree(meta_package: str, option: str) -> Iterator[Path]:
+    """The package's files. The lock keeps another build from replacing them while they are used."""
+    cure = f"run apt-get update on Debian 12, or configure with -D{option}=FILE.deb"
+    folder = cache_folder() / meta_package
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tree = next(folder.glob("linux-image-*"), None)
+        if package := resolve(meta_package):
+            tree = folder / package
+        if not tree:
+            raise BuildError(f"apt does not know the package {meta_package}; {cure}")
+        if not tree.exists():
+            download(tree.name, tree, cure)
+        yield tree
+
+
+@contextlib.contextmanager
+def given_tree(package: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        run(["dpkg-deb", "--extract", package, folder])
+        yield Path(folder)
+
+
+def extract_elf(image: bytes) -> bytes:
+    offset, length = struct.unpack_from("<II", image, PAYLOAD_OFFSET_AND_LENGTH)
+    start = (image[SETUP_SECTORS] + 1) * SECTOR_SIZE + offset
+    payload = image[start : start + length - 4]  # the last four bytes are the unpacked size
+    if payload.startswith(ZSTD_MAGIC):
+        return run(["zstd", "--decompress", "--stdout"], given=payload)
+    if payload.startswith(XZ_MAGIC):
+        return lzma.decompress(payload)
+    raise BuildError("the kernel is packed with neither zstd nor xz; use one of Debian's")
+
+
+def module_name(path: str) -> str:
+    return Path(path).name.partition(".")[0].replace("-", "_")
+
+
+def lighten(module: bytes) -> bytes:
+    """Drops the type information, and with it the signature.
+
+    The first module that has type information makes the kernel parse all of its own, which costs
+    time at every boot and memory in every snapshot.
+    """
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(module)
+        run(["objcopy", "--remove-section=.BTF", file.name])
+        return Path(file.name).read_bytes()
+
+
+def collect_modules(tree: Path, wanted: list[str]) -> dict[str, bytes]:
+    """Each module comes after those that it depends on. Built-in ones are left out."""
+    files = {module_name(path.name): path for path in tree.rglob("*.ko*")}
+    built_in = {
+        module_name(line)
+        for listing in tree.rglob("modules.builtin")
+        for line in listing.read_text().split()
+    }
+    ordered: dict[str, bytes] = {}
+
+    def add(name: str) -> None:
+        if name in ordered or name in built_in:
+            return
+        if name not in files:
+            raise BuildError(f"the kernel has no module {name}; use another of Debian's flavours")
+        module = files[name].read_bytes()
+        if module.startswith(XZ_MAGIC):
+            module = lzma.decompress(module)
+        match = re.search(rb"\0depends=([^\0]+)", module)
+        for dependency in match[1].decode().split(",") if match else []:
+            add(module_name(dependency))
+        ordered[name] = lighten(module)
+
+    for name in wanted:
+        add(name)
+    return ordered
+
+
+def write_modules(path: Path, modules: dict[str, bytes]) -> None:
+    with tarfile.open(path, "w") as archive:
+        for position, (name, module) in enumerate(modules.items()):
+            member = tarfile.TarInfo(f"{position:02}-{name}.ko")
+            member.size = len(module)
+            archive.addfile(member, io.BytesIO(module))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--package", required=True, help="the meta package to download")
+    parser.add_argument("--deb", default="", help="a package file to use instead")
+    parser.add_argument("--option", required=True, help="the build option that sets --deb")
+    parser.add_argument("--elf", type=Path, required=True)
+    parser.add_argument("--bzimage", type=Path)
+    parser.add_argument("--modules", type=Path, required=True, help="a tar file, in load order")
+    parser.add_argument("names", nargs="*", metavar="MODULE")
+    options = parser.parse_args()
+
+    with (
+        given_tree(Path(options.deb))
+        if options.deb
+        else cached_tree(options.package, options.option)
+    ) as tree:
+        image = next(tree.glob("boot/vmlinuz-*"), None)
+        if not image:
+            raise BuildError(
+                f"{options.deb or tree} holds no kernel; "
+                f"use the package that {options.package} depends on"
+            )
+        options.elf.write_bytes(extract_elf(image.read_bytes()))
+        if options.bzimage:
+            shutil.copyfile(image, options.bzimage)
+        write_modules(options.modules, collect_modules(tree, options.names))
+
+
+if __name__ == "__main__":
+    run_main(main)
