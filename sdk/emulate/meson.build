@@ -1,0 +1,54 @@
+# jiffy emulate, with the kernel and the initial RAM disk of its machine.
+
+emulate = executable(
+  'jiffy-emulate',
+  files(
+    'child.c',
+    'disks.c',
+    'host.c',
+    'main.c',
+    'options.c',
+    'qemu.c',
+    'qmp.c',
+    'saved.c',
+    'tsc.c',
+  ),
+  relay_sources,
+  dependencies: [libjiffy, dependency('jansson')],
+  install: true,
+  install_dir: helper_folder,
+)
+
+emulated_init = executable(
+  'emulated-init',
+  files('../../guest/agent/entropy.c', 'init/launcher.c', 'init/main.c', 'init/mounts.c'),
+  link_with: command_server,
+  link_args: ['-static', '-s'],
+  pie: false,
+)
+
+# The generic flavour, since the guest's lacks 9p. These are all the modules that the machine has.
+emulated_kernel = custom_target(
+  'emulated-kernel',
+  output: ['emulated-vmlinux', 'modules.tar'],
+  command: [
+    unpack_kernel,
+    '--package=linux-image-6.12-amd64',
+    '--deb=' + get_option('emulated_kernel_deb'),
+    '--option=emulated_kernel_deb',
+    ['--elf', '@OUTPUT0@', '--modules', '@OUTPUT1@'],
+    ['virtio_pci', 'virtio_console', 'virtio_blk', '9pnet_virtio'],
+    ['9p', 'overlay', 'crc32c_generic', 'ext4', 'kvm_amd', 'loop', 'tun', 'veth'],
+  ],
+  install: true,
+  install_dir: [helper_folder, false],
+)
+
+custom_target(
+  'emulated-initrd',
+  input: [emulated_init, emulated_kernel[1]],
+  output: 'emulated-initrd',
+  command: [make_initrd, '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: helper_folder,
+)
