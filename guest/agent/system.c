@@ -55,13 +55,15 @@ const char *system_enter_root(void)
     mkdir("/root", 0755);
     if (mount("devtmpfs", "/dev", "devtmpfs", 0, NULL) < 0)
         return "cannot mount /dev; the kernel needs CONFIG_DEVTMPFS";
-    /* Without the options, every clone would zero inode tables and read bitmaps when idle. */
-    if (mount(ROOT_DISK, "/root", "ext4", MS_NOATIME, "noinit_itable,no_prefetch_block_bitmaps") <
-        0)
+    /* Without the two options, every clone would read bitmaps and zero inode tables when idle. */
+    if (mount(ROOT_DISK, "/root", "ext4", MS_NOATIME, "no_prefetch_block_bitmaps") < 0)
         return "cannot mount the image as ext4; check it with e2fsck and import it again";
     if (chdir("/root") < 0)
         return "cannot enter the root disk";
     grow_root();
+    /* Not earlier: with this option, growing zeroes every new inode table at once. */
+    if (mount(NULL, ".", NULL, MS_REMOUNT | MS_NOATIME, "noinit_itable") < 0)
+        return "cannot set the root disk's options";
     umount2("/dev", MNT_DETACH);
     /* Moved over the old root, since the kernel refuses user namespaces inside a plain chroot. */
     if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || chdir("/") < 0)
