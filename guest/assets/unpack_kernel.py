@@ -103,18 +103,6 @@ def module_name(path: str) -> str:
     return Path(path).name.partition(".")[0].replace("-", "_")
 
 
-def lighten(module: bytes) -> bytes:
-    """Drops the type information, and with it the signature.
-
-    The first module that has type information makes the kernel parse all of its own, which costs
-    time at every boot and memory in every snapshot.
-    """
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(module)
-        run(["objcopy", "--remove-section=.BTF", file.name])
-        return Path(file.name).read_bytes()
-
-
 def collect_modules(tree: Path, wanted: list[str]) -> dict[str, bytes]:
     """Each module comes after those that it depends on. Built-in ones are left out."""
     files = {module_name(path.name): path for path in tree.rglob("*.ko*")}
@@ -136,7 +124,7 @@ def collect_modules(tree: Path, wanted: list[str]) -> dict[str, bytes]:
         match = re.search(rb"\0depends=([^\0]+)", module)
         for dependency in match[1].decode().split(",") if match else []:
             add(module_name(dependency))
-        ordered[name] = lighten(module)
+        ordered[name] = module
 
     for name in wanted:
         add(name)
