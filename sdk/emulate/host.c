@@ -162,10 +162,14 @@ bool host_start(struct host *host, const struct options *options, bool separate_
     struct qemu_plan plan;
     struct disks disks;
     *host = (struct host){0};
-    return qemu_plan(&plan, options, error) && disks_open(&disks, options->fresh, error) &&
-           (resume(host, &plan, &disks) || boot(host, &plan, &disks, error)) &&
-           send_setup(host, options, &disks, separate_errors, error) &&
-           expect(host, CONTROL_READY, error) && start_listener(host, error);
+    if (!qemu_plan(&plan, options, error) || !disks_open(&disks, options->fresh, error) ||
+        !(resume(host, &plan, &disks) || boot(host, &plan, &disks, error)) ||
+        !send_setup(host, options, &disks, separate_errors, error))
+        return false;
+    if (expect(host, CONTROL_READY, error))
+        return start_listener(host, error);
+    saved_remove(plan.key); /* in case it is to blame */
+    return false;
 }
 
 bool host_finish(struct host *host, jiffy_error *error)

@@ -18,6 +18,7 @@
 
 #define WORDS_MAX (64 + 4 * CONTROL_KEPT_MAX)
 #define COUNTED_TSC_MHZ 1000
+#define USUAL_KEPT_MAX 4
 
 /* The 64-bit FNV-1a hash. */
 #define HASH_BASIS UINT64_C(0xcbf29ce484222325)
@@ -68,6 +69,12 @@ static void free_words(struct words *words)
         free(words->list[--words->count]);
 }
 
+/* Some are spare, so that most calls can resume the same saved machine. */
+static unsigned count_shares(const struct options *options)
+{
+    return options->kept_count <= USUAL_KEPT_MAX ? USUAL_KEPT_MAX : CONTROL_KEPT_MAX;
+}
+
 /* The part of the command line that the emulated kernel can see. */
 static void add_hardware(struct words *words, const struct qemu_plan *plan)
 {
@@ -93,7 +100,7 @@ static void add_hardware(struct words *words, const struct qemu_plan *plan)
     add(words, "-device", "virtio-blk-pci,drive=scratch,werror=report");
     add(words, "-device", "virtio-blk-pci,drive=state,werror=report");
     add(words, "-device", "virtio-9p-pci,fsdev=root,mount_tag=" CONTROL_ROOT_TAG);
-    for (unsigned i = 0; i < options->kept_count; i++)
+    for (unsigned i = 0; i < count_shares(options); i++)
         add(words, "-device", "virtio-9p-pci,fsdev=kept%u,mount_tag=" CONTROL_KEPT_TAG, i, i);
 }
 
@@ -110,6 +117,8 @@ static void add_folders(struct words *words, const struct options *options)
         }
         add(words, "-fsdev", "%s,id=kept%u,path=%.*s", share, i, (int)(end - escaped), escaped);
     }
+    for (unsigned i = options->kept_count; i < count_shares(options); i++)
+        add(words, "-fsdev", "%s,id=kept%u,readonly=on,path=/", share, i);
 }
 
 static void add_disk(struct words *words, const char *name, int fd, bool lasts)

@@ -1,6 +1,7 @@
 /* PID 1 of the emulated host: sets it up for one call, serves the command and shuts it down. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -123,6 +124,8 @@ static bool forward_errors(void)
 
 static const char *serve(int session)
 {
+    /* Switching tasks is dear under emulation, so a command fills its pipe before init reads. */
+    sched_setscheduler(0, SCHED_BATCH | SCHED_RESET_ON_FORK, &(struct sched_param){0});
     tell(CONTROL_READY, NULL, 0);
     server_add(
         fcntl(session, F_DUPFD_CLOEXEC, 0)); /* the port stays open until its last bytes are out */
