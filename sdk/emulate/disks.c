@@ -15,23 +15,19 @@
 #define DISK_SIZE ((off_t)64 << 30)
 
 /* Named in full, so that the host's mke2fs.conf has no say. Few superblocks keep the file small. */
-#define FEATURES                                                                                   \
-    "none,sparse_super,sparse_super2,large_file,filetype,dir_index,ext_attr,extent,huge_file,"     \
-    "flex_bg,metadata_csum,64bit,dir_nlink,extra_isize"
+static char features[] =
+    "none,sparse_super,sparse_super2,large_file,filetype,dir_index,ext_attr,extent,huge_file,"
+    "flex_bg,metadata_csum,64bit,dir_nlink,extra_isize";
 #define EXTENDED_OPTIONS "nodiscard,assume_storage_prezeroed=1,num_backup_sb=1,root_owner=0:0"
 
 static bool format(int fd, bool journal, const char *folder, jiffy_error *error)
 {
     char program[PATH_MAX], file[32], complaint[256] = "mke2fs was killed";
     snprintf(file, sizeof(file), "/proc/self/fd/%d", fd);
-    char *arguments[] = {program,  "-qF",
-                         "-text4", "-b4096",
-                         "-I256",  "-i65536",
-                         "-m0",    "-G512",
-                         "-E",     EXTENDED_OPTIONS,
-                         "-O",     FEATURES,
-                         file,     journal ? "-Jsize=16" : NULL,
-                         NULL};
+    char *journal_size = journal ? "-Jsize=16" : NULL;
+    char *arguments[] = {program,   "-qF",    "-text4", "-b4096",     "-I256",
+                         "-i65536", "-m0",    "-G512",  "-E",         EXTENDED_OPTIONS,
+                         "-O",      features, file,     journal_size, NULL};
     struct child child;
     if (ftruncate(fd, DISK_SIZE) < 0)
         return error_system(error, "cannot make a sparse disk in %s", folder);

@@ -185,9 +185,7 @@ def test_only_writes_in_kept_folders_last(emulator):
 
 def test_state_lasts_between_calls_and_freed_space_returns(emulator):
     draw = "head -c 16 /dev/urandom | od -An -x; cat /proc/sys/kernel/random/boot_id"
-    first = emulator.shell(
-        f'cd "$JIFFY_HOME"; echo kept >note; head -c 96M /dev/zero >big; {draw}'
-    )
+    first = emulator.shell(f'cd "$JIFFY_HOME"; echo kept >note; head -c 96M /dev/zero >big; {draw}')
     assert emulator.state_disk.stat().st_blocks * 512 > 96 * MIB
     second = emulator.shell(f'cd "$JIFFY_HOME"; {draw}; cat note; rm big')
     assert second[2] == "kept"
