@@ -22,7 +22,7 @@ helper_folder = get_option('prefix') / get_option('libexecdir') / 'jiffy'
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-I' + meson.project_source_root(),
-  '-I' + meson.project_build_root(),
+  '-I.', # the build folder, spelled as Ninja knows its generated headers
   '-Wshadow',
   '-Wvla',
   '-Wformat=2',
@@ -48,5 +48,9 @@ add_project_link_arguments(
 
 threads = dependency('threads')
 
+subdir('devices')
+subdir('snapshot')
+subdir('jailer')
+subdir('vmm')
 subdir('guest')
 subdir('sdk')

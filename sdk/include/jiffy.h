@@ -31,7 +31,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_INVALID = 1,      /* an argument, or a file that the caller named */
     JIFFY_ERROR_NOT_FOUND = 2,    /* no such image, snapshot or file */
     JIFFY_ERROR_EXISTS = 3,       /* the name is taken */
-    JIFFY_ERROR_HOST = 4,         /* this host lacks something, such as a usable /dev/kvm */
+    JIFFY_ERROR_HOST = 4,         /* this host or this installation lacks something */
     JIFFY_ERROR_JAIL = 5,         /* a layer of the jail cannot be set up */
     JIFFY_ERROR_DAMAGED = 6,      /* stored data is truncated, foreign or corrupt */
     JIFFY_ERROR_INCOMPATIBLE = 7, /* made on another kind of CPU, or by a later release */
@@ -39,6 +39,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_GUEST = 9,        /* the guest ended, broke the protocol or did not answer */
     JIFFY_ERROR_MONITOR = 10,     /* the monitor ended unexpectedly */
     JIFFY_ERROR_SETUP = 11,       /* a snapshot's set-up command failed */
+    JIFFY_ERROR_NO_KVM = 12,      /* this host has no KVM that the caller can run Linux on */
 } jiffy_code;
 
 /* The message is one line of UTF-8 without control characters: what failed, and what to do. */
@@ -168,7 +169,7 @@ typedef struct jiffy_snapshot_options {
 
     /* For jiffy_snapshot_create. */
     const jiffy_command *setup; /* runs before the snapshot; what it leaves running is in it */
-    const jiffy_command *warm;  /* runs in a trial clone, to record the pages that calls need */
+    const jiffy_command *warm; /* a typical call: runs before the snapshot and in trial clones */
 
     /* Both are optional, and are called on the caller's thread. */
     void (*on_progress)(void *context, const char *step);

@@ -25,6 +25,7 @@ const char *jiffy_code_name(jiffy_code code)
         [JIFFY_ERROR_GUEST] = "guest",
         [JIFFY_ERROR_MONITOR] = "monitor",
         [JIFFY_ERROR_SETUP] = "setup",
+        [JIFFY_ERROR_NO_KVM] = "no_kvm",
     };
     return (size_t)code < sizeof(names) / sizeof(*names) ? names[code] : "unknown";
 }

@@ -1,0 +1,27 @@
+/* Arrays of bits in 64-bit words. */
+#include "devices/bitmap.h"
+
+void bitmap_fill(uint64_t *bitmap, uint64_t first, uint64_t end, bool value)
+{
+    for (uint64_t bit = first; bit < end; bit += 64 - bit % 64) {
+        uint64_t *word = &bitmap[bit / 64];
+        uint64_t mask = UINT64_MAX << (bit % 64);
+        if (end / 64 == bit / 64)
+            mask &= ~(UINT64_MAX << (end % 64));
+        uint64_t filled = value ? *word | mask : *word & ~mask;
+        if (filled != *word) /* an untouched page of a large bitmap costs no memory */
+            *word = filled;
+    }
+}
+
+uint64_t bitmap_find(const uint64_t *bitmap, uint64_t first, uint64_t end, bool value)
+{
+    for (uint64_t bit = first; bit < end; bit += 64 - bit % 64) {
+        uint64_t matches = (value ? bitmap[bit / 64] : ~bitmap[bit / 64]) >> (bit % 64);
+        if (matches) {
+            uint64_t found = bit + (uint64_t)__builtin_ctzll(matches);
+            return found < end ? found : end;
+        }
+    }
+    return end;
+}

@@ -1,0 +1,74 @@
+/* Where each byte of a guest's disk is kept. The block device has checked every range. */
+#include "devices/disk.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "devices/bitmap.h"
+
+static uint64_t units_covering(uint64_t size, uint64_t unit)
+{
+    return (size + unit - 1) / unit;
+}
+
+bool disk_init(struct disk *disk)
+{
+    if (disk->mode != DISK_OVERLAY)
+        return true;
+    disk->overlaid = calloc(bitmap_words(disk->size / DISK_SECTOR_SIZE), sizeof(uint64_t));
+    disk->changed =
+        calloc(bitmap_words(units_covering(disk->size, DISK_BLOCK_SIZE)), sizeof(uint64_t));
+    return disk->overlaid && disk->changed;
+}
+
+struct disk_run disk_locate(const struct disk *disk, uint64_t offset, uint64_t size)
+{
+    struct disk_run run = {DISK_OWN_FILE, offset, size};
+    if (disk->mode != DISK_OVERLAY)
+        return run;
+
+    uint64_t sector = offset / DISK_SECTOR_SIZE;
+    bool overlaid = bitmap_get(disk->overlaid, sector);
+    if (!overlaid)
+        run = disk->locate_beneath(disk->context, offset);
+    if (run.size > size)
+        run.size = size;
+    uint64_t end = units_covering(offset + run.size, DISK_SECTOR_SIZE);
+    uint64_t alike =
+        bitmap_find(disk->overlaid, sector, end, !overlaid) * DISK_SECTOR_SIZE - offset;
+    if (run.size > alike)
+        run.size = alike;
+    return run;
+}
+
+void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size)
+{
+    if (disk->mode != DISK_OVERLAY)
+        return;
+    bitmap_fill(disk->overlaid, offset / DISK_SECTOR_SIZE, (offset + size) / DISK_SECTOR_SIZE,
+                true);
+    bitmap_fill(disk->changed, offset / DISK_BLOCK_SIZE,
+                units_covering(offset + size, DISK_BLOCK_SIZE), true);
+}
+
+void disk_mark_discarded(struct disk *disk, uint64_t offset, uint64_t size)
+{
+    if (disk->mode == DISK_OVERLAY)
+        bitmap_fill(disk->overlaid, offset / DISK_SECTOR_SIZE, (offset + size) / DISK_SECTOR_SIZE,
+                    false);
+}
+
+bool disk_read(const struct disk *disk, uint64_t offset, uint8_t *bytes, uint64_t size)
+{
+    for (uint64_t done = 0; done < size;) {
+        struct disk_run run = disk_locate(disk, offset + done, size - done);
+        struct iovec part = {bytes + done, run.size};
+        if (run.file == DISK_ZEROS)
+            memset(part.iov_base, 0, part.iov_len);
+        else if (preadv(disk->files[run.file], &part, 1, (off_t)run.offset) != (ssize_t)run.size)
+            return false;
+        done += run.size;
+    }
+    return true;
+}

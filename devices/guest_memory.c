@@ -1,0 +1,25 @@
+/* Translates guest addresses. Reads guest-controlled values. */
+#include "devices/guest_memory.h"
+
+#include <stddef.h>
+
+#include "devices/bitmap.h"
+
+void *guest_memory_pointer(const struct guest_memory *memory, uint64_t address, uint64_t size,
+                           enum guest_access access)
+{
+    uint64_t offset = address;
+    uint64_t limit = guest_memory_below_gap(memory);
+    if (address >= GUEST_GAP_END) {
+        offset = address - (GUEST_GAP_END - GUEST_GAP_START);
+        limit = memory->size;
+    }
+    /* Written as a subtraction, which cannot wrap. */
+    if (offset >= limit || size > limit - offset)
+        return NULL;
+
+    if (access == GUEST_WRITE && size > 0)
+        bitmap_fill(memory->dirty, offset / GUEST_PAGE_SIZE,
+                    (offset + size - 1) / GUEST_PAGE_SIZE + 1, true);
+    return memory->host + offset;
+}

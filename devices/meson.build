@@ -1,0 +1,15 @@
+device_sources = files(
+  'bitmap.c',
+  'block.c',
+  'disk.c',
+  'disk_io.c',
+  'guest_memory.c',
+  'reseed.c',
+  'scatter.c',
+  'serial.c',
+  'virtio.c',
+  'virtqueue.c',
+  'vmgenid.c',
+  'vsock.c',
+  'vsock_stream.c',
+)

@@ -1,0 +1,59 @@
+/* Runs at build time: compiles the policy with libseccomp, and prints the filters as C. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "jailer/policy.h"
+
+static void check(int result, const char *what)
+{
+    if (result < 0) {
+        fprintf(stderr, "compile-policy: %s: %s\n", what, strerror(-result));
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void compile(enum jail_thread thread, FILE *output)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "seccomp_init");
+    for (size_t i = 0; i < policy_rule_count; i++) {
+        const struct policy_rule *rule = &policy_rules[i];
+        struct scmp_arg_cmp condition = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
+                                         rule->value};
+        if (thread == JAIL_THREAD_SETUP || (rule->threads >> thread & 1))
+            check(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
+                                         seccomp_syscall_resolve_name(rule->call), rule->mask != 0,
+                                         &condition),
+                  rule->call);
+    }
+    /* A filter cannot see clone3's flags. This answer makes libc use clone instead. */
+    if (thread == JAIL_THREAD_SETUP)
+        check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
+    check(seccomp_export_bpf(filter, fileno(output)), "seccomp_export_bpf");
+    seccomp_release(filter);
+}
+
+int main(void)
+{
+    for (int thread = 0; thread < JAIL_THREAD_KINDS; thread++) {
+        FILE *program = tmpfile();
+        check(program ? 0 : -errno, "tmpfile");
+        compile(thread, program);
+        rewind(program);
+        printf("static const struct sock_filter jail_filter_%d[] = {\n", thread);
+        for (struct sock_filter step; fread(&step, sizeof(step), 1, program) == 1;)
+            printf("    {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k);
+        puts("};");
+        fclose(program);
+    }
+    puts("static const struct sock_fprog jail_filters[] = {");
+    for (int thread = 0; thread < JAIL_THREAD_KINDS; thread++)
+        printf(
+            "    {sizeof(jail_filter_%d) / sizeof(struct sock_filter), (void *)jail_filter_%d},\n",
+            thread, thread);
+    puts("};");
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,101 @@
+/* The monitor's half of the jail: gives up its files, its identity and its system calls. */
+#include "jailer/jail.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <sys/capability.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "jailer/filters.h" /* compiled from policy.c at build time */
+
+/* 32 vCPUs, and room for the workers that KVM and io_uring start; seccomp forbids any others. */
+#define TASKS_MAX 64
+
+static uint32_t layers_dropped;
+
+static bool enter_empty_root(void)
+{
+    if (layers_dropped & JAIL_MOUNT) { /* or this would change the root of the whole host */
+        errno = EPERM;
+        return false;
+    }
+    /* Any folder will do as the mount point. Unmounting "." then removes the old root on top. */
+    unsigned long sealed = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("jiffy", "/dev", "tmpfs", sealed, "mode=0555") == 0 && chdir("/dev") == 0 &&
+           syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
+           chdir("/") == 0;
+}
+
+static bool lower_limit(int resource, uint64_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return false;
+    limit.rlim_cur = limit.rlim_max = value < limit.rlim_max ? value : limit.rlim_max;
+    return setrlimit(resource, &limit) == 0;
+}
+
+static bool lower_limits(const struct jail_settings *settings)
+{
+    /* Without a user namespace or an id of its own, all the user's processes would count. */
+    bool counts_alone = !(layers_dropped & JAIL_USER) || settings->uid != 0;
+    return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_MSGQUEUE, 0) &&
+           lower_limit(RLIMIT_NOFILE, JAIL_DESCRIPTORS_MAX) &&
+           lower_limit(RLIMIT_FSIZE, settings->file_size_max) &&
+           lower_limit(RLIMIT_AS, settings->address_space_max) &&
+           (!counts_alone || lower_limit(RLIMIT_NPROC, TASKS_MAX));
+}
+
+static bool change_identity(uint32_t id)
+{
+    return setgroups(0, NULL) == 0 && setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0;
+}
+
+static bool empty_bounding_set(void)
+{
+    for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
+        if (cap_drop_bound(capability) < 0) /* an ordinary user outside a namespace holds none */
+            return errno == EPERM && (layers_dropped & JAIL_USER) && geteuid() != 0;
+    return true;
+}
+
+static bool drop_capabilities(void)
+{
+    cap_t none = cap_init();
+    bool dropped = none && cap_set_proc(none) == 0; /* the ambient set goes with them */
+    cap_free(none);
+    return dropped;
+}
+
+uint32_t jail_enter(const struct jail_settings *settings)
+{
+    uint32_t without = layers_dropped = settings->without;
+    if (!(without & JAIL_ROOT) && !enter_empty_root())
+        return JAIL_ROOT;
+    if (!(without & JAIL_LIMITS) && !lower_limits(settings))
+        return JAIL_LIMITS;
+    if (!(without & JAIL_CAPABILITIES) && !empty_bounding_set())
+        return JAIL_CAPABILITIES;
+    if (settings->uid != 0 && !change_identity(settings->uid))
+        return JAIL_UID;
+    if ((!(without & JAIL_CAPABILITIES) && !drop_capabilities()) ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return JAIL_CAPABILITIES;
+    return jail_filter_thread(JAIL_THREAD_SETUP);
+}
+
+uint32_t jail_filter_thread(enum jail_thread thread)
+{
+    if ((layers_dropped & JAIL_SECCOMP) ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &jail_filters[thread]) == 0)
+        return 0;
+    return JAIL_SECCOMP;
+}

@@ -1,0 +1,60 @@
+/*
+ * The monitor's jail. It is built in this order:
+ *
+ *   1. jail_spawn, in the caller: the monitor is born inside its namespaces.
+ *   2. jail_assign_uid, in the caller, if that is root.
+ *   3. jail_enter, in the monitor, before it reads a kernel or a snapshot.
+ *   4. jail_filter_thread, in each of its threads, before the guest runs.
+ *
+ * Each returns 0, or the layer that could not be set up, with errno. `without` names the layers
+ * that the user chose to do without.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum jail_layer {
+    JAIL_USER = 0x001,
+    JAIL_MOUNT = 0x002,
+    JAIL_PID = 0x004,
+    JAIL_NETWORK = 0x008,
+    JAIL_IPC = 0x010,
+    JAIL_UTS = 0x020,
+    JAIL_ROOT = 0x040,
+    JAIL_UID = 0x080,
+    JAIL_LIMITS = 0x100,
+    JAIL_CAPABILITIES = 0x200,
+    JAIL_SECCOMP = 0x400,
+    JAIL_PROCESS = 0x10000, /* not a layer: the process itself could not be started */
+};
+
+enum jail_thread {
+    JAIL_THREAD_SETUP, /* the first thread until the guest runs; the others narrow this */
+    JAIL_THREAD_MAIN,
+    JAIL_THREAD_VCPU,
+    JAIL_THREAD_PAGER,
+    JAIL_THREAD_KINDS
+};
+
+struct jail_process {
+    pid_t pid;
+    int pidfd;
+};
+
+/* Runs the open file `program`, with `socket` as its three standard streams and nothing else. */
+uint32_t jail_spawn(int program, int socket, uint32_t without, struct jail_process *process);
+
+/* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
+uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid);
+
+struct jail_settings {
+    uint32_t without;
+    uint32_t uid; /* from jail_assign_uid */
+    uint64_t file_size_max, address_space_max;
+};
+
+#define JAIL_DESCRIPTORS_MAX 512
+
+uint32_t jail_enter(const struct jail_settings *settings);
+uint32_t jail_filter_thread(enum jail_thread thread);

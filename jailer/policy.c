@@ -1,0 +1,124 @@
+/* Every system call that the monitor may make, and why. */
+#include "jailer/policy.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/kvm.h>
+#include <linux/sched.h>
+#include <linux/userfaultfd.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#define WITH(argument, value) argument, UINT32_MAX, (uint32_t)(value), #value
+#define IOCTL(request) "ioctl", 1, UINT32_MAX, (uint32_t)(request), #request
+
+#define ANY_CLOCK (~(uint32_t)FUTEX_CLOCK_REALTIME)
+#define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
+#define THREAD_FLAGS                                                                               \
+    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |            \
+     CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+
+const struct policy_rule policy_rules[] = {
+    /* Any thread can report why the VM ends, and end it. */
+    {POLICY_ALL, "write"}, /* also: wakes the event loop, the console, and streams a save */
+    {POLICY_ALL, "exit_group"},
+    {POLICY_ALL, "clock_gettime"}, /* where the host's clock has no vDSO */
+    /* Locks, without the priority-inheriting and requeueing kinds. */
+    {POLICY_ALL, "futex", WITH(1, FUTEX_WAIT_PRIVATE)},
+    {POLICY_ALL, "futex", WITH(1, FUTEX_WAKE_PRIVATE)},
+    {POLICY_ALL, "futex", 1, ANY_CLOCK, FUTEX_WAIT_BITSET_PRIVATE, "FUTEX_WAIT_BITSET_PRIVATE"},
+
+    /* Running the guest. */
+    {POLICY_VCPU, IOCTL(KVM_RUN)},
+    {POLICY_VCPU | POLICY_MAIN, IOCTL(KVM_IRQ_LINE)},
+    {POLICY_MAIN, "tgkill", WITH(2, SIGUSR1)}, /* takes a vCPU out of the guest, to pause it */
+    {POLICY_VCPU, "rt_sigreturn"},             /* from that signal */
+    {POLICY_MAIN, IOCTL(KVM_KVMCLOCK_CTRL)},   /* quiets the guest's watchdog after a pause */
+
+    /* The event loop. */
+    {POLICY_MAIN, "ppoll"},
+    {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, page faults */
+    {POLICY_MAIN, "recvmsg"},             /* control requests with descriptors, vsock data */
+    {POLICY_MAIN, "sendmsg"},             /* vsock data */
+    {POLICY_MAIN, "shutdown"},            /* a half-closed vsock connection */
+    {POLICY_MAIN, "close"},               /* a closed one */
+
+    /* The disk: a restricted ring, or plain calls where the host has switched io_uring off. */
+    {POLICY_MAIN, "io_uring_enter"},
+    {POLICY_MAIN | POLICY_PAGER, "preadv"}, /* also the snapshot's pages */
+    {POLICY_MAIN, "pwritev"},
+    {POLICY_MAIN, "fdatasync"},
+    {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)},
+
+    {POLICY_PAGER, IOCTL(UFFDIO_COPY)},
+
+    /* Saving. A running monitor can read the machine's state, but not set it. */
+    {POLICY_MAIN, IOCTL(KVM_GET_DIRTY_LOG)},
+    {POLICY_MAIN, IOCTL(KVM_GET_CLOCK)},
+    {POLICY_MAIN, IOCTL(KVM_GET_IRQCHIP)},
+    {POLICY_MAIN, IOCTL(KVM_GET_MP_STATE)},
+    {POLICY_MAIN, IOCTL(KVM_GET_REGS)},
+    {POLICY_MAIN, IOCTL(KVM_GET_SREGS)},
+    {POLICY_MAIN, IOCTL(KVM_GET_XCRS)},
+    {POLICY_MAIN, IOCTL(KVM_GET_XSAVE)},
+    {POLICY_MAIN, IOCTL(KVM_GET_XSAVE2)},
+    {POLICY_MAIN, IOCTL(KVM_GET_DEBUGREGS)},
+    {POLICY_MAIN, IOCTL(KVM_GET_LAPIC)},
+    {POLICY_MAIN, IOCTL(KVM_GET_MSRS)},
+    {POLICY_MAIN, IOCTL(KVM_GET_VCPU_EVENTS)},
+
+    /* Set-up: memory, none of it executable. */
+    {POLICY_SETUP, "mmap", 2, PROT_EXEC, 0, "no PROT_EXEC"},
+    {POLICY_SETUP, "mprotect", 2, PROT_EXEC, 0, "no PROT_EXEC"},
+    {POLICY_SETUP, "munmap"},
+    {POLICY_SETUP, "madvise"},
+    {POLICY_SETUP, "brk"},
+    {POLICY_SETUP, "getrandom"}, /* malloc's first use */
+    /* Set-up: the kernel and the snapshot. */
+    {POLICY_SETUP, "lseek"},
+    {POLICY_SETUP, "pread64"},
+    /* Set-up: threads, but no processes. */
+    {POLICY_SETUP, "clone", WITH(0, THREAD_FLAGS)},
+    {POLICY_SETUP, "rt_sigaction"},
+    {POLICY_SETUP, "rt_sigprocmask"},
+    {POLICY_SETUP, "set_robust_list"},
+    {POLICY_SETUP, "rseq"},
+    {POLICY_SETUP, "getpid"},
+    {POLICY_SETUP, "gettid"},
+    {POLICY_SETUP, "seccomp"}, /* each thread's narrower filter */
+    /* Set-up: the event loop, the disk's ring and the pager. */
+    {POLICY_SETUP, "eventfd2"},
+    {POLICY_SETUP, "io_uring_setup"},
+    {POLICY_SETUP, "io_uring_register"},
+    {POLICY_SETUP, IOCTL(USERFAULTFD_IOC_NEW)},
+    {POLICY_SETUP, IOCTL(UFFDIO_API)},
+    {POLICY_SETUP, IOCTL(UFFDIO_REGISTER)},
+    /* Set-up: the machine. */
+    {POLICY_SETUP, IOCTL(KVM_CHECK_EXTENSION)},
+    {POLICY_SETUP, IOCTL(KVM_GET_SUPPORTED_CPUID)},
+    {POLICY_SETUP, IOCTL(KVM_GET_MSR_INDEX_LIST)},
+    {POLICY_SETUP, IOCTL(KVM_GET_VCPU_MMAP_SIZE)},
+    {POLICY_SETUP, IOCTL(KVM_GET_TSC_KHZ)},
+    {POLICY_SETUP, IOCTL(KVM_CREATE_VM)},
+    {POLICY_SETUP, IOCTL(KVM_ENABLE_CAP)},
+    {POLICY_SETUP, IOCTL(KVM_SET_USER_MEMORY_REGION)},
+    {POLICY_SETUP, IOCTL(KVM_SET_TSS_ADDR)},
+    {POLICY_SETUP, IOCTL(KVM_CREATE_IRQCHIP)},
+    {POLICY_SETUP, IOCTL(KVM_CREATE_VCPU)},
+    /* Set-up: its state. */
+    {POLICY_SETUP, IOCTL(KVM_SET_CPUID2)},
+    {POLICY_SETUP, IOCTL(KVM_SET_TSC_KHZ)},
+    {POLICY_SETUP, IOCTL(KVM_SET_CLOCK)},
+    {POLICY_SETUP, IOCTL(KVM_SET_IRQCHIP)},
+    {POLICY_SETUP, IOCTL(KVM_SET_MP_STATE)},
+    {POLICY_SETUP, IOCTL(KVM_SET_REGS)},
+    {POLICY_SETUP, IOCTL(KVM_SET_SREGS)},
+    {POLICY_SETUP, IOCTL(KVM_SET_XCRS)},
+    {POLICY_SETUP, IOCTL(KVM_SET_XSAVE)},
+    {POLICY_SETUP, IOCTL(KVM_SET_DEBUGREGS)},
+    {POLICY_SETUP, IOCTL(KVM_SET_LAPIC)},
+    {POLICY_SETUP, IOCTL(KVM_SET_MSRS)},
+    {POLICY_SETUP, IOCTL(KVM_SET_VCPU_EVENTS)},
+};
+
+const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);

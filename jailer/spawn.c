@@ -1,0 +1,173 @@
+/* The caller's half of the jail: starts the monitor inside new namespaces. */
+#include "jailer/jail.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Plus the process id. No distribution hands out ids between here and 2^31. */
+#define UID_BASE 0x70000000u
+
+static const struct {
+    enum jail_layer layer;
+    int flag;
+} namespaces[] = {
+    {JAIL_USER, CLONE_NEWUSER},   {JAIL_MOUNT, CLONE_NEWNS}, {JAIL_PID, CLONE_NEWPID},
+    {JAIL_NETWORK, CLONE_NEWNET}, {JAIL_IPC, CLONE_NEWIPC},  {JAIL_UTS, CLONE_NEWUTS},
+};
+#define NAMESPACE_COUNT (sizeof(namespaces) / sizeof(*namespaces))
+
+struct birth {
+    int program, socket;
+    bool has_user_namespace;
+    uint32_t failed_layer;
+    int error_number;
+};
+
+/* execve would drop what jail_enter needs. libcap allocates memory, which this child must not. */
+static bool keep_capabilities(void)
+{
+    static const int needed[] = {CAP_SYS_ADMIN, CAP_SETPCAP, CAP_SETUID, CAP_SETGID};
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    sets[0].inheritable = sets[0].permitted;
+    if (syscall(SYS_capset, &header, sets) < 0)
+        return false;
+    for (size_t i = 0; i < sizeof(needed) / sizeof(*needed); i++)
+        if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, needed[i], 0, 0) < 0)
+            return false;
+    return true;
+}
+
+/* Runs in the caller's memory while its thread waits, so it makes system calls and nothing else. */
+__attribute__((no_sanitize("address", "thread"))) static int be_born(void *argument)
+{
+    struct birth *birth = argument;
+    birth->failed_layer = JAIL_USER;
+    if (!birth->has_user_namespace || keep_capabilities()) {
+        birth->failed_layer = 0;
+        long program = syscall(SYS_fcntl, birth->program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        long socket = syscall(SYS_fcntl, birth->socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        bool ready = syscall(SYS_setsid) >= 0; /* out of reach of the caller's terminal */
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            ready = ready && syscall(SYS_dup2, socket, fd) == fd;
+        if (ready && syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
+            syscall(SYS_execveat, program, "", (const char *[]){"jiffy-vmm", NULL},
+                    (const char *[]){NULL}, AT_EMPTY_PATH);
+        birth->failed_layer = JAIL_PROCESS;
+    }
+    birth->error_number = errno;
+    return 1;
+}
+
+static int do_nothing(void *argument)
+{
+    return argument != NULL;
+}
+
+/* glibc's own name for clone, which sanitizers leave alone: they take any clone for a fork. */
+int clone_directly(int (*function)(void *), void *stack, int flags, void *argument,
+                   ...) __asm__("__clone");
+
+/* Sharing the memory makes this as fast for a caller with gigabytes mapped as for a small one. */
+static bool start_child(int (*function)(void *), void *argument, int flags,
+                        struct jail_process *process)
+{
+    _Alignas(16) char stack[16 << 10];
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* none of the caller's handlers may run there */
+    process->pid = clone_directly(function, stack + sizeof(stack),
+                                  flags | CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, argument,
+                                  &process->pidfd);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return process->pid > 0;
+}
+
+static void bury(const struct jail_process *process)
+{
+    siginfo_t status;
+    while (waitid(P_PIDFD, (id_t)process->pidfd, &status, WEXITED) < 0 && errno == EINTR)
+        continue;
+    close(process->pidfd);
+}
+
+/* clone does not say which namespace it refused, so ask for one more at a time. */
+static uint32_t find_refused_layer(int wanted)
+{
+    int flags = 0, error_number = errno;
+    for (size_t i = 0; i <= NAMESPACE_COUNT; i++) {
+        struct jail_process probe;
+        flags |= i > 0 ? namespaces[i - 1].flag & wanted : 0;
+        if (!start_child(do_nothing, NULL, flags, &probe))
+            return i > 0 ? namespaces[i - 1].layer : JAIL_PROCESS;
+        bury(&probe);
+    }
+    errno = error_number;
+    return JAIL_PROCESS;
+}
+
+uint32_t jail_spawn(int program, int socket, uint32_t without, struct jail_process *process)
+{
+    int flags = 0;
+    for (size_t i = 0; i < NAMESPACE_COUNT; i++)
+        flags |= without & namespaces[i].layer ? 0 : namespaces[i].flag;
+
+    struct birth birth = {program, socket, !(without & JAIL_USER)};
+    if (!start_child(be_born, &birth, flags, process))
+        return find_refused_layer(flags);
+    if (birth.failed_layer) {
+        bury(process);
+        errno = birth.error_number;
+    }
+    return birth.failed_layer;
+}
+
+/* Root inside a user namespace is somebody else outside it, and has no ids to give away. */
+static bool is_real_root(void)
+{
+    if (geteuid() != 0)
+        return false;
+    char map[128] = "";
+    int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, map, sizeof(map) - 1) > 0;
+    if (fd >= 0)
+        close(fd);
+    return !known || strstr(map, " 4294967295\n");
+}
+
+static bool write_map(pid_t pid, const char *name, uint32_t id)
+{
+    char path[64], map[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    int length = snprintf(map, sizeof(map), "%u %u 1", id, id);
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, map, (size_t)length) == length;
+    close(fd);
+    return written;
+}
+
+/* An ordinary user's namespace maps no id at all, so nothing in it can own a file or a namespace.
+ */
+uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid)
+{
+    *uid = !(without & JAIL_UID) && is_real_root() ? UID_BASE + (uint32_t)process->pid : 0;
+    if (*uid == 0 || (without & JAIL_USER) ||
+        (write_map(process->pid, "uid_map", *uid) && write_map(process->pid, "gid_map", *uid)))
+        return 0;
+    return JAIL_UID;
+}

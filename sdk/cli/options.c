@@ -1,0 +1,191 @@
+/* The options of every command, parsed from one table that also makes the help. */
+#include "sdk/cli/options.h"
+
+#include <string.h>
+
+#include "sdk/cli/output.h"
+#include "sdk/cli/terminal.h"
+#include "sdk/cli/values.h"
+#include "sdk/lib/error.h"
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct option_entry {
+    unsigned groups;
+    char letter;
+    const char *name, *placeholder;
+    value_parser *parse; /* NULL for a switch */
+    size_t field;
+    const char *help;
+} entries[] = {
+    {OPTIONS_IMAGE, 0, "image", "NAME", value_text, FIELD(image),
+     "the root disk (default: default)"},
+    {OPTIONS_CLONE, 0, "snapshot", "NAME", value_text, FIELD(snapshot),
+     "clone this snapshot instead of an image"},
+    {OPTIONS_SETUP, 0, "setup", "CMD", value_text, FIELD(setup),
+     "run this in /bin/sh before the snapshot"},
+    {OPTIONS_SETUP, 0, "warm", "CMD", value_text, FIELD(warm),
+     "a typical call, whose memory clones get in advance"},
+    {OPTIONS_STREAMS, 'i', "interactive", NULL, NULL, FIELD(interactive), "pass standard input on"},
+    {OPTIONS_STREAMS, 't', "tty", NULL, NULL, FIELD(terminal), "run on a terminal"},
+    {OPTIONS_COMMAND, 'e', "env", "NAME[=VALUE]", value_environment, FIELD(environment),
+     "set a variable, or pass one on"},
+    {OPTIONS_COMMAND, 'w', "workdir", "FOLDER", value_text, FIELD(folder),
+     "the working folder (default: /)"},
+    {OPTIONS_COMMAND, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
+     "by name or number (default: root)"},
+    {OPTIONS_TIMEOUT, 0, "timeout", "TIME", value_duration, FIELD(timeout_ms),
+     "end it after, say, 30s (default: never)"},
+    {OPTIONS_MACHINE, 0, "cpus", "N", value_count, FIELD(cpus), "from 1 to 32 (default: 1)"},
+    {OPTIONS_MACHINE, 'm', "memory", "SIZE", value_size, FIELD(memory_size),
+     "from 64M to 512G (default: 512M)"},
+    {OPTIONS_IMAGE, 0, "disk-size", "SIZE", value_size, FIELD(disk_size),
+     "of the sparse root disk (default: 8G)"},
+    {OPTIONS_MACHINE, 0, "kernel", "FILE", value_text, FIELD(kernel),
+     "a bzImage, or an ELF kernel with PVH"},
+    {OPTIONS_BOOT, 0, "initrd", "FILE", value_text, FIELD(initrd), "an initial RAM disk"},
+    {OPTIONS_BOOT, 0, "cmdline", "TEXT", value_text, FIELD(cmdline), "further kernel parameters"},
+    {OPTIONS_BOOT, 0, "disk", "FILE", value_text, FIELD(disk), "a raw disk, written in place"},
+    {OPTIONS_BOOT, 0, "read-only", NULL, NULL, FIELD(read_only),
+     "keep the disk from being written"},
+    {OPTIONS_CLONE, 0, "restore", "MODE", value_restore, FIELD(restore),
+     "auto, uffd or mmap (default: auto)"},
+    {OPTIONS_CLONE, 0, "start-timeout", "TIME", value_duration, FIELD(start_timeout_ms),
+     "for the clone to get going (default: 30s)"},
+    {OPTIONS_MACHINE, 0, "unsafe-without", "LAYER", value_layer, FIELD(unsafe_without),
+     "do without one layer of the jail"},
+    {OPTIONS_ALWAYS, 0, "json", NULL, NULL, FIELD(json), "print one JSON value"},
+    {OPTIONS_ALWAYS, 'h', "help", NULL, NULL, FIELD(help), "print this"},
+};
+#define ENTRY_COUNT (sizeof(entries) / sizeof(*entries))
+
+struct parser {
+    const char *command;
+    unsigned groups;
+    char **rest;
+    struct options *options;
+    jiffy_error *error; /* NULL once it holds the first mistake */
+};
+
+static const struct option_entry *find(struct parser *parser, const char *name, size_t length,
+                                       bool is_long)
+{
+    for (const struct option_entry *entry = entries; entry < entries + ENTRY_COUNT; entry++)
+        if ((entry->groups & parser->groups) &&
+            (is_long ? strlen(entry->name) == length && strncmp(entry->name, name, length) == 0
+                     : entry->letter == *name))
+            return entry;
+    error_set(parser->error, JIFFY_ERROR_INVALID, "%s has no option %s%.*s; see jiffy %s --help",
+              parser->command, is_long ? "--" : "-", (int)length, name, parser->command);
+    parser->error = NULL;
+    return NULL;
+}
+
+/* `value` is what was attached to the option's name, or NULL. */
+static void apply(struct parser *parser, const struct option_entry *entry, const char *value)
+{
+    void *field = (char *)parser->options + entry->field;
+    const char *expected = NULL;
+    if (entry->parse && !value && *parser->rest && strcmp(*parser->rest, "--") != 0)
+        value = *parser->rest++;
+
+    if (!entry->parse && value) {
+        error_set(parser->error, JIFFY_ERROR_INVALID, "--%s takes no value; leave it out",
+                  entry->name);
+    } else if (entry->parse && !value) {
+        error_set(parser->error, JIFFY_ERROR_INVALID, "--%s lacks its value; write --%s %s",
+                  entry->name, entry->name, entry->placeholder);
+    } else if (entry->parse && (expected = entry->parse(value, field))) {
+        error_set(parser->error, JIFFY_ERROR_INVALID, "--%s cannot be '%.100s'; it takes %s",
+                  entry->name, value, expected);
+    } else {
+        if (!entry->parse)
+            *(bool *)field = true;
+        return;
+    }
+    parser->error = NULL;
+}
+
+static void parse_long(struct parser *parser, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    const struct option_entry *entry = find(parser, word, length, true);
+    if (entry)
+        apply(parser, entry, word[length] ? word + length + 1 : NULL);
+}
+
+static void parse_letters(struct parser *parser, const char *letters)
+{
+    for (const struct option_entry *entry;
+         *letters && (entry = find(parser, letters++, 1, false));) {
+        apply(parser, entry, entry->parse && *letters ? letters + (*letters == '=') : NULL);
+        if (entry->parse)
+            break;
+    }
+}
+
+bool options_parse(const char *command, unsigned groups, char **arguments, struct options *options,
+                   jiffy_error *error)
+{
+    struct parser parser = {command, groups | OPTIONS_ALWAYS, arguments, options, error};
+    for (bool options_ended = false; *parser.rest;) {
+        const char *word = *parser.rest++;
+        if (options_ended || word[0] != '-' || !word[1]) {
+            value_append(&options->operands, word);
+            /* After a mistake, this may be an unknown option's value. */
+            options_ended |= (groups & OPTIONS_THEN_COMMAND) && parser.error;
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+        } else if (word[1] == '-') {
+            parse_long(&parser, word + 2);
+        } else {
+            parse_letters(&parser, word + 1);
+        }
+    }
+    return parser.error != NULL;
+}
+
+void options_print_help(unsigned groups, FILE *stream)
+{
+    for (const struct option_entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
+        char usage[64];
+        snprintf(usage, sizeof(usage), "%s %s", entry->name,
+                 entry->parse ? entry->placeholder : "");
+        if (!(entry->groups & (groups | OPTIONS_ALWAYS)))
+            continue;
+        if (entry->letter)
+            fprintf(stream, "  -%c, --%-22s%s\n", entry->letter, usage, entry->help);
+        else
+            fprintf(stream, "      --%-22s%s\n", usage, entry->help);
+    }
+}
+
+jiffy_snapshot_options options_for_snapshot(const struct options *options)
+{
+    return JIFFY_OPTIONS(jiffy_snapshot_options, .image = options->image, .kernel = options->kernel,
+                         .memory_size = options->memory_size, .disk_size = options->disk_size,
+                         .cpus = options->cpus, .unsafe_without = options->unsafe_without,
+                         .on_progress = output_progress, .on_output = output_step_event);
+}
+
+jiffy_sandbox_options options_for_sandbox(const struct options *options)
+{
+    return JIFFY_OPTIONS(jiffy_sandbox_options, .restore = options->restore,
+                         .unsafe_without = options->unsafe_without,
+                         .start_timeout_ms = options->start_timeout_ms);
+}
+
+jiffy_command options_for_command(const struct options *options, const char *const *arguments)
+{
+    jiffy_command command = JIFFY_OPTIONS(
+        jiffy_command, .arguments = arguments, .environment = options->environment.items,
+        .folder = options->folder, .user = options->user, .timeout_ms = options->timeout_ms,
+        .flags = JIFFY_COMMAND_MAKE_FOLDER);
+    if (options->interactive)
+        command.flags |= JIFFY_COMMAND_INPUT;
+    if (options->terminal) {
+        command.flags |= JIFFY_COMMAND_TERMINAL;
+        terminal_size(&command.rows, &command.columns);
+    }
+    return command;
+}

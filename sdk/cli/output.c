@@ -1,0 +1,180 @@
+/* What the command prints. Reads guest-controlled bytes: a command's output, for JSON. */
+#include "sdk/cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "sdk/lib/text.h"
+
+#define REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%"
+#define TEXT_SIZE 32
+
+static char **command_line;
+static bool as_json;
+
+void output_init(char **arguments, bool json)
+{
+    command_line = arguments;
+    as_json = json;
+}
+
+void *output_need(void *allocated)
+{
+    if (!allocated) {
+        fputs("jiffy: out of memory\n", stderr);
+        exit(OUTPUT_EXIT_FAILED);
+    }
+    return allocated;
+}
+
+/* So that the line can be pasted into a shell, and stays one line. */
+static void print_quoted(FILE *stream, const char *word)
+{
+    char line[4096];
+    text_escape(line, sizeof(line), word, strlen(word));
+    bool is_plain = strcmp(line, word) == 0;
+    if (*word && strspn(word, SHELL_SAFE) == strlen(word)) {
+        fprintf(stream, " %s", word);
+        return;
+    }
+    fputs(is_plain ? " '" : " $'", stream);
+    for (const unsigned char *byte = (const unsigned char *)word; *byte; byte++) {
+        if (is_plain && *byte == '\'')
+            fputs("'\\''", stream);
+        else if (!is_plain && (*byte < ' ' || *byte > '~' || *byte == '\'' || *byte == '\\'))
+            fprintf(stream, "\\x%02x", *byte);
+        else
+            fputc(*byte, stream);
+    }
+    fputc('\'', stream);
+}
+
+int output_error(const jiffy_error *error)
+{
+    char *message = NULL;
+    size_t size;
+    FILE *stream = output_need(open_memstream(&message, &size));
+    fputs(error->message, stream);
+    if (error->code == JIFFY_ERROR_NO_KVM) {
+        fputs(": jiffy emulate -- jiffy", stream);
+        for (char **word = command_line + 1; *word; word++)
+            print_quoted(stream, *word);
+    }
+    fclose(stream);
+
+    if (as_json)
+        output_json(json_pack("{s{ssss}}", "error", "code", jiffy_code_name(error->code), "message",
+                              output_need(message)));
+    else
+        fprintf(stderr, "jiffy: %s\n", (char *)output_need(message));
+    free(message);
+    return OUTPUT_EXIT_FAILED;
+}
+
+void output_note(const char *format, ...)
+{
+    char raw[1024], line[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    text_escape(line, sizeof(line), raw, strlen(raw));
+    fprintf(stderr, "jiffy: %s\n", line);
+}
+
+void output_progress(void *context, const char *step)
+{
+    (void)context;
+    output_note("%s", step);
+}
+
+void output_step_event(void *context, const jiffy_event *event)
+{
+    (void)context;
+    if (event->size > 0)
+        fwrite(event->data, 1, event->size, stderr);
+}
+
+/* In ASCII, so that no byte from a guest can reach a terminal as a control character. */
+void output_json(json_t *value)
+{
+    json_dumpf(output_need(value), stdout, JSON_ENSURE_ASCII);
+    putchar('\n');
+    json_decref(value);
+}
+
+/* RFC 4648, section 4. */
+static json_t *encode_base64(const unsigned char *bytes, size_t size)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    char *text = output_need(malloc(size / 3 * 4 + 4));
+    size_t length = 0;
+    for (size_t i = 0; i < size; i += 3) {
+        size_t count = size - i < 3 ? size - i : 3;
+        uint32_t group = 0;
+        for (size_t j = 0; j < count; j++)
+            group |= (uint32_t)bytes[i + j] << (16 - 8 * j);
+        for (size_t j = 0; j < 4; j++)
+            text[length++] = (char)(j <= count ? digits[group >> (18 - 6 * j) & 63] : '=');
+    }
+    json_t *string = json_stringn_nocheck(text, length);
+    free(text);
+    return output_need(string);
+}
+
+static json_t *replace_invalid(const char *bytes, size_t size)
+{
+    char *text = output_need(malloc(size * strlen(REPLACEMENT) + 1)), *end = text;
+    for (size_t i = 0; i < size;) {
+        size_t length = text_character(bytes + i, size - i);
+        end = length ? mempcpy(end, bytes + i, length) : stpcpy(end, REPLACEMENT);
+        i += length ? length : 1;
+    }
+    json_t *string = json_stringn(text, (size_t)(end - text));
+    free(text);
+    return output_need(string);
+}
+
+void output_json_bytes(json_t *object, const char *name, const char *bytes, size_t size)
+{
+    json_t *text = json_stringn(size ? bytes : "", size);
+    json_object_set_new(object, name, text ? text : replace_invalid(bytes, size));
+    if (!text) {
+        char exact[TEXT_SIZE];
+        snprintf(exact, sizeof(exact), "%s_base64", name);
+        json_object_set_new(object, exact, encode_base64((const unsigned char *)bytes, size));
+    }
+}
+
+static char *next_text(void)
+{
+    static char texts[8][TEXT_SIZE];
+    static unsigned used;
+    return texts[used++ % (sizeof(texts) / sizeof(*texts))];
+}
+
+const char *output_size(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0;
+    double value = (double)bytes;
+    for (; value >= 1024 && unit + 1 < sizeof(units) / sizeof(*units); unit++)
+        value /= 1024;
+    char *text = next_text();
+    snprintf(text, TEXT_SIZE, "%.*f %s", value != (double)(uint64_t)value, value, units[unit]);
+    return text;
+}
+
+const char *output_time(uint64_t seconds)
+{
+    char *text = next_text();
+    struct tm parts;
+    if (!localtime_r(&(time_t){(time_t)seconds}, &parts) ||
+        !strftime(text, TEXT_SIZE, "%Y-%m-%d %H:%M", &parts))
+        return "unknown";
+    return text;
+}

@@ -1,0 +1,184 @@
+/* jiffy image and jiffy snapshot: making, listing, checking and removing what is stored. */
+#include <inttypes.h>
+
+#include "sdk/cli/commands.h"
+#include "sdk/cli/output.h"
+
+#define PAGE_SIZE 4096
+#define LIST_FORMAT "%-28s %-14s %5s %10s %10s  %s\n"
+
+int command_image_import(const struct options *options)
+{
+    jiffy_error error;
+    const char *name = options->operands.items[0];
+    if (!jiffy_image_import(name, options->operands.items[1], &error))
+        return output_error(&error);
+    if (options->json)
+        output_json(json_pack("{ss}", "name", name));
+    else
+        puts(name);
+    return 0;
+}
+
+int command_image_list(const struct options *options)
+{
+    jiffy_error error;
+    char **names = jiffy_image_list(&error);
+    if (!names)
+        return output_error(&error);
+    json_t *list = output_need(json_array());
+    for (char **name = names; *name; name++) {
+        json_array_append_new(list, json_pack("{ss}", "name", *name));
+        if (!options->json)
+            puts(*name);
+    }
+    if (options->json)
+        output_json(json_incref(list));
+    json_decref(list);
+    jiffy_names_free(names);
+    return 0;
+}
+
+/* As rm does, goes on past a name that fails. In JSON, the first failure is the result. */
+static int remove_all(const struct options *options,
+                      bool (*remove_one)(const char *, jiffy_error *))
+{
+    int status = 0;
+    json_t *removed = output_need(json_array());
+    for (const char **name = options->operands.items; *name; name++) {
+        jiffy_error error;
+        if (remove_one(*name, &error))
+            json_array_append_new(removed, json_string(*name));
+        else if (status == 0 || !options->json)
+            status = output_error(&error);
+    }
+    if (options->json && status == 0)
+        output_json(json_pack("{sO}", "removed", removed));
+    json_decref(removed);
+    return status;
+}
+
+int command_image_remove(const struct options *options)
+{
+    return remove_all(options, jiffy_image_remove);
+}
+
+int command_snapshot_remove(const struct options *options)
+{
+    return remove_all(options, jiffy_snapshot_remove);
+}
+
+static json_t *describe(const jiffy_snapshot_info *info)
+{
+    return json_pack("{sssssIsisIsIsIsisIsIsIsIsisi}", "name", info->name, "image", info->image,
+                     "created", info->created, "cpus", info->cpus, "memory_size", info->memory_size,
+                     "disk_size", info->disk_size, "stored_size", info->stored_size, "layers",
+                     info->layers, "memory_pages", info->memory_pages, "working_set_pages",
+                     info->working_set_pages, "memory_extents", info->memory_extents,
+                     "mapped_extents", info->mapped_extents, "format_version", info->format_version,
+                     "agent_version", info->agent_version);
+}
+
+int command_snapshot_create(const struct options *options)
+{
+    jiffy_command setup =
+        options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->setup));
+    jiffy_command warm =
+        options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->warm));
+    jiffy_snapshot_options recipe = options_for_snapshot(options);
+    recipe.setup = options->setup ? &setup : NULL;
+    recipe.warm = options->warm ? &warm : NULL;
+
+    jiffy_error error;
+    jiffy_snapshot *snapshot = jiffy_snapshot_create(options->operands.items[0], &recipe, &error);
+    if (!snapshot)
+        return output_error(&error);
+    if (options->json)
+        output_json(describe(jiffy_snapshot_describe(snapshot)));
+    else
+        puts(options->operands.items[0]);
+    jiffy_snapshot_close(snapshot);
+    return 0;
+}
+
+/* One that cannot be opened is still listed, so that it can be found and removed. */
+static void list_snapshot(const char *name, json_t *list)
+{
+    jiffy_error error;
+    jiffy_snapshot *snapshot = jiffy_snapshot_open(name, &error);
+    const jiffy_snapshot_info *info = snapshot ? jiffy_snapshot_describe(snapshot) : NULL;
+    if (list && info) {
+        json_array_append_new(list, describe(info));
+    } else if (list) {
+        json_array_append_new(list,
+                              json_pack("{sss{ssss}}", "name", name, "error", "code",
+                                        jiffy_code_name(error.code), "message", error.message));
+    } else if (info) {
+        char cpus[16];
+        snprintf(cpus, sizeof(cpus), "%u", info->cpus);
+        printf(LIST_FORMAT, name, info->image, cpus, output_size(info->memory_size),
+               output_size(info->stored_size), output_time(info->created));
+    } else {
+        printf("%-28s (%s)\n", name, jiffy_code_name(error.code));
+    }
+    jiffy_snapshot_close(snapshot);
+}
+
+int command_snapshot_list(const struct options *options)
+{
+    jiffy_error error;
+    char **names = jiffy_snapshot_list(&error);
+    if (!names)
+        return output_error(&error);
+    json_t *list = options->json ? output_need(json_array()) : NULL;
+    if (!list)
+        printf(LIST_FORMAT, "NAME", "IMAGE", "CPUS", "MEMORY", "STORED", "CREATED");
+    for (char **name = names; *name; name++)
+        list_snapshot(*name, list);
+    if (list)
+        output_json(list);
+    jiffy_names_free(names);
+    return 0;
+}
+
+int command_snapshot_inspect(const struct options *options)
+{
+    jiffy_error error;
+    jiffy_snapshot *snapshot = jiffy_snapshot_open(options->operands.items[0], &error);
+    if (!snapshot)
+        return output_error(&error);
+    const jiffy_snapshot_info *info = jiffy_snapshot_describe(snapshot);
+    if (options->json) {
+        output_json(describe(info));
+    } else {
+        printf("name:         %s\nimage:        %s\ncreated:      %s\n", info->name, info->image,
+               output_time(info->created));
+        printf("machine:      %u vCPU%s, %s of memory, %s of disk\n", info->cpus,
+               info->cpus == 1 ? "" : "s", output_size(info->memory_size),
+               output_size(info->disk_size));
+        printf("stored:       %s in %u layers\n", output_size(info->stored_size), info->layers);
+        printf("memory:       %s in %" PRIu64 " extents, of which %" PRIu64 " are mapped\n",
+               output_size(info->memory_pages * PAGE_SIZE), info->memory_extents,
+               info->mapped_extents);
+        printf("working set:  %s\n", output_size(info->working_set_pages * PAGE_SIZE));
+        printf("versions:     format %u, agent %u\n", info->format_version, info->agent_version);
+    }
+    jiffy_snapshot_close(snapshot);
+    return 0;
+}
+
+int command_snapshot_verify(const struct options *options)
+{
+    jiffy_error error;
+    const char *name = options->operands.items[0];
+    jiffy_snapshot *snapshot = jiffy_snapshot_open(name, &error);
+    bool whole = snapshot && jiffy_snapshot_verify(snapshot, &error);
+    jiffy_snapshot_close(snapshot);
+    if (!whole)
+        return output_error(&error);
+    if (options->json)
+        output_json(json_pack("{sssb}", "name", name, "intact", true));
+    else
+        printf("%s is intact\n", name);
+    return 0;
+}

@@ -1,0 +1,127 @@
+/* Reads what users type as the value of an option. */
+#include "sdk/cli/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "sdk/cli/output.h"
+
+#define DIGITS "0123456789"
+#define QUANTITY_MAX 1e15
+
+struct unit {
+    const char *names; /* separated by spaces, and in any case */
+    double factor;
+};
+
+static bool is_among(const char *word, const char *names)
+{
+    for (size_t length;; names += length + 1) {
+        length = strcspn(names, " ");
+        if (length == strlen(word) && strncasecmp(word, names, length) == 0)
+            return true;
+        if (!names[length])
+            return false;
+    }
+}
+
+/* Digits, perhaps a fraction, and a unit. Rounds up, so that only zero gives zero. */
+static bool parse_quantity(const char *text, const struct unit *units, uint64_t *quantity)
+{
+    size_t length = strspn(text, DIGITS);
+    if (text[length] == '.' && strspn(text + length + 1, DIGITS) > 0)
+        length += 1 + strspn(text + length + 1, DIGITS);
+    const char *unit = text + length + (text[length] == ' ');
+    for (; length > 0 && units->names; units++) {
+        double value = strtod(text, NULL) * units->factor;
+        if (is_among(unit, units->names) && value < QUANTITY_MAX) {
+            *quantity = (uint64_t)(value + 0.5);
+            *quantity += *quantity == 0 && value > 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void value_append(struct option_list *list, const char *item)
+{
+    list->items = output_need(reallocarray(list->items, list->count + 2, sizeof(*list->items)));
+    list->items[list->count++] = item;
+    list->items[list->count] = NULL;
+}
+
+const char *value_text(const char *text, void *field)
+{
+    *(const char **)field = text;
+    return NULL;
+}
+
+const char *value_count(const char *text, void *field)
+{
+    size_t length = strlen(text);
+    if (length == 0 || length > 6 || strspn(text, DIGITS) < length ||
+        (*(uint32_t *)field = (uint32_t)strtoul(text, NULL, 10)) == 0)
+        return "a whole number from 1 up";
+    return NULL;
+}
+
+/* As in Docker, every unit is a power of 1024. */
+const char *value_size(const char *text, void *field)
+{
+    static const struct unit units[] = {
+        {" b", 1},
+        {"k kb kib", 0x1p10},
+        {"m mb mib", 0x1p20},
+        {"g gb gib", 0x1p30},
+        {"t tb tib", 0x1p40},
+        {0},
+    };
+    bool valid = parse_quantity(text, units, field) && *(uint64_t *)field > 0;
+    return valid ? NULL : "a size such as 512M or 2G";
+}
+
+const char *value_duration(const char *text, void *field)
+{
+    static const struct unit units[] = {
+        {"ms", 1}, {" s sec", 1e3}, {"m min", 60e3}, {"h", 3600e3}, {"d", 86400e3}, {0},
+    };
+    return parse_quantity(text, units, field) ? NULL : "a duration such as 500ms, 30s, 5m or 2h";
+}
+
+const char *value_restore(const char *text, void *field)
+{
+    for (jiffy_restore mode = 0; jiffy_restore_name(mode); mode++) {
+        if (strcmp(text, jiffy_restore_name(mode)) == 0) {
+            *(jiffy_restore *)field = mode;
+            return NULL;
+        }
+    }
+    return "auto, uffd or mmap";
+}
+
+const char *value_layer(const char *text, void *field)
+{
+    for (uint32_t layer = 1; jiffy_layer_name(layer); layer <<= 1) {
+        if (strcmp(text, jiffy_layer_name(layer)) == 0) {
+            *(uint32_t *)field |= layer;
+            return NULL;
+        }
+    }
+    return "user, mount, pid, network, ipc, uts, root, uid, limits, capabilities or seccomp";
+}
+
+/* As in Docker, a name alone takes its value from this process, if it has one. */
+const char *value_environment(const char *text, void *field)
+{
+    size_t length = strcspn(text, "=");
+    if (length == 0)
+        return "NAME=VALUE or NAME";
+    if (text[length])
+        value_append(field, text);
+    for (char **own = environ; !text[length] && *own; own++)
+        if (strncmp(*own, text, length) == 0 && (*own)[length] == '=')
+            value_append(field, *own);
+    return NULL;
+}

@@ -1,0 +1,118 @@
+/* Tries out each thing that Jiffy needs from the host. */
+#include <linux/io_uring.h>
+#include <linux/kvm.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sdk/lib/error.h"
+#include "sdk/lib/host.h"
+#include "sdk/lib/io.h"
+#include "sdk/lib/monitor.h"
+#include "sdk/lib/paths.h"
+#include "sdk/lib/store.h"
+
+const char *jiffy_version(void)
+{
+    return JIFFY_VERSION;
+}
+
+/* A check leaves what it found in `finding`, whether that is good or not. */
+static bool good(jiffy_error *finding, const char *text)
+{
+    error_set(finding, JIFFY_OK, "%s", text);
+    return true;
+}
+
+static bool check_kvm(jiffy_error *finding)
+{
+    static const int needed[] = {
+        KVM_CAP_IRQCHIP,      KVM_CAP_USER_MEMORY,    KVM_CAP_EXT_CPUID,
+        KVM_CAP_MP_STATE,     KVM_CAP_VCPU_EVENTS,    KVM_CAP_DEBUGREGS,
+        KVM_CAP_XSAVE,        KVM_CAP_XCRS,           KVM_CAP_GET_TSC_KHZ,
+        KVM_CAP_ADJUST_CLOCK, KVM_CAP_IMMEDIATE_EXIT, KVM_CAP_TSC_DEADLINE_TIMER,
+    };
+    int kvm = host_open_kvm(finding);
+    bool usable = kvm >= 0 && host_check_virtualization(finding);
+    for (size_t i = 0; usable && i < sizeof(needed) / sizeof(*needed); i++)
+        if (ioctl(kvm, KVM_CHECK_EXTENSION, needed[i]) <= 0)
+            usable = error_set(finding, JIFFY_ERROR_NO_KVM,
+                               "KVM lacks capability %d; upgrade the host's kernel", needed[i]);
+    io_close(&kvm);
+    return usable && good(finding, "/dev/kvm can run Linux guests");
+}
+
+static bool check_jail(jiffy_error *finding)
+{
+    struct monitor_plan plan;
+    struct monitor monitor;
+    monitor_plan_init(&plan, 0, 0, 0, NULL);
+    bool jailed =
+        monitor_start(&monitor, &plan, finding) && monitor_await_report(&monitor, finding);
+    monitor_release(&monitor);
+    return jailed && good(finding, "every layer can be set up");
+}
+
+static bool check_userfaultfd(jiffy_error *finding)
+{
+    int fd = host_open_userfaultfd(finding);
+    if (fd < 0)
+        return false;
+    close(fd);
+    return good(finding, "all three restore modes are available");
+}
+
+static bool check_io_uring(jiffy_error *finding)
+{
+    struct io_uring_params parameters = {.flags = IORING_SETUP_R_DISABLED};
+    int ring = (int)syscall(SYS_io_uring_setup, 1, &parameters);
+    if (ring < 0)
+        return error_set(finding, JIFFY_ERROR_HOST,
+                         "cannot make a ring: %m; disks use plain reads and writes unless sysctl "
+                         "kernel.io_uring_disabled is 0");
+    close(ring);
+    return good(finding, "disks use a restricted ring");
+}
+
+static bool check_guest(jiffy_error *finding)
+{
+    char path[PATH_MAX];
+    return paths_helper(path, "vmlinux", finding) && paths_helper(path, "initrd", finding) &&
+           paths_helper(path, "default.ext4", finding) &&
+           good(finding, "the default kernel, the agent and the default image are installed");
+}
+
+static bool check_state(jiffy_error *finding)
+{
+    char path[PATH_MAX];
+    int fd = store_make_scratch_file(finding);
+    if (fd < 0)
+        return false;
+    close(fd);
+    return paths_state(path, "", finding) && good(finding, path);
+}
+
+bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void *context)
+{
+    static const struct {
+        const char *name;
+        bool (*run)(jiffy_error *finding);
+        jiffy_verdict if_failed;
+    } checks[] = {
+        {"kvm", check_kvm, JIFFY_VERDICT_BROKEN},
+        {"jail", check_jail, JIFFY_VERDICT_BROKEN},
+        {"guest", check_guest, JIFFY_VERDICT_BROKEN},
+        {"state", check_state, JIFFY_VERDICT_BROKEN},
+        {"userfaultfd", check_userfaultfd, JIFFY_VERDICT_LIMITED},
+        {"io_uring", check_io_uring, JIFFY_VERDICT_LIMITED},
+    };
+    bool usable = true;
+    for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {
+        jiffy_error finding = {0};
+        jiffy_verdict verdict = checks[i].run(&finding) ? JIFFY_VERDICT_GOOD : checks[i].if_failed;
+        usable &= verdict != JIFFY_VERDICT_BROKEN;
+        report(context, &(jiffy_check){checks[i].name, verdict, finding.message});
+    }
+    return usable;
+}

@@ -1,0 +1,93 @@
+/* What this host offers: KVM, userfaultfd and random bits. */
+#include "sdk/lib/host.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/kvm.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "sdk/lib/error.h"
+#include "snapshot/checksum.h"
+
+#define EMULATE "use the emulated host (jiffy emulate)"
+#define CPUID_VMX (1u << 5) /* leaf 1, ECX */
+#define CPUID_SVM (1u << 2) /* leaf 0x80000001, ECX */
+
+int host_open_kvm(jiffy_error *error)
+{
+    int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+    if (fd >= 0 && ioctl(fd, KVM_GET_API_VERSION, 0) == KVM_API_VERSION)
+        return fd;
+    if (fd >= 0) {
+        close(fd);
+        error_set(error, JIFFY_ERROR_NO_KVM, "/dev/kvm is not KVM; mend it, or " EMULATE);
+    } else if (errno == ENOENT || errno == ENODEV || errno == ENXIO) {
+        error_set(error, JIFFY_ERROR_NO_KVM,
+                  "this host has no /dev/kvm; turn on virtualization for it, or " EMULATE);
+    } else if (errno == EACCES || errno == EPERM) {
+        error_set(error, JIFFY_ERROR_NO_KVM,
+                  "you may not open /dev/kvm; join its group (sudo usermod -aG kvm $USER, and log "
+                  "in again), or " EMULATE);
+    } else {
+        error_system(error, "cannot open /dev/kvm");
+    }
+    return -1;
+}
+
+int host_open_userfaultfd(jiffy_error *error)
+{
+    int fd = open("/dev/userfaultfd", O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        error_set(error, JIFFY_ERROR_HOST, "cannot open /dev/userfaultfd: %m; %s",
+                  errno == ENOENT ? "it needs Linux 6.1, so use the restore mode mmap"
+                                  : "use the restore mode mmap, or run: " HOST_USERFAULTFD_RULE);
+    return fd;
+}
+
+static bool has_virtualization;
+static uint64_t processor_key;
+
+/* Once only: where the host is itself a VM, each CPUID is an exit. */
+static void examine_processor(void)
+{
+    uint32_t basic[4] = {0}, structured[4] = {0}, extended[4] = {0};
+    __cpuid(1, basic[0], basic[1], basic[2], basic[3]);
+    __cpuid_count(7, 0, structured[0], structured[1], structured[2], structured[3]);
+    __cpuid(0x80000001, extended[0], extended[1], extended[2], extended[3]);
+    has_virtualization = (basic[2] & CPUID_VMX) || (extended[2] & CPUID_SVM);
+
+    /* In counted time, the emulated processor keeps time at another rate. */
+    const char *emulated = secure_getenv("JIFFY_EMULATED");
+    uint32_t facts[] = {basic[0],      basic[2],      basic[3],    structured[1],
+                        structured[2], structured[3], extended[2], extended[3]};
+    processor_key = checksum_of(facts, sizeof(facts), emulated && strcmp(emulated, "counted") == 0);
+}
+
+static pthread_once_t examined = PTHREAD_ONCE_INIT;
+
+bool host_check_virtualization(jiffy_error *error)
+{
+    pthread_once(&examined, examine_processor);
+    return has_virtualization ||
+           error_set(error, JIFFY_ERROR_NO_KVM,
+                     "this host's processor offers neither VT-x nor AMD-V, so KVM cannot run Linux "
+                     "here; turn on virtualization for it, or " EMULATE);
+}
+
+uint64_t host_processor_key(void)
+{
+    pthread_once(&examined, examine_processor);
+    return processor_key;
+}
+
+bool host_random(void *bytes, size_t size, jiffy_error *error)
+{
+    return TEMP_FAILURE_RETRY(getrandom(bytes, size, 0)) == (ssize_t)size ||
+           error_system(error, "cannot draw random bits");
+}

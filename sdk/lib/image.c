@@ -1,0 +1,179 @@
+/* Images: root disks, stored like snapshots that have no machine in them. */
+#include "sdk/lib/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "sdk/lib/draft.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/io.h"
+#include "sdk/lib/paths.h"
+#include "snapshot/checksum.h"
+
+#define BATCH_SIZE (1 << 20)
+
+/* Documentation/filesystems/ext4/super.rst in Linux. */
+#define EXT4_SUPERBLOCK_OFFSET 1024
+#define EXT4_MAGIC 0xef53
+#define EXT4_FEATURE_64BIT 0x80
+#define EXT4_LOG_BLOCK_SIZE_MAX 2 /* 4 KiB, the most that an x86-64 kernel mounts */
+
+struct superblock {
+    uint32_t inode_count, block_count, unused_1[4], log_block_size, unused_2[7];
+    uint16_t magic, state;
+    uint32_t unused_3[9], incompatible_features, unused_4[59], block_count_high;
+};
+_Static_assert(offsetof(struct superblock, magic) == 0x38 &&
+                   offsetof(struct superblock, incompatible_features) == 0x60 &&
+                   offsetof(struct superblock, block_count_high) == 0x150,
+               "the offsets on the disk");
+
+uint64_t image_file_key(const struct stat *file, uint64_t key)
+{
+    int64_t facts[4] = {file->st_size, file->st_mtim.tv_sec, file->st_mtim.tv_nsec};
+    return checksum_of(facts, sizeof(facts), key) | 1;
+}
+
+int image_open_file(const char *path, const char *role, int flags, uint64_t *size,
+                    jiffy_error *error)
+{
+    struct stat file;
+    int fd = open(path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC); /* a pipe must not block */
+    if (fd < 0 || fstat(fd, &file) < 0 || fcntl(fd, F_SETFL, 0) < 0) {
+        error_system(error, "cannot open the %s %s", role, path);
+    } else if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode)) {
+        error_set(error, JIFFY_ERROR_INVALID, "the %s %s is not a file; check the path", role,
+                  path);
+    } else {
+        *size = (uint64_t)lseek(fd, 0, SEEK_END);
+        return fd;
+    }
+    io_close(&fd);
+    return -1;
+}
+
+static bool check_ext4(int fd, uint64_t size, const char *path, jiffy_error *error)
+{
+    struct superblock super;
+    if (!io_read_at(fd, &super, sizeof(super), EXT4_SUPERBLOCK_OFFSET) ||
+        super.magic != EXT4_MAGIC || super.log_block_size > EXT4_LOG_BLOCK_SIZE_MAX)
+        return error_set(
+            error, JIFFY_ERROR_INVALID,
+            "%s is not a raw ext4 file system; make one with: mke2fs -t ext4 -d FOLDER "
+            "FILE SIZE",
+            path);
+    uint64_t blocks = super.block_count;
+    if (super.incompatible_features & EXT4_FEATURE_64BIT)
+        blocks |= (uint64_t)super.block_count_high << 32;
+    if (blocks > size / (1024u << super.log_block_size))
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "%s is shorter than the file system in it; copy it again", path);
+    return size <= (uint64_t)SNAPSHOT_PAGES_MAX * SNAPSHOT_PAGE_SIZE ||
+           error_set(error, JIFFY_ERROR_INVALID,
+                     "%s is larger than 1 TiB; shrink it with resize2fs", path);
+}
+
+static uint64_t skip_hole(int fd, uint64_t offset, uint64_t size)
+{
+    off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? size : offset;
+    return (uint64_t)data - (uint64_t)data % SNAPSHOT_PAGE_SIZE;
+}
+
+static uint32_t pages_covering(uint64_t size)
+{
+    return (uint32_t)((size + SNAPSHOT_PAGE_SIZE - 1) / SNAPSHOT_PAGE_SIZE);
+}
+
+static bool copy_blocks(struct draft *draft, int fd, uint64_t size, const char *path,
+                        jiffy_error *error)
+{
+    uint8_t *batch = malloc(BATCH_SIZE);
+    if (!batch)
+        return error_memory(error);
+    bool copied = true;
+    for (uint64_t offset = 0;
+         copied && offset < size && (offset = skip_hole(fd, offset, size)) < size;
+         offset += BATCH_SIZE) {
+        size_t count = size - offset < BATCH_SIZE ? size - offset : BATCH_SIZE;
+        memset(batch + count, 0, BATCH_SIZE - count);
+        copied =
+            (io_read_at(fd, batch, count, offset) || error_system(error, "cannot read %s", path)) &&
+            draft_add_pages(draft, SNAPSHOT_DISK, (uint32_t)(offset / SNAPSHOT_PAGE_SIZE),
+                            pages_covering(count), batch, error);
+    }
+    free(batch);
+    draft->header.page_count[SNAPSHOT_DISK] = pages_covering(size);
+    return copied && draft_seal_layer(draft, error);
+}
+
+static jiffy_snapshot *import(const char *name, const char *path, uint64_t source_key,
+                              jiffy_error *error)
+{
+    uint64_t size;
+    int fd = image_open_file(path, "image", O_RDONLY, &size, error);
+    if (fd < 0 || !check_ext4(fd, size, path, error)) {
+        io_close(&fd);
+        return NULL;
+    }
+    struct draft draft;
+    jiffy_snapshot *image = NULL;
+    if (draft_begin(&draft, STORE_IMAGE, name, NULL, error) &&
+        copy_blocks(&draft, fd, size, path, error)) {
+        draft.header.source_key = source_key;
+        image = draft_finish(&draft, true, error);
+    }
+    draft_discard(&draft);
+    close(fd);
+    return image;
+}
+
+struct installed_image {
+    char path[PATH_MAX];
+    uint64_t key;
+};
+
+static jiffy_snapshot *import_installed(void *context, const char *name, jiffy_error *error)
+{
+    const struct installed_image *installed = context;
+    return import(name, installed->path, installed->key, error);
+}
+
+jiffy_snapshot *image_open(const char *name, jiffy_error *error)
+{
+    if (strcmp(name, IMAGE_DEFAULT) != 0)
+        return stored_open(STORE_IMAGE, name, error);
+    struct installed_image installed;
+    struct stat file;
+    if (!paths_helper(installed.path, "default.ext4", error))
+        return NULL;
+    if (stat(installed.path, &file) < 0) {
+        error_system(error, "cannot read %s", installed.path);
+        return NULL;
+    }
+    installed.key = image_file_key(&file, 0);
+    return stored_open_cached(STORE_IMAGE, name, installed.key, import_installed, &installed,
+                              error);
+}
+
+bool jiffy_image_import(const char *name, const char *source, jiffy_error *error)
+{
+    jiffy_snapshot *image =
+        store_check_name("image", name, true, error) ? import(name, source, 0, error) : NULL;
+    jiffy_snapshot_close(image);
+    return image != NULL;
+}
+
+bool jiffy_image_remove(const char *name, jiffy_error *error)
+{
+    return store_remove(STORE_IMAGE, name, error);
+}
+
+char **jiffy_image_list(jiffy_error *error)
+{
+    return store_list(STORE_IMAGE, error);
+}

@@ -1,0 +1,114 @@
+/* Reads and writes that go on until they are done. */
+#include "sdk/lib/io.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "guest/clock.h"
+
+bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(
+            pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done)));
+        if (count == 0)
+            errno = ENODATA;
+        if (count <= 0)
+            return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(
+            pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done)));
+        if (count < 0)
+            return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+/* Call it after a call has failed. True if that call is worth another try. */
+static bool await(int fd, short events, uint64_t deadline)
+{
+    if (errno != EAGAIN)
+        return errno == EINTR;
+    if (poll(&(struct pollfd){fd, events, 0}, 1, clock_ms_until(deadline)) != 0)
+        return true;
+    errno = ETIMEDOUT;
+    return false;
+}
+
+bool io_receive(int socket, void *bytes, size_t size, int patience_ms)
+{
+    for (size_t done = 0; done < size;) {
+        uint64_t deadline = clock_deadline(patience_ms);
+        ssize_t count;
+        while ((count = recv(socket, (char *)bytes + done, size - done, MSG_DONTWAIT)) < 0)
+            if (!await(socket, POLLIN, deadline))
+                return false;
+        if (count == 0) {
+            errno = EPIPE;
+            return false;
+        }
+        done += (size_t)count;
+    }
+    return true;
+}
+
+bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,
+                     uint64_t deadline)
+{
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(IO_DESCRIPTORS_MAX * sizeof(int))] = {0};
+    struct msghdr header = {.msg_iov = &(struct iovec){(void *)message, size}, .msg_iovlen = 1};
+    if (fd_count > 0) {
+        header.msg_control = space;
+        header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+        struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+        *rights = (struct cmsghdr){CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(rights), fds, fd_count * sizeof(int));
+    }
+    while (sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        if (!await(socket, POLLOUT, deadline))
+            return false;
+    return true;
+}
+
+ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fd, uint64_t deadline)
+{
+    /* No padding after it, so the kernel closes any descriptors beyond the one that we expect. */
+    _Alignas(struct cmsghdr) char space[CMSG_LEN(sizeof(int))];
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){message, capacity},
+        .msg_iovlen = 1,
+        .msg_control = fd ? space : NULL,
+        .msg_controllen = fd ? sizeof(space) : 0,
+    };
+    if (fd)
+        *fd = -1;
+    /* A peer that left unread messages behind shows as a reset, once, before its own last ones. */
+    ssize_t size;
+    while ((size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0)
+        if (errno != ECONNRESET && !await(socket, POLLIN, deadline))
+            return -1;
+    const struct cmsghdr *rights = fd ? CMSG_FIRSTHDR(&header) : NULL;
+    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == sizeof(space))
+        memcpy(fd, CMSG_DATA(rights), sizeof(*fd));
+    return size;
+}
+
+void io_close(int *fd)
+{
+    int error_number = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = error_number;
+}

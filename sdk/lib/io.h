@@ -1,0 +1,25 @@
+/* Reads and writes that go on until they are done. Each sets errno if it fails. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define IO_DESCRIPTORS_MAX 32
+
+bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
+
+/* From a stream socket. Fails with ETIMEDOUT after a silence of `patience_ms`, EPIPE at its end. */
+bool io_receive(int socket, void *bytes, size_t size, int patience_ms);
+
+/* One message on a sequenced-packet socket, with descriptors, by a deadline from clock.h. */
+bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,
+                     uint64_t deadline);
+
+/* Returns the size, or 0 at the end. With `fd`, takes one descriptor, or sets it to -1. */
+ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fd, uint64_t deadline);
+
+/* Closes the descriptor if it is open, sets it to -1, and keeps errno. */
+void io_close(int *fd);

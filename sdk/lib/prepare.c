@@ -1,0 +1,260 @@
+/* Makes a snapshot from an image: boots it, sets it up, freezes it, saves it and tries it out. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "sdk/lib/capture.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/host.h"
+#include "sdk/lib/image.h"
+#include "sdk/lib/io.h"
+#include "sdk/lib/paths.h"
+#include "sdk/lib/process.h"
+#include "sdk/lib/sandbox.h"
+#include "sdk/lib/working_set.h"
+#include "snapshot/checksum.h"
+
+#define DEFAULT_DISK_SIZE (8ULL << 30)
+#define BOOT_TIMEOUT_MS 300000
+#define DEFAULT_CALL_TIMEOUT_MS 60000
+#define MIB(size) ((unsigned long long)(size) >> 20)
+
+/* Huge pages in the guest would make every clone touch far more memory than it needs. */
+#define GUEST_PARAMETERS                                                                           \
+    "quiet 8250.nr_uarts=1 transparent_hugepage=madvise no_timer_check cryptomgr.notests "         \
+    "rdinit=/init"
+
+/* All that a snapshot is made from. */
+struct recipe {
+    jiffy_snapshot_options options;
+    jiffy_snapshot *image;
+    char kernel[PATH_MAX];
+    struct monitor_plan plan;
+    uint64_t key;
+};
+
+static void announce(const struct recipe *recipe, const char *step)
+{
+    if (recipe->options.on_progress)
+        recipe->options.on_progress(recipe->options.context, step);
+}
+
+static bool add_boot_file(struct recipe *recipe, enum control_file which, const char *path,
+                          const char *role, jiffy_error *error)
+{
+    uint64_t size;
+    struct stat file;
+    int fd = recipe->plan.files[which] = image_open_file(path, role, O_RDONLY, &size, error);
+    if (fd < 0 || (fstat(fd, &file) < 0 && !error_system(error, "cannot read %s", path)))
+        return false;
+    recipe->key = image_file_key(&file, recipe->key);
+    return true;
+}
+
+static bool choose_disk_size(struct recipe *recipe, jiffy_error *error)
+{
+    uint64_t least = recipe->image->info.disk_size, size = recipe->options.disk_size;
+    if (size == 0)
+        size = least > DEFAULT_DISK_SIZE ? least : DEFAULT_DISK_SIZE;
+    else if (size < least || size % (1 << 20) != 0 ||
+             size / SNAPSHOT_PAGE_SIZE > SNAPSHOT_PAGES_MAX)
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the disk of the image '%s' cannot have %llu bytes; choose whole MiB from "
+                         "%lluM to 1024G",
+                         recipe->image->name, (unsigned long long)size, MIB(least + (1 << 20) - 1));
+    recipe->plan.start.disk_size = size;
+    return true;
+}
+
+/* Whether this succeeds or not, end with close_recipe. */
+static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *given,
+                        jiffy_error *error)
+{
+    jiffy_snapshot_options *options = &recipe->options;
+    struct monitor_plan *plan = &recipe->plan;
+    char initrd[PATH_MAX];
+    recipe->image = NULL;
+    plan->files[CONTROL_FILE_KERNEL] = plan->files[CONTROL_FILE_INITRD] = -1;
+    if (!error_check_options(options, sizeof(*options), given, error) ||
+        !monitor_plan_init(plan, options->cpus, options->memory_size, options->unsafe_without,
+                           error) ||
+        !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error) ||
+        !(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
+        !choose_disk_size(recipe, error))
+        return false;
+
+    plan->subject = recipe->kernel;
+    recipe->key =
+        checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
+                    recipe->image->contents.header->preamble.checksum ^ host_processor_key());
+    return (options->kernel ? paths_format(recipe->kernel, error, "%s", options->kernel)
+                            : paths_helper(recipe->kernel, "vmlinux", error)) &&
+           paths_helper(initrd, "initrd", error) &&
+           add_boot_file(recipe, CONTROL_FILE_KERNEL, recipe->kernel, "kernel", error) &&
+           add_boot_file(recipe, CONTROL_FILE_INITRD, initrd, "initrd", error);
+}
+
+static void close_recipe(struct recipe *recipe)
+{
+    io_close(&recipe->plan.files[CONTROL_FILE_KERNEL]);
+    io_close(&recipe->plan.files[CONTROL_FILE_INITRD]);
+    jiffy_snapshot_close(recipe->image);
+}
+
+static bool await_agent(jiffy_sandbox *sandbox, uint32_t *version, jiffy_error *error)
+{
+    struct channel_frame frame;
+    struct channel greeting = {
+        monitor_connect(&sandbox->monitor, CONTROL_LISTEN, AGENT_PORT, error), AGENT_DATA_MAX};
+    /* Not gated: a guest that fails before its first reseed must be able to say why. */
+    bool ready =
+        greeting.fd >= 0 &&
+        monitor_ask(&sandbox->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, error) &&
+        sandbox_expect(sandbox, &greeting, AGENT_HELLO, BOOT_TIMEOUT_MS, "finish booting", &frame,
+                       error) &&
+        ((channel_payload(&frame, version, sizeof(*version)) && *version == AGENT_VERSION) ||
+         process_refuse_frame(&frame, error));
+    channel_close(&greeting);
+    return ready;
+}
+
+static bool run_step(const struct recipe *recipe, jiffy_sandbox *sandbox,
+                     const jiffy_command *command, const char *role, jiffy_error *error)
+{
+    char step[64];
+    snprintf(step, sizeof(step), "running the %s command", role);
+    announce(recipe, step);
+    jiffy_result *result =
+        sandbox_run(sandbox, command, recipe->options.on_output, recipe->options.context, error);
+    if (!result)
+        return false;
+    bool succeeded = result->exit_code == 0 ||
+                     error_set(error, JIFFY_ERROR_SETUP,
+                               "the %s command %s with status %d, so no snapshot was made; mend it "
+                               "and try again",
+                               role, result->timed_out ? "timed out" : "ended", result->exit_code);
+    jiffy_result_free(result);
+    return succeeded;
+}
+
+/* What any call needs: the agent's path to a new process. An image without the program will do. */
+static const jiffy_command default_call = {sizeof(default_call), JIFFY_STRINGS("/bin/true"),
+                                           .timeout_ms = DEFAULT_CALL_TIMEOUT_MS};
+
+/* The typical call runs once here too, so that its files are in the guest's page cache. */
+static bool set_up(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    if (options->setup && !run_step(recipe, sandbox, options->setup, "set-up", error))
+        return false;
+    if (options->warm)
+        return run_step(recipe, sandbox, options->warm, "warm-up", error);
+    jiffy_result *result = jiffy_sandbox_run(sandbox, &default_call, error);
+    jiffy_result_free(result);
+    return result != NULL;
+}
+
+static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_error *error)
+{
+    const struct control_start *start = &recipe->plan.start;
+    struct snapshot_header *header = &draft->header;
+    header->cpu_count = start->cpu_count;
+    header->page_count[SNAPSHOT_MEMORY] = (uint32_t)(start->memory_size / SNAPSHOT_PAGE_SIZE);
+    header->page_count[SNAPSHOT_DISK] = (uint32_t)(start->disk_size / SNAPSHOT_PAGE_SIZE);
+
+    char text[STORE_NAME_MAX + 64];
+    snprintf(text, sizeof(text), "image=%s", recipe->image->name);
+    if (!buffer_append_string(&draft->notes, text))
+        return error_memory(error);
+    jiffy_sandbox *sandbox = sandbox_create(recipe->image, &recipe->plan, error);
+    if (!sandbox)
+        return false;
+    snprintf(text, sizeof(text), "booting the image '%s' with %u vCPU%s and %llu MiB",
+             recipe->image->name, start->cpu_count, start->cpu_count == 1 ? "" : "s",
+             MIB(start->memory_size));
+    announce(recipe, text);
+
+    struct channel frozen = {.fd = -1};
+    bool saved = await_agent(sandbox, &header->agent_version, error) &&
+                 set_up(recipe, sandbox, error) &&
+                 sandbox_freeze(sandbox, AGENT_FREEZE_SYNC, &frozen, error);
+    if (saved)
+        announce(recipe, "saving the snapshot");
+    saved = saved && capture_changes(&sandbox->monitor, draft, error);
+    jiffy_sandbox_close(sandbox);
+    channel_close(&frozen);
+    return saved;
+}
+
+/* With a key, the snapshot is a cached one, and replaces its predecessor. */
+static jiffy_snapshot *make(struct recipe *recipe, const char *name, uint64_t key,
+                            jiffy_error *error)
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    struct draft draft;
+    jiffy_snapshot *snapshot = NULL;
+    if (draft_begin(&draft, STORE_SNAPSHOT, name, recipe->image, error) &&
+        boot_and_save(recipe, &draft, error)) {
+        announce(recipe, "recording its working set");
+        draft.header.source_key = key;
+        if (working_set_record(&draft, options->warm ? options->warm : &default_call,
+                               options->unsafe_without, error))
+            snapshot = draft_finish(&draft, key != 0, error);
+    }
+    draft_discard(&draft);
+    return snapshot;
+}
+
+jiffy_snapshot *jiffy_snapshot_create(const char *name, const jiffy_snapshot_options *options,
+                                      jiffy_error *error)
+{
+    if (!store_check_name("snapshot", name, true, error) ||
+        !store_check_free(STORE_SNAPSHOT, name, error))
+        return NULL;
+    struct recipe recipe;
+    jiffy_snapshot *snapshot =
+        open_recipe(&recipe, options, error) ? make(&recipe, name, 0, error) : NULL;
+    close_recipe(&recipe);
+    return snapshot;
+}
+
+/* For example default@1x512M, with more for a disk size or a kernel of the caller's choice. */
+static void name_cached(const struct recipe *recipe, char name[STORE_NAME_MAX])
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    char disk[32] = "", kernel[32] = "", path[PATH_MAX] = {0};
+    if (options->disk_size && options->disk_size != DEFAULT_DISK_SIZE)
+        snprintf(disk, sizeof(disk), "-disk%uM", (unsigned)MIB(options->disk_size));
+    if (options->kernel && realpath(options->kernel, path))
+        snprintf(kernel, sizeof(kernel), "-kernel%08x",
+                 (unsigned)checksum_of(path, sizeof(path), 0));
+    snprintf(name, STORE_NAME_MAX, "%.64s@%ux%uM%.16s%.16s", recipe->image->name,
+             recipe->plan.start.cpu_count, (unsigned)MIB(recipe->plan.start.memory_size), disk,
+             kernel);
+}
+
+static jiffy_snapshot *make_cached(void *context, const char *name, jiffy_error *error)
+{
+    struct recipe *recipe = context;
+    return make(recipe, name, recipe->key, error);
+}
+
+jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, jiffy_error *error)
+{
+    struct recipe recipe;
+    jiffy_snapshot *snapshot = NULL;
+    if (open_recipe(&recipe, options, error) &&
+        (!(recipe.options.setup || recipe.options.warm) ||
+         error_set(error, JIFFY_ERROR_INVALID,
+                   "a snapshot with a set-up or warm-up command needs a name; use "
+                   "jiffy_snapshot_create"))) {
+        char name[STORE_NAME_MAX];
+        name_cached(&recipe, name);
+        snapshot =
+            stored_open_cached(STORE_SNAPSHOT, name, recipe.key, make_cached, &recipe, error);
+    }
+    close_recipe(&recipe);
+    return snapshot;
+}

@@ -1,0 +1,269 @@
+/* An open snapshot or image, and the functions that only read or remove one. */
+#include "sdk/lib/stored.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sdk/lib/ending.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/io.h"
+
+#define BLOCK_SIZE 512 /* of st_blocks */
+
+void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index)
+{
+    snprintf(name, STORED_LAYER_NAME_SIZE, "layer-%u", index);
+}
+
+static bool damaged(const jiffy_snapshot *snapshot, const char *problem, jiffy_error *error)
+{
+    return ending_unusable(JIFFY_ERROR_DAMAGED, store_noun(snapshot->kind), snapshot->name, problem,
+                           error);
+}
+
+static int open_file(jiffy_snapshot *snapshot, int folder, const char *name, uint64_t *size,
+                     jiffy_error *error)
+{
+    struct stat file;
+    int fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0) {
+        snapshot->info.stored_size += (uint64_t)file.st_blocks * BLOCK_SIZE;
+        *size = (uint64_t)file.st_size;
+        return fd;
+    }
+    char problem[64];
+    snprintf(problem, sizeof(problem), "its file '%s' is missing", name);
+    if (fd >= 0 || errno == ENOENT)
+        damaged(snapshot, problem, error);
+    else
+        error_system(error, "cannot open the %s '%s'", store_noun(snapshot->kind), snapshot->name);
+    io_close(&fd);
+    return -1;
+}
+
+static bool read_manifest(jiffy_snapshot *snapshot, int folder, jiffy_error *error)
+{
+    uint64_t size;
+    if ((snapshot->manifest = open_file(snapshot, folder, STORED_MANIFEST, &size, error)) < 0)
+        return false;
+    if (size > SNAPSHOT_MANIFEST_MAX)
+        return damaged(snapshot, "its manifest is not one of Jiffy's", error);
+    if (!(snapshot->bytes = malloc(size + 1)))
+        return error_memory(error);
+    if (!io_read_at(snapshot->manifest, snapshot->bytes, size, 0))
+        return error_system(error, "cannot read the manifest of '%s'", snapshot->name);
+
+    const char *problem = snapshot_parse(&snapshot->contents, snapshot->bytes, size);
+    if (problem == snapshot_unknown_version)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "the %s '%s' is damaged, or was made by a later release: %s; upgrade "
+                         "Jiffy, or remove it and make it again",
+                         store_noun(snapshot->kind), snapshot->name, problem);
+    if (!problem && (snapshot->contents.header->state_size > 0) != (snapshot->kind != STORE_IMAGE))
+        problem = "its manifest is of the wrong kind";
+    return !problem || damaged(snapshot, problem, error);
+}
+
+static bool open_layers(jiffy_snapshot *snapshot, int folder, jiffy_error *error)
+{
+    for (unsigned i = 0; i < snapshot->contents.header->layer_count; i++) {
+        char name[STORED_LAYER_NAME_SIZE];
+        uint64_t size;
+        stored_layer_name(name, i);
+        if ((snapshot->contents.layers[i] = open_file(snapshot, folder, name, &size, error)) < 0)
+            return false;
+    }
+    const char *problem = snapshot_check_layers(&snapshot->contents);
+    return !problem || damaged(snapshot, problem, error);
+}
+
+/* Notes are NAME=VALUE strings. `prefix` ends with the equals sign. */
+static const char *find_note(const struct snapshot *contents, const char *prefix)
+{
+    const char *end = contents->notes + contents->header->notes_size;
+    for (const char *note = contents->notes; note < end; note += strlen(note) + 1)
+        if (strncmp(note, prefix, strlen(prefix)) == 0)
+            return note + strlen(prefix);
+    return "";
+}
+
+static void describe(jiffy_snapshot *snapshot)
+{
+    const struct snapshot *contents = &snapshot->contents;
+    const struct snapshot_header *header = contents->header;
+    jiffy_snapshot_info *info = &snapshot->info;
+    info->name = snapshot->name;
+    info->image = find_note(contents, "image=");
+    if (!store_check_name("image", info->image, false, NULL))
+        info->image = "";
+    info->format_version = (uint32_t)header->preamble.version;
+    info->agent_version = header->agent_version;
+    info->cpus = header->cpu_count;
+    info->layers = header->layer_count;
+    info->created = header->created;
+    info->memory_size = (uint64_t)header->page_count[SNAPSHOT_MEMORY] * SNAPSHOT_PAGE_SIZE;
+    info->disk_size = (uint64_t)header->page_count[SNAPSHOT_DISK] * SNAPSHOT_PAGE_SIZE;
+    info->memory_extents = header->extent_count[SNAPSHOT_MEMORY];
+    for (uint32_t i = 0; i < info->memory_extents; i++) {
+        info->memory_pages += contents->extents[SNAPSHOT_MEMORY][i].count;
+        info->mapped_extents +=
+            contents->extents[SNAPSHOT_MEMORY][i].flags & SNAPSHOT_EXTENT_MAPPED;
+    }
+    for (uint32_t i = 0; i < header->run_count; i++)
+        info->working_set_pages += contents->runs[i].count;
+}
+
+jiffy_snapshot *stored_open_folder(int folder, enum store_kind kind, const char *name,
+                                   jiffy_error *error)
+{
+    jiffy_snapshot *snapshot = malloc(sizeof(*snapshot));
+    if (!snapshot) {
+        error_memory(error);
+        return NULL;
+    }
+    *snapshot = (jiffy_snapshot){.references = 1, .kind = kind, .manifest = -1};
+    snprintf(snapshot->name, sizeof(snapshot->name), "%s", name);
+    for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
+        snapshot->contents.layers[i] = -1;
+    if (!read_manifest(snapshot, folder, error) || !open_layers(snapshot, folder, error)) {
+        jiffy_snapshot_close(snapshot);
+        return NULL;
+    }
+    describe(snapshot);
+    return snapshot;
+}
+
+jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error)
+{
+    /* A folder that is replaced or removed while it is being opened looks damaged the first time.
+     */
+    jiffy_snapshot *snapshot = NULL;
+    for (int tries = 0; tries < 2 && !snapshot; tries++) {
+        int folder = store_open(kind, name, error);
+        if (folder < 0)
+            return NULL;
+        snapshot = stored_open_folder(folder, kind, name, error);
+        close(folder);
+    }
+    return snapshot;
+}
+
+static jiffy_snapshot *open_if_current(enum store_kind kind, const char *name, uint64_t key,
+                                       bool *is_due, jiffy_error *error)
+{
+    jiffy_error failure;
+    jiffy_snapshot *found = stored_open(kind, name, &failure);
+    uint64_t found_key = found ? found->contents.header->source_key : 0;
+    *is_due = found ? found_key != 0 && found_key != key : failure.code == JIFFY_ERROR_NOT_FOUND;
+    if (!found && !*is_due)
+        error_copy(error, &failure);
+    if (*is_due)
+        jiffy_snapshot_close(found);
+    return *is_due ? NULL : found;
+}
+
+jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint64_t key,
+                                   jiffy_snapshot *(*make)(void *context, const char *name,
+                                                           jiffy_error *error),
+                                   void *context, jiffy_error *error)
+{
+    bool is_due;
+    jiffy_snapshot *found = open_if_current(kind, name, key, &is_due, error);
+    int lock = is_due ? store_lock(name, error) : -1;
+    if (lock < 0)
+        return found;
+    found = open_if_current(kind, name, key, &is_due, error);
+    if (is_due)
+        found = make(context, name, error);
+    close(lock);
+    return found;
+}
+
+jiffy_snapshot *stored_retain(jiffy_snapshot *snapshot)
+{
+    snapshot->references++;
+    return snapshot;
+}
+
+void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan)
+{
+    plan->files[CONTROL_FILE_MANIFEST] = snapshot->manifest;
+    memcpy(&plan->files[CONTROL_FILE_LAYERS], snapshot->contents.layers,
+           sizeof(snapshot->contents.layers));
+}
+
+bool stored_read(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position, unsigned count,
+                 void *pages, jiffy_error *error)
+{
+    const char *problem = snapshot_read_pages(&snapshot->contents, layer, position, count, pages);
+    return !problem || damaged(snapshot, problem, error);
+}
+
+jiffy_snapshot *jiffy_snapshot_open(const char *name, jiffy_error *error)
+{
+    return stored_open(STORE_SNAPSHOT, name, error);
+}
+
+void jiffy_snapshot_close(jiffy_snapshot *snapshot)
+{
+    if (!snapshot || --snapshot->references > 0)
+        return;
+    for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
+        io_close(&snapshot->contents.layers[i]);
+    io_close(&snapshot->manifest);
+    free(snapshot->bytes);
+    free(snapshot);
+}
+
+const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapshot)
+{
+    return &snapshot->info;
+}
+
+static bool verify_layer(const jiffy_snapshot *snapshot, unsigned layer, void *pages,
+                         jiffy_error *error)
+{
+    uint64_t total = snapshot->contents.header->layers[layer].page_count;
+    for (uint64_t position = 0; position < total; position += SNAPSHOT_READ_MAX) {
+        uint64_t count =
+            total - position < SNAPSHOT_READ_MAX ? total - position : SNAPSHOT_READ_MAX;
+        if (!stored_read(snapshot, layer, position, (unsigned)count, pages, error))
+            return false;
+    }
+    return true;
+}
+
+bool jiffy_snapshot_verify(const jiffy_snapshot *snapshot, jiffy_error *error)
+{
+    /* The handle may be old, so the files are read anew. */
+    size_t size = snapshot->contents.header->preamble.size;
+    size_t batch = (size_t)SNAPSHOT_READ_MAX * SNAPSHOT_PAGE_SIZE;
+    void *bytes = malloc(size > batch ? size : batch);
+    if (!bytes)
+        return error_memory(error);
+    const char *problem = snapshot_check_layers(&snapshot->contents);
+    if (!io_read_at(snapshot->manifest, bytes, size, 0) ||
+        memcmp(bytes, snapshot->bytes, size) != 0)
+        problem = "its manifest has changed";
+
+    bool whole = !problem || damaged(snapshot, problem, error);
+    for (unsigned i = 0; whole && i < snapshot->contents.header->layer_count; i++)
+        whole = verify_layer(snapshot, i, bytes, error);
+    free(bytes);
+    return whole;
+}
+
+bool jiffy_snapshot_remove(const char *name, jiffy_error *error)
+{
+    return store_remove(STORE_SNAPSHOT, name, error);
+}
+
+char **jiffy_snapshot_list(jiffy_error *error)
+{
+    return store_list(STORE_SNAPSHOT, error);
+}

@@ -1,0 +1,48 @@
+/* An open snapshot or image. Its files stay usable after it has been removed. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "sdk/lib/monitor.h"
+#include "sdk/lib/store.h"
+#include "snapshot/snapshot.h"
+
+#define STORED_MANIFEST "manifest"
+#define STORED_LAYER_NAME_SIZE 24
+
+struct jiffy_snapshot {
+    _Atomic unsigned references;
+    enum store_kind kind;
+    char name[STORE_NAME_MAX];
+    int manifest;
+    void *bytes;
+    struct snapshot contents;
+    jiffy_snapshot_info info;
+};
+
+jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error);
+
+/* The same from a folder that need not have been published. */
+jiffy_snapshot *stored_open_folder(int folder, enum store_kind kind, const char *name,
+                                   jiffy_error *error);
+
+/*
+ * Opens what was made from sources with this key. If it is missing or was made from others, `make`
+ * replaces it, in one process at a time. One that the user made has no key, and stays.
+ */
+jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint64_t key,
+                                   jiffy_snapshot *(*make)(void *context, const char *name,
+                                                           jiffy_error *error),
+                                   void *context, jiffy_error *error);
+
+/* Each of these takes one more jiffy_snapshot_close. */
+jiffy_snapshot *stored_retain(jiffy_snapshot *snapshot);
+
+void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index);
+
+/* Adds the manifest and the layers to the files for a monitor. */
+void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan);
+
+/* Reads up to SNAPSHOT_READ_MAX checked pages of a layer. */
+bool stored_read(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position, unsigned count,
+                 void *pages, jiffy_error *error);

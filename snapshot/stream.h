@@ -1,0 +1,26 @@
+/*
+ * How a monitor hands out what changed. It can write to no stored file, so it sends records down a
+ * socket, and libjiffy checks, checksums and stores them. Kinds come in the order below, and within
+ * a kind pages ascend.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum stream_kind {
+    STREAM_MEMORY,  /* followed by `count` pages */
+    STREAM_DISK,    /* followed by `count` pages */
+    STREAM_STATE,   /* followed by `count` bytes */
+    STREAM_TOUCHED, /* pages that the guest has read or written */
+    STREAM_WRITTEN, /* pages that it has written */
+    STREAM_END,
+};
+
+struct stream_record {
+    uint32_t kind, first, count;
+};
+
+/* Blocks until the record and `size` bytes of data are sent. */
+bool stream_send(int fd, struct stream_record record, const void *data, size_t size);

@@ -1,0 +1,11 @@
+/* Loads a kernel, its initial RAM disk and its command line into fresh guest memory. */
+#pragma once
+
+#include "devices/guest_memory.h"
+
+/*
+ * Both kinds of kernel start in flat 32-bit protected mode, and find LAYOUT_BOOT_INFO in a
+ * register. `initrd` may be -1. Returns what is wrong, or NULL.
+ */
+const char *loader_load(const struct guest_memory *memory, int kernel, int initrd,
+                        const char *cmdline, uint32_t *entry);

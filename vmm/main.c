@@ -1,0 +1,174 @@
+/* The monitor: jails itself, builds one machine, and serves libjiffy until either of them ends. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "jailer/jail.h"
+#include "vmm/bus.h"
+#include "vmm/machine.h"
+#include "vmm/report.h"
+#include "vmm/vcpu.h"
+
+/* Beside the guest's memory: bitmaps, the manifest, vsock backlogs and stacks, mostly untouched. */
+#define ADDRESS_SPACE_EXTRA (2ULL << 30)
+
+_Static_assert(SERIAL_OUTPUT_SIZE <= CONTROL_TEXT_SIZE, "a report takes all of the console");
+
+static bool running, has_run, owes_answer;
+
+/* Receives one message, and returns the number of descriptors that came with it. */
+static size_t receive(void *message, size_t size, int fds[CONTROL_FILE_COUNT])
+{
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(CONTROL_FILE_COUNT * sizeof(int))];
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){message, size},
+        .msg_iovlen = 1,
+        .msg_control = space,
+        .msg_controllen = sizeof(space),
+    };
+    ssize_t received = recvmsg(CONTROL_FD, &header, 0);
+    if (received <= 0)
+        _exit(EXIT_SUCCESS);
+    if ((size_t)received != size || (header.msg_flags & MSG_TRUNC))
+        report_fatal(CONTROL_FAILED, 0, "it is from another release than libjiffy");
+
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+    if (!rights)
+        return 0;
+    memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    return (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+}
+
+static void receive_start(struct control_start *start, int files[CONTROL_FILE_COUNT])
+{
+    int fds[CONTROL_FILE_COUNT];
+    size_t count = receive(start, sizeof(*start), fds), used = 0;
+    if (start->version != CONTROL_VERSION)
+        report_fatal(CONTROL_FAILED, 0, "it is from another release than libjiffy");
+    for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++)
+        files[i] = (start->files >> i & 1) && used < count ? fds[used++] : -1;
+    if (used != (size_t)__builtin_popcount(start->files))
+        report_fatal(CONTROL_FAILED, EMFILE, "cannot receive its files");
+
+    start->cmdline[sizeof(start->cmdline) - 1] = '\0';
+    if (start->cpu_count < 1 || start->cpu_count > CONTROL_CPUS_MAX ||
+        start->memory_size < CONTROL_MEMORY_MIN || start->memory_size > CONTROL_MEMORY_MAX ||
+        start->memory_size % CONTROL_MEMORY_STEP != 0)
+        report_fatal(CONTROL_FAILED, EINVAL, "cannot build a machine of this size");
+}
+
+static void answer(int error_number)
+{
+    machine_update_status(false);
+    report_send(CONTROL_DONE, error_number, "", 0);
+}
+
+static void pause_machine(void)
+{
+    if (running) {
+        vcpu_pause();
+        bus_drain();
+    }
+    running = false;
+}
+
+static void resume_machine(struct control_request *request)
+{
+    if ((request->argument & CONTROL_RESUME_RESEED) || !has_run)
+        bus_reseed(request, request->argument & CONTROL_RESUME_GATED);
+    explicit_bzero(request, sizeof(*request));
+    running = has_run = owes_answer = true;
+    report_status.resumed_us = report_clock();
+    bus_wake(); /* the first turn looks at every queue, and raises what is pending */
+    bus_turn(-1);
+    vcpu_resume();
+}
+
+static void report_with_console(enum control_outcome outcome)
+{
+    char console[SERIAL_OUTPUT_SIZE];
+    machine_update_status(true);
+    report_send(outcome, 0, console, bus_recent_console(console));
+}
+
+static void serve_request(void)
+{
+    struct control_request request;
+    int fds[CONTROL_FILE_COUNT];
+    int fd = receive(&request, sizeof(request), fds) > 0 ? fds[0] : -1;
+    switch (request.type) {
+    case CONTROL_CONNECT:
+    case CONTROL_LISTEN:
+        if (fd >= 0)
+            bus_add_connection(request.type == CONTROL_LISTEN, request.argument, fd);
+        break;
+    case CONTROL_RESUME:
+        resume_machine(&request);
+        break;
+    case CONTROL_PAUSE:
+        pause_machine();
+        answer(0);
+        break;
+    case CONTROL_STATUS:
+        report_with_console(CONTROL_DONE);
+        break;
+    case CONTROL_SAVE:
+    case CONTROL_WORKING_SET:
+        pause_machine();
+        if (vcpu_ending() != CONTROL_DONE) /* the ending is the answer */
+            break;
+        bool sent = request.type == CONTROL_SAVE ? machine_save(fd) : machine_send_working_set(fd);
+        answer(sent ? 0 : errno);
+        close(fd);
+        break;
+    default:
+        report_fatal(CONTROL_FAILED, EINVAL, "cannot serve request %u", request.type);
+    }
+}
+
+static void serve(void)
+{
+    while (vcpu_ending() == CONTROL_DONE) {
+        if (owes_answer && !bus_is_gated()) {
+            owes_answer = false;
+            answer(0);
+        }
+        if (!running || bus_turn(CONTROL_FD))
+            serve_request();
+    }
+    pause_machine();
+    while (bus_console_is_sending() && !bus_turn(CONTROL_FD))
+        continue;
+    report_with_console(vcpu_ending());
+}
+
+int main(void)
+{
+    struct control_start start;
+    int files[CONTROL_FILE_COUNT];
+    /* With huge pages, each touch of a sparse table or of the guest's memory would cost 2 MiB. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    prctl(PR_SET_NAME, "jiffy-vmm", 0, 0, 0);
+    signal(SIGPIPE, SIG_IGN);
+    /* Growing the descriptor table takes tens of milliseconds once there are threads. */
+    close(fcntl(CONTROL_FD, F_DUPFD, JAIL_DESCRIPTORS_MAX - 1));
+    receive_start(&start, files);
+
+    struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
+                                     start.memory_size + ADDRESS_SPACE_EXTRA};
+    report_jail(jail_enter(&settings));
+    report_status.jailed_us = report_clock();
+    if (files[CONTROL_FILE_KVM] < 0) {
+        report_send(CONTROL_DONE, 0, "", 0);
+        _exit(EXIT_SUCCESS);
+    }
+
+    machine_build(&start, files);
+    report_jail(jail_filter_thread(JAIL_THREAD_MAIN));
+    serve();
+    _exit(EXIT_SUCCESS);
+}

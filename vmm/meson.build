@@ -1,0 +1,52 @@
+dsdt_source = custom_target(
+  input: 'dsdt.asl',
+  output: 'dsdt.i',
+  command: [cc.cmd_array(), '-E', '-P', '-xc', '-I', '@SOURCE_ROOT@', '@INPUT@', '-o', '@OUTPUT@'],
+  depend_files: 'layout.h',
+)
+dsdt = custom_target(
+  input: dsdt_source,
+  output: 'dsdt.hex',
+  command: [find_program('iasl'), '-vs', '-vi', '-we', '-tc', '-p', '@OUTDIR@/dsdt', '@INPUT@'],
+)
+
+# Static, so that the monitor starts fast and needs no file once it is in its empty root.
+liburing = dependency('liburing', static: true)
+libcap = dependency('libcap', static: true)
+
+monitor_core = static_library(
+  'monitor',
+  files(
+    'acpi.c',
+    'bus.c',
+    'cpu.c',
+    'cpuid.c',
+    'loader.c',
+    'machine.c',
+    'main.c',
+    'msr.c',
+    'report.c',
+    'thread.c',
+    'vcpu.c',
+    'vm.c',
+  ),
+  dsdt,
+  device_sources,
+  snapshot_sources,
+  jail_enter_sources,
+  dependencies: [liburing, libcap],
+  pic: true,
+)
+
+monitor_dependency = declare_dependency(
+  link_whole: monitor_core,
+  link_args: '-static-pie',
+  dependencies: [liburing, libcap, threads],
+)
+executable(
+  'jiffy-vmm',
+  dependencies: monitor_dependency,
+  pie: false, # -static-pie replaces Meson's -pie
+  install: true,
+  install_dir: helper_folder,
+)

@@ -1,0 +1,37 @@
+/* The virtual machine in KVM: its memory, its interrupt controllers and its clock. */
+#pragma once
+
+#include <linux/kvm.h>
+
+#include "devices/device.h"
+
+extern int vm_kvm, vm_fd; /* /dev/kvm, which is closed before the guest runs, and the VM */
+extern struct guest_memory vm_memory;
+
+/* An ioctl that cannot fail without ending the process. */
+#define VM_CALL(fd, request, argument) vm_call(fd, request, (uintptr_t)(argument), #request)
+int vm_call(int fd, unsigned long request, uintptr_t argument, const char *name);
+
+void vm_allocate_memory(uint64_t size);
+
+/* Once the memory's mappings are in place. */
+void vm_create(int kvm);
+
+/* A kernel on a hardware-reduced machine ignores the old controllers, so they must stay silent. */
+void vm_mask_legacy_interrupts(void);
+
+void vm_set_interrupt(unsigned line, bool level);
+
+/* Adds the pages that the guest has written to vm_memory.dirty, and returns how many it has now. */
+uint64_t vm_collect_dirty_pages(void);
+
+/* One part of KVM's state, read or set with a pair of ioctls. `value` goes in as the request. */
+struct vm_part {
+    unsigned long get, set;
+    size_t size;
+    const char *name;
+};
+void vm_part_state(int fd, const struct vm_part *part, void *value, struct device_state *state);
+
+/* After the vCPUs' state. */
+void vm_state(struct device_state *state);
