@@ -24,7 +24,7 @@
 /* Huge pages in the guest would make every clone touch far more memory than it needs. */
 #define GUEST_PARAMETERS                                                                           \
     "quiet 8250.nr_uarts=1 transparent_hugepage=madvise no_timer_check cryptomgr.notests "         \
-    "rdinit=/init"
+    "tsc=nowatchdog rdinit=/init"
 
 /* All that a snapshot is made from. */
 struct recipe {
