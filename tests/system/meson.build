@@ -1,0 +1,52 @@
+probe = executable(
+  'probe',
+  'probe.c',
+  link_args: ['-static', '-s'],
+  pie: false,
+  build_by_default: false,
+)
+test_programs += custom_target(
+  output: 'probe.ext4',
+  input: probe,
+  command: [make_image, '@OUTPUT@', '--add', '@INPUT@', '/bin/probe'],
+)
+
+# Each test monitor is the real one, with these functions replaced by those in monitor_faults.c.
+test_monitors = {
+  'an-hour-later': ['clock_gettime'],
+  'fewer-features': ['cpuid_shape'],
+  'forbidden-call': ['reseed_read'],
+  'forbidden-ioctl': ['bus_add_connection'],
+  'no-acknowledgement': ['reseed_write'],
+  'no-io-uring': ['io_uring_queue_init'],
+  'no-reseed': ['vmgenid_announce', 'reseed_offer'],
+  'no-vmgenid': ['vmgenid_announce'],
+}
+monitor_faults = static_library('monitor-faults', 'monitor_faults.c', build_by_default: false)
+foreach name, functions : test_monitors
+  test_programs += executable(
+    'vmm-' + name,
+    dependencies: monitor_dependency,
+    link_whole: monitor_faults,
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(functions),
+    pie: false,
+    build_by_default: false,
+  )
+endforeach
+
+test_programs += custom_target(
+  output: 'initrd-optional-reseed',
+  input: [
+    executable(
+      'agent-optional-reseed',
+      'agent_faults.c',
+      agent_sources,
+      link_with: command_server,
+      link_args: ['-static', '-s', '-Wl,--wrap=entropy_reseed'],
+      pie: false,
+      build_by_default: false,
+    ),
+    guest_modules,
+  ],
+  command: [make_initrd, '@OUTPUT@', '@INPUT@'],
+)
