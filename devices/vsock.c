@@ -103,8 +103,9 @@ static bool take_from_guest(struct vsock *vsock)
 
 static struct vsock_stream *next_sender(struct vsock *vsock)
 {
-    for (unsigned tried = 0; tried < vsock->stream_count; tried++) {
-        struct vsock_stream *stream = &vsock->streams[vsock->next_stream++ % vsock->stream_count];
+    for (unsigned step = 1; step <= vsock->stream_count; step++) {
+        struct vsock_stream *stream =
+            &vsock->streams[(vsock->last_sender + step) % vsock->stream_count];
         bool is_new = stream->state == VSOCK_REQUESTING || stream->state == VSOCK_ACCEPTING;
         if (vsock_stream_has_packet(stream) && !(is_new && vsock->holding))
             return stream;
@@ -135,6 +136,7 @@ static bool give_to_guest(struct vsock *vsock)
     scatter_skip(&chain->writable, sizeof(header));
 
     if (stream) {
+        vsock->last_sender = (unsigned)(stream - vsock->streams); /* only now is its turn spent */
         header = (struct virtio_vsock_hdr){
             .src_cid = VSOCK_HOST_CID,
             .dst_cid = VSOCK_GUEST_CID,

@@ -31,7 +31,7 @@ struct vsock {
 
     struct vsock_stream streams[VSOCK_STREAMS_MAX];
     unsigned stream_count; /* all later streams are free */
-    unsigned next_stream;  /* whose turn it is to send */
+    unsigned last_sender;  /* the streams take turns */
     struct virtio_vsock_hdr refusals[VSOCK_REFUSALS_MAX];
     unsigned refusal_count;
     struct virtqueue_chain chain;

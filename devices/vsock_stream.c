@@ -43,8 +43,12 @@ static uint32_t send_to_host(struct vsock_stream *stream, const struct scatter *
 {
     struct msghdr message = {.msg_iov = data->parts, .msg_iovlen = data->count};
     ssize_t count = sendmsg(stream->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (count < 0)
-        count = errno == EAGAIN ? 0 : (ssize_t)data->size;
+    if (count < 0 && errno == EAGAIN)
+        return 0;
+    if (count < 0) {
+        shutdown(stream->fd, SHUT_WR); /* whatever the error, no later byte may follow a hole */
+        count = (ssize_t)data->size;
+    }
     stream->forwarded += (uint32_t)count;
     return (uint32_t)count;
 }
@@ -167,8 +171,10 @@ void vsock_stream_service(struct vsock_stream *stream)
 
 static bool owes_credit(const struct vsock_stream *stream)
 {
-    return stream->state == VSOCK_OPEN &&
-           (stream->owes_credit || stream->forwarded - stream->announced >= CREDIT_STEP);
+    /* A guest may send no further ahead than the size of its own buffer, which can be tiny. */
+    uint32_t unannounced = stream->forwarded - stream->announced;
+    return stream->state == VSOCK_OPEN && (stream->owes_credit || unannounced >= CREDIT_STEP ||
+                                           unannounced > stream->guest_capacity / 2);
 }
 
 bool vsock_stream_has_packet(const struct vsock_stream *stream)
