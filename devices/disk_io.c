@@ -20,6 +20,8 @@ static bool open_ring(struct disk_io *io)
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FALLOCATE},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
+        /* Recent kernels restrict registering only if one kind is listed. This one works once. */
+        {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_ENABLE_RINGS},
     };
     unsigned workers[] = {WORKERS_MAX, WORKERS_MAX};
     if (io_uring_queue_init(DISK_IO_DEPTH, &io->ring, IORING_SETUP_R_DISABLED) < 0)
