@@ -36,6 +36,20 @@ static void write_zeros(struct scatter *data, uint64_t size)
     }
 }
 
+static int start_on_own_file(struct block *block, struct block_request *request)
+{
+    struct disk_run run = {DISK_OWN_FILE, request->start, request->size};
+    disk_io_start(&block->io, tag_of(block, request), request->kind, run, NULL);
+    return IN_PROGRESS;
+}
+
+static int start_flush(struct block *block, struct block_request *request)
+{
+    /* An overlay dies with the monitor, so there is nothing to make durable. */
+    request->kind = DISK_IO_FLUSH;
+    return block->disk->mode == DISK_WRITABLE ? start_on_own_file(block, request) : VIRTIO_BLK_S_OK;
+}
+
 static int continue_transfer(struct block *block, struct block_request *request)
 {
     struct scatter *data = request->data;
@@ -51,9 +65,12 @@ static int continue_transfer(struct block *block, struct block_request *request)
         }
         write_zeros(data, run.size);
     }
-    if (request->kind == DISK_IO_WRITE && request->size > 0)
-        disk_mark_written(block->disk, request->start, request->size);
-    return VIRTIO_BLK_S_OK;
+    if (request->kind != DISK_IO_WRITE || request->size == 0)
+        return VIRTIO_BLK_S_OK;
+    disk_mark_written(block->disk, request->start, request->size);
+    /* A driver that cannot flush takes each completed write for durable (section 5.2.6.2). */
+    bool driver_flushes = block->device.registers.driver_features >> VIRTIO_BLK_F_FLUSH & 1;
+    return driver_flushes ? VIRTIO_BLK_S_OK : start_flush(block, request);
 }
 
 static bool set_range(const struct block *block, struct block_request *request, uint64_t sector,
@@ -77,13 +94,6 @@ static int start_transfer(struct block *block, struct block_request *request, ui
     if (wrong_way->size > 0 || !set_range(block, request, sector, request->data->size))
         return VIRTIO_BLK_S_IOERR;
     return continue_transfer(block, request);
-}
-
-static int start_on_own_file(struct block *block, struct block_request *request)
-{
-    struct disk_run run = {DISK_OWN_FILE, request->start, request->size};
-    disk_io_start(&block->io, tag_of(block, request), request->kind, run, NULL);
-    return IN_PROGRESS;
 }
 
 static int start_discard(struct block *block, struct block_request *request)
@@ -123,10 +133,7 @@ static int start(struct block *block, struct block_request *request)
         request->kind = DISK_IO_DISCARD;
         return read_only ? VIRTIO_BLK_S_IOERR : start_discard(block, request);
     case VIRTIO_BLK_T_FLUSH:
-        /* An overlay dies with the monitor, so there is nothing to make durable. */
-        request->kind = DISK_IO_FLUSH;
-        return block->disk->mode == DISK_WRITABLE ? start_on_own_file(block, request)
-                                                  : VIRTIO_BLK_S_OK;
+        return start_flush(block, request);
     case VIRTIO_BLK_T_GET_ID:
         request->size = sizeof(serial_number);
         return scatter_write(&chain->writable, serial_number, sizeof(serial_number))

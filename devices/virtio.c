@@ -81,6 +81,8 @@ uint64_t virtio_read(struct virtio_device *device, uint64_t offset, unsigned siz
         return registers->status;
     case VIRTIO_MMIO_SHM_LEN_LOW:
     case VIRTIO_MMIO_SHM_LEN_HIGH:
+    case VIRTIO_MMIO_SHM_BASE_LOW:
+    case VIRTIO_MMIO_SHM_BASE_HIGH:
         return UINT32_MAX; /* there is no shared memory region */
     default:
         return 0;
@@ -116,9 +118,13 @@ static void write_status(struct virtio_device *device, uint32_t status)
 
 static void write_queue(struct virtio_device *device, uint64_t offset, uint32_t value)
 {
-    /* A ready queue stays as it was checked until the device is reset. */
     struct virtqueue *queue = selected_queue(device);
-    if (!queue || queue->layout.ready || !(device->registers.status & VIRTIO_CONFIG_S_FEATURES_OK))
+    uint32_t status = device->registers.status;
+    if (!queue || !(status & VIRTIO_CONFIG_S_FEATURES_OK))
+        return;
+    /* A ready queue stays as it was checked. It can be taken back only before the device runs. */
+    if (queue->layout.ready &&
+        (offset != VIRTIO_MMIO_QUEUE_READY || (status & VIRTIO_CONFIG_S_DRIVER_OK)))
         return;
 
     struct virtqueue_layout *layout = &queue->layout;
@@ -248,6 +254,8 @@ void virtio_service(struct virtio_device *device)
 void virtio_state(struct virtio_device *device, struct device_state *state)
 {
     DEVICE_STATE(state, device->registers);
+    if ((device->registers.status & VIRTIO_CONFIG_S_FEATURES_OK) && !features_are_valid(device))
+        state->failed = true;
     for (unsigned i = 0; i < device->type->queue_count; i++) {
         virtqueue_state(&device->queues[i], state);
         device->queues[i].features = device->registers.driver_features;
