@@ -19,6 +19,7 @@
 #define LEAF_SVM 0x8000000a
 #define LEAF_AMD_CACHES 0x8000001d
 #define LEAF_AMD_TOPOLOGY 0x8000001e
+#define LEAF_AMD_FEATURES 0x80000021
 #define LEAF_AMD_COUNTERS 0x80000022
 
 #define FEATURE_ECX_VMX (1u << 5)
@@ -67,8 +68,7 @@ static bool shape_entry(struct kvm_cpuid_entry2 *entry, unsigned cpu_count, unsi
     case LEAF_SIZES:
         entry->ecx = id_bits << 12 | (cpu_count - 1);
         return true;
-    case LEAF_POWER: /* without an invariant TSC, Linux keeps time by KVM's clock, which moves well
-                      */
+    case LEAF_POWER: /* without an invariant TSC, Linux keeps time by KVM's clock, which is saved */
     case LEAF_COUNTERS:
     case LEAF_TOPOLOGY:
     case LEAF_TOPOLOGY_2:
@@ -124,11 +124,13 @@ const char *cpuid_find_missing(const struct cpuid *saved, const struct cpuid *ho
         {LEAF_FEATURES, 0, .ecx = ~0u, .edx = ~0u},
         {LEAF_MORE_FEATURES, 0, .ebx = ~0u, .ecx = ~0u, .edx = ~0u},
         {LEAF_MORE_FEATURES, 1, .eax = ~0u, .edx = ~0u},
+        {LEAF_MORE_FEATURES, 2, .edx = ~0u},
         {LEAF_XSAVE, 0, .eax = ~0u, .edx = ~0u},
         {LEAF_XSAVE, 1, .eax = ~0u, .ecx = ~0u},
         {KVM_CPUID_FEATURES, 0, .eax = ~0u},
         {LEAF_EXTENDED_FEATURES, 0, .ecx = ~0u, .edx = ~0u},
         {LEAF_SIZES, 0, .ebx = ~0u},
+        {LEAF_AMD_FEATURES, 0, .eax = ~0u},
     };
     struct kvm_cpuid_entry2 had = find(saved, LEAF_VENDOR, 0), has = find(host, LEAF_VENDOR, 0);
     if (had.ebx != has.ebx || had.ecx != has.ecx || had.edx != has.edx)

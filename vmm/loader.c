@@ -87,11 +87,11 @@ static const char *reserve_kernel(struct load *load, uint64_t address, uint64_t 
 /* As high as it may go, out of the way of a kernel that unpacks itself. */
 static const char *load_initrd(struct load *load, uint64_t limit)
 {
-    if (load->initrd < 0)
+    load->initrd_size = load->initrd < 0 ? 0 : (uint64_t)lseek(load->initrd, 0, SEEK_END);
+    if (load->initrd_size == 0)
         return NULL;
     uint64_t top = guest_memory_below_gap(load->memory);
     top = top < limit ? top : limit;
-    load->initrd_size = (uint64_t)lseek(load->initrd, 0, SEEK_END);
     load->initrd_address = (top - load->initrd_size) & ~(uint64_t)(GUEST_PAGE_SIZE - 1);
     if (load->initrd_size > top || load->initrd_address < load->kernel_end)
         return "it does not fit into the guest's memory together with its initrd";
@@ -133,6 +133,7 @@ static void find_pvh_entry(struct load *load, const Elf64_Phdr *segment)
         if (!read_at(load->kernel, &note, sizeof(note), segment->p_offset + position))
             return;
         if (note.header.n_type == PVH_NOTE_ENTRY && note.header.n_namesz == sizeof(note.name) &&
+            note.header.n_descsz >= sizeof(note.entry) &&
             memcmp(note.name, "Xen", sizeof(note.name)) == 0)
             load->entry = note.entry;
         position +=
