@@ -1,5 +1,7 @@
 # Nothing here is built by default, so that a user's build needs none of the tests' libraries.
-cmocka = dependency('cmocka', required: false, disabler: true)
+# Those are named, not searched for: they may be installed long after the build was configured.
+cmocka = declare_dependency(link_args: '-lcmocka')
+xxhash = declare_dependency(link_args: '-lxxhash')
 test_programs = [jiffy]
 
 subdir('unit')

@@ -1,0 +1,42 @@
+# The code under test is compiled a second time, with the sanitizers.
+sanitizers = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']
+sanitized_arguments = [sanitizers, '-U_FORTIFY_SOURCE', '-fno-omit-frame-pointer']
+
+sanitized = []
+foreach name, sources : {
+  'rig': files('driver.c', 'rig.c', 'vsock_guest.c'),
+  'core': [device_sources, files('../../vmm/cpuid.c', '../../vmm/loader.c')],
+  'library': library_sources, # with the snapshot reader
+}
+  sanitized += static_library(
+    'sanitized-' + name,
+    sources,
+    c_args: [sanitized_arguments, library_arguments, '-Og'],
+    build_by_default: false,
+  )
+endforeach
+
+foreach name : [
+  'block',
+  'cpuid',
+  'draft',
+  'loader',
+  'memory',
+  'reseed',
+  'serial',
+  'snapshot',
+  'transport',
+  'virtqueue',
+  'vsock',
+  'vsock_flow',
+]
+  test_programs += executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    c_args: [sanitized_arguments, '-O0'],
+    link_args: sanitizers,
+    link_with: sanitized,
+    dependencies: [cmocka, xxhash, liburing, threads],
+    build_by_default: false,
+  )
+endforeach
