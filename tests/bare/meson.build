@@ -1,0 +1,24 @@
+# Compiled by hand, since none of the project's flags suit code that runs without a kernel.
+bare_guest = custom_target(
+  input: ['guest.ld', 'entry.S', 'guest.c'],
+  output: 'guest.elf',
+  depfile: 'guest.d',
+  command: [
+    cc.cmd_array(),
+    ['-std=gnu11', '-O1', '-Wall', '-Wextra', '-Werror', '-I', '@SOURCE_ROOT@'],
+    ['-ffreestanding', '-mgeneral-regs-only', '-fno-stack-protector', '-fcf-protection=none'],
+    ['-fno-pie', '-nostdlib', '-static', '-Wl,--build-id=none,-z,noexecstack'],
+    ['-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '-T', '@INPUT@'],
+  ],
+)
+
+test_programs += [
+  bare_guest,
+  executable(
+    'test_bare',
+    'bare.c',
+    'test_bare.c',
+    dependencies: [libjiffy, cmocka],
+    build_by_default: false,
+  ),
+]
