@@ -1,9 +1,12 @@
 /* A running VM with the agent in it. */
 #include "sdk/lib/sandbox.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "guest/clock.h"
 #include "sdk/lib/ending.h"
@@ -14,6 +17,7 @@
 #include "snapshot/restore.h"
 
 #define FREEZE_TIMEOUT_MS 120000 /* it may have to write the guest's dirty pages first */
+#define SHUTDOWN_TIMEOUT_MS 5000
 
 _Static_assert((int)JIFFY_RESTORE_AUTO == RESTORE_AUTO && (int)JIFFY_RESTORE_UFFD == RESTORE_UFFD &&
                    (int)JIFFY_RESTORE_MMAP == RESTORE_MMAP,
@@ -129,12 +133,22 @@ jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox
     return sandbox_restore(snapshot, &checked, false, error);
 }
 
+/* A guest that powers off or reboots resets its devices first, which closes every connection. */
+static void await_ending(const jiffy_sandbox *sandbox)
+{
+    struct pollfd hang_up = {sandbox->monitor.control, POLLRDHUP, 0};
+    uint64_t deadline = clock_deadline(SHUTDOWN_TIMEOUT_MS);
+    TEMP_FAILURE_RETRY(poll(&hang_up, 1, clock_ms_until(deadline)));
+}
+
 bool sandbox_expect(jiffy_sandbox *sandbox, struct channel *channel, uint32_t type, int timeout_ms,
                     const char *awaited, struct channel_frame *frame, jiffy_error *error)
 {
     enum channel_status status = channel_await(channel, frame, timeout_ms);
     if (status == CHANNEL_FRAME)
         return frame->type == type || process_refuse_frame(frame, error);
+    if (status == CHANNEL_CLOSED)
+        await_ending(sandbox);
     char what[128];
     snprintf(what, sizeof(what), "did not %s%s", awaited, status == CHANNEL_WAIT ? " in time" : "");
     return monitor_explain(&sandbox->monitor, what, error);
@@ -155,6 +169,7 @@ bool sandbox_freeze(jiffy_sandbox *sandbox, uint32_t flags, struct channel *chan
 static void explain(void *context, jiffy_error *error)
 {
     jiffy_sandbox *sandbox = context;
+    await_ending(sandbox);
     monitor_explain(&sandbox->monitor, "broke off the command, or has too many under way", error);
 }
 
