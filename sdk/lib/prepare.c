@@ -103,15 +103,29 @@ static void close_recipe(struct recipe *recipe)
     jiffy_snapshot_close(recipe->image);
 }
 
-static bool await_agent(jiffy_sandbox *sandbox, uint32_t *version, jiffy_error *error)
+/* Announced only once the kernel is loaded, so that a bad one gets a single line. */
+static bool start_guest(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    /* Not gated: a guest that fails before its first reseed must be able to say why. */
+    if (!monitor_ask(&sandbox->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, error))
+        return false;
+    const struct control_start *start = &recipe->plan.start;
+    char step[STORE_NAME_MAX + 64];
+    snprintf(step, sizeof(step), "booting the image '%s' with %u vCPU%s and %llu MiB",
+             recipe->image->name, start->cpu_count, start->cpu_count == 1 ? "" : "s",
+             MIB(start->memory_size));
+    announce(recipe, step);
+    return true;
+}
+
+static bool await_agent(const struct recipe *recipe, jiffy_sandbox *sandbox, uint32_t *version,
+                        jiffy_error *error)
 {
     struct channel_frame frame;
     struct channel greeting = {
         monitor_connect(&sandbox->monitor, CONTROL_LISTEN, AGENT_PORT, error), AGENT_DATA_MAX};
-    /* Not gated: a guest that fails before its first reseed must be able to say why. */
     bool ready =
-        greeting.fd >= 0 &&
-        monitor_ask(&sandbox->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, error) &&
+        greeting.fd >= 0 && start_guest(recipe, sandbox, error) &&
         sandbox_expect(sandbox, &greeting, AGENT_HELLO, BOOT_TIMEOUT_MS, "finish booting", &frame,
                        error) &&
         ((channel_payload(&frame, version, sizeof(*version)) && *version == AGENT_VERSION) ||
@@ -171,13 +185,9 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     jiffy_sandbox *sandbox = sandbox_create(recipe->image, &recipe->plan, error);
     if (!sandbox)
         return false;
-    snprintf(text, sizeof(text), "booting the image '%s' with %u vCPU%s and %llu MiB",
-             recipe->image->name, start->cpu_count, start->cpu_count == 1 ? "" : "s",
-             MIB(start->memory_size));
-    announce(recipe, text);
 
     struct channel frozen = {.fd = -1};
-    bool saved = await_agent(sandbox, &header->agent_version, error) &&
+    bool saved = await_agent(recipe, sandbox, &header->agent_version, error) &&
                  set_up(recipe, sandbox, error) &&
                  sandbox_freeze(sandbox, AGENT_FREEZE_SYNC, &frozen, error);
     if (saved)
