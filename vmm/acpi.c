@@ -118,9 +118,9 @@ void acpi_install(const struct guest_memory *memory, unsigned cpu_count)
         .local_apic_address = LAYOUT_LAPIC,
         .io_apic = {MADT_IO_APIC, sizeof(madt->io_apic), .address = LAYOUT_IOAPIC},
     };
-    for (uint8_t i = 0; i < cpu_count; i++)
-        madt->cpus[i] =
-            (struct local_apic){MADT_LOCAL_APIC, sizeof(*madt->cpus), i, i, MADT_ENABLED};
+    for (unsigned i = 0; i < cpu_count; i++)
+        madt->cpus[i] = (struct local_apic){MADT_LOCAL_APIC, sizeof(*madt->cpus), (uint8_t)i,
+                                            (uint8_t)i, MADT_ENABLED};
     seal(&madt->header, "APIC", 5, offsetof(struct madt, cpus) + cpu_count * sizeof(*madt->cpus));
 
     tables->fadt = (struct fadt){
