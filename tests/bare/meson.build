@@ -1,4 +1,4 @@
-# Compiled by hand, since none of the project's flags suit code that runs without a kernel.
+# A command of its own, since none of the project's flags suit code that runs without a kernel.
 bare_guest = custom_target(
   input: ['guest.ld', 'entry.S', 'guest.c'],
   output: 'guest.elf',

@@ -35,6 +35,7 @@ foreach name : [
     'test_' + name + '.c',
     c_args: [sanitized_arguments, '-O0'],
     link_args: sanitizers,
+    pie: false, # GCC 12's ASan crashes at random on hosts with 32 bits of address randomization
     link_with: sanitized,
     dependencies: [cmocka, xxhash, liburing, threads],
     build_by_default: false,

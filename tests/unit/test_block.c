@@ -1,4 +1,4 @@
-/* Tests virtio-blk. Every test runs twice: on io_uring, and on plain calls. */
+/* Tests virtio-blk. Most tests run twice: on io_uring, and on plain calls. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -313,15 +313,50 @@ TEST(more_requests_than_slots_all_complete)
     check_sectors(0, SECTORS);
 }
 
+/* The disk is a pipe, so the reads stay in flight until the returned end is fed. */
+static int start_slow_reads(unsigned count)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    start_on(DISK_READ_ONLY, ends[0]);
+    for (unsigned i = 0; i < count; i++)
+        DRIVER_OFFER(0, header(i, IN, 0), {DATA, SECTOR, true}, status(i));
+    driver_settle();
+    assert_int_equal(driver.rings[0].used->idx, 0);
+    return ends[1];
+}
+
+static void feed(int pipe_end, size_t sectors)
+{
+    assert_int_equal(write(pipe_end, expected, sectors * SECTOR), sectors * SECTOR);
+}
+
+TEST(with_every_slot_busy_the_loop_sleeps_until_one_is_free)
+{
+    const unsigned count = DISK_IO_DEPTH + 3;
+    int pipe_end = start_slow_reads(count);
+    for (unsigned i = 0; i < count; i++) {
+        feed(pipe_end, 1);
+        await();
+        assert_int_equal(written, SECTOR + 1);
+    }
+}
+
 TEST(a_drain_leaves_nothing_in_flight)
 {
-    start_overlay();
-    offer_writes(DISK_IO_DEPTH);
-    assert_true(driver_turn(0));
+    feed(start_slow_reads(3), 3);
     virtio_drain(&block.device);
-    assert_int_equal(driver.rings[0].used->idx, DISK_IO_DEPTH);
-    assert_int_equal(disk.overlaid[0], (1ULL << DISK_IO_DEPTH) - 1);
+    assert_int_equal(driver.rings[0].used->idx, 3);
     assert_true(rig.raised);
+}
+
+TEST(a_reset_waits_for_requests_in_flight)
+{
+    feed(start_slow_reads(1), 1);
+    driver_write(VIRTIO_MMIO_STATUS, 0);
+    driver_settle();
+    assert_int_equal(*(uint8_t *)rig_at(STATUS), OK);
+    assert_int_equal(driver_read(VIRTIO_MMIO_STATUS), 0);
 }
 
 static int run_on_ring(uint8_t opcode, int fd, uint8_t flags)
@@ -373,13 +408,15 @@ int main(void)
         BLOCK_TEST(a_discard_with_flags_or_two_ranges_is_refused),
         BLOCK_TEST(the_serial_number_needs_room_for_all_of_it),
         BLOCK_TEST(more_requests_than_slots_all_complete),
-        BLOCK_TEST(a_drain_leaves_nothing_in_flight),
     };
-    const struct CMUnitTest confinement[] = {
+    const struct CMUnitTest ring_only[] = {
+        BLOCK_TEST(with_every_slot_busy_the_loop_sleeps_until_one_is_free),
+        BLOCK_TEST(a_drain_leaves_nothing_in_flight),
+        BLOCK_TEST(a_reset_waits_for_requests_in_flight),
         BLOCK_TEST(the_ring_refuses_other_operations_other_files_and_new_registrations),
     };
     int failures = cmocka_run_group_tests_name("plain calls", tests, NULL, NULL);
     on_ring = true;
     failures += cmocka_run_group_tests_name("io_uring", tests, NULL, NULL);
-    return failures + cmocka_run_group_tests(confinement, NULL, NULL);
+    return failures + cmocka_run_group_tests(ring_only, NULL, NULL);
 }
