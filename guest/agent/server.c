@@ -1,6 +1,7 @@
 /* The agent's event loop: serves every session at once, and reaps every process as PID 1 must. */
 #include "guest/agent/server.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -32,6 +33,8 @@ bool server_init(const struct session_services *provided)
     signal(SIGPIPE, SIG_IGN);
     /* A time-out must fire although the command keeps thousands of processes busy. */
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    /* But it need not preempt a command at each write: let that fill its pipe first. */
+    sched_setscheduler(0, SCHED_BATCH | SCHED_RESET_ON_FORK, &(struct sched_param){0});
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_SOFT, DESCRIPTORS_HARD});
 
     sigset_t signals;
