@@ -24,8 +24,8 @@ from harness import BUILD, EMULATED, HOUR, PROGRAMS, USERFAULTFD_GROUP, Jiffy  #
 TIME_LIMIT = 300
 CLONE_NEWNS = 0x20000
 
-# Leaves 64 MiB in the guest's memory that no typical call touches, and the time of the snapshot.
-SETUP = "probe fill /dev/shm/data 64; cat /proc/uptime >/uptime"
+# Leaves some MiB in the guest's memory that no typical call touches, and the time of the snapshot.
+SETUP = "probe fill /dev/shm/data {}; cat /proc/uptime >/uptime"
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -101,8 +101,9 @@ def fresh(jiffy, folder):
 
 @pytest.fixture(scope="session")
 def base(jiffy):
-    """Clones of 1 vCPU and 256 MiB, in which `probe watch` was running before the snapshot."""
-    return jiffy.create("base", "--image=probe", "--memory=256M", f"--setup=probe watch; {SETUP}")
+    """Clones of 1 vCPU and 192 MiB, in which `probe watch` was running before the snapshot."""
+    setup = f"probe watch; {SETUP.format(64)}"
+    return jiffy.create("base", "--image=probe", "--memory=192M", "--setup", setup)
 
 
 @pytest.fixture(scope="session")
@@ -118,7 +119,8 @@ def ordinary(jiffy, workspace):
 @pytest.fixture(scope="session")
 def large(ordinary):
     """Clones of 4 vCPUs and 4 GiB, made and run by that user."""
-    return ordinary.create("large", "--image=probe", "--cpus=4", "--memory=4G", f"--setup={SETUP}")
+    size = ("--cpus=4", "--memory=4G")
+    return ordinary.create("large", "--image=probe", *size, "--setup", SETUP.format(4))
 
 
 @pytest.fixture

@@ -78,6 +78,12 @@ class Jiffy:
         words = ["sh", "-c", command] if isinstance(command, str) else command
         return ["run", *self.source, *options, "--", *words]
 
+    def drive(self, scenario):
+        """What driver.c prints when it takes a new clone through a scenario. It must succeed."""
+        command = [PROGRAMS / "driver", self.source[1], scenario]
+        started.append(subprocess.Popen(command, stdout=PIPE, stderr=PIPE, env=self.environment))
+        return succeeded(finish(started[-1]))
+
     def create(self, name, *options):
         """Makes a snapshot, and returns a Jiffy that clones it."""
         self.output("snapshot", "create", name, *options)

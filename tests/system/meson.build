@@ -10,6 +10,7 @@ test_programs += custom_target(
   input: probe,
   command: [make_image, '@OUTPUT@', '--add', '@INPUT@', '/bin/probe'],
 )
+test_programs += executable('driver', 'driver.c', dependencies: libjiffy, build_by_default: false)
 
 # Each test monitor is the real one, with these functions replaced by those in monitor_faults.c.
 test_monitors = {

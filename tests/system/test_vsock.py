@@ -1,0 +1,5 @@
+"""virtio-vsock against Linux's own driver."""
+
+
+def test_many_connections_in_both_directions_carry_their_own_bytes(base):
+    assert base.drive("vsock") == "32 connections echoed 327680 bytes each\n"
