@@ -12,7 +12,7 @@ ANSWER = ["python3", "-c", "print(6*7)"]
 
 @pytest.fixture(scope="module")
 def debian(jiffy, workspace):
-    made = jiffy.but(home=workspace / "debian-home", source=("--image=debian", "--memory=128M"))
+    made = jiffy.but(home=workspace / "debian-home", source=("--image", "debian"))
     made.output("image", "import", "debian", PROGRAMS / "debian.ext4")
     return made
 
@@ -35,7 +35,7 @@ def test_python_runs_in_a_clone(first_runs):
 
 def test_two_first_runs_at_once_make_one_snapshot(debian, first_runs):
     assert sum(result.stderr.count(b"booting") for result in first_runs) == 1
-    assert [entry["name"] for entry in debian.json("snapshot", "ls")] == ["debian@1x128M"]
+    assert [entry["name"] for entry in debian.json("snapshot", "ls")] == ["debian@1x512M"]
     assert list((debian.home / "tmp").iterdir()) == []
 
 
