@@ -51,10 +51,14 @@ def workspace():
     """A folder that any user can enter. From here on, mounts are private to this session."""
     assert os.geteuid() == 0, "the system tests need root; start them with ./dev test"
     assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
-    subprocess.check_call(["mount", "--make-rprivate", "/"])
     os.umask(0o022)
     with tempfile.TemporaryDirectory(prefix="jiffy-") as name:
         os.chmod(name, 0o755)
+        # On an ordinary user's emulated host, these set-uid programs would run as nobody.
+        for program in ("mount", "umount"):
+            os.chmod(shutil.copyfile(shutil.which(program), f"{name}/{program}"), 0o755)
+        os.environ["PATH"] = f"{name}:{os.environ['PATH']}"
+        subprocess.check_call(["mount", "--make-rprivate", "/"])
         yield Path(name)
 
 
