@@ -25,3 +25,14 @@ uint64_t bitmap_find(const uint64_t *bitmap, uint64_t first, uint64_t end, bool 
     }
     return end;
 }
+
+uint64_t bitmap_count(const uint64_t *bitmap, uint64_t first, uint64_t end)
+{
+    uint64_t count = 0;
+    while ((first = bitmap_find(bitmap, first, end, true)) < end) {
+        uint64_t run_end = bitmap_find(bitmap, first, end, false);
+        count += run_end - first;
+        first = run_end;
+    }
+    return count;
+}

@@ -17,5 +17,8 @@ static inline bool bitmap_get(const uint64_t *bitmap, uint64_t bit)
 /* Gives bits [first, end) the value. */
 void bitmap_fill(uint64_t *bitmap, uint64_t first, uint64_t end, bool value);
 
+/* How many bits in [first, end) are set. */
+uint64_t bitmap_count(const uint64_t *bitmap, uint64_t first, uint64_t end);
+
 /* The first bit in [first, end) that has the value, or `end`. */
 uint64_t bitmap_find(const uint64_t *bitmap, uint64_t first, uint64_t end, bool value);

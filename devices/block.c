@@ -93,6 +93,8 @@ static int start_transfer(struct block *block, struct block_request *request, ui
     const struct scatter *wrong_way = reading ? &chain->readable : &chain->writable;
     if (wrong_way->size > 0 || !set_range(block, request, sector, request->data->size))
         return VIRTIO_BLK_S_IOERR;
+    if (!reading && request->size > 0 && !disk_charge(block->disk, request->start, request->size))
+        return VIRTIO_BLK_S_IOERR;
     return continue_transfer(block, request);
 }
 

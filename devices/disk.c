@@ -17,8 +17,9 @@ bool disk_init(struct disk *disk)
     if (disk->mode != DISK_OVERLAY)
         return true;
     disk->overlaid = calloc(bitmap_words(disk->size / DISK_SECTOR_SIZE), sizeof(uint64_t));
-    disk->changed =
-        calloc(bitmap_words(units_covering(disk->size, DISK_BLOCK_SIZE)), sizeof(uint64_t));
+    uint64_t block_words = bitmap_words(units_covering(disk->size, DISK_BLOCK_SIZE));
+    disk->changed = calloc(2 * block_words, sizeof(uint64_t));
+    disk->charged = disk->changed ? disk->changed + block_words : NULL;
     return disk->overlaid && disk->changed;
 }
 
@@ -50,6 +51,21 @@ void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size)
                 true);
     bitmap_fill(disk->changed, offset / DISK_BLOCK_SIZE,
                 units_covering(offset + size, DISK_BLOCK_SIZE), true);
+}
+
+bool disk_charge(struct disk *disk, uint64_t offset, uint64_t size)
+{
+    if (disk->mode != DISK_OVERLAY)
+        return true;
+    uint64_t first = offset / DISK_BLOCK_SIZE, end = units_covering(offset + size, DISK_BLOCK_SIZE);
+    uint64_t growth = (end - first - bitmap_count(disk->charged, first, end)) * DISK_BLOCK_SIZE;
+    if (disk->quota != 0 && growth > disk->quota - disk->usage) {
+        disk->quota_hit = true;
+        return false;
+    }
+    disk->usage += growth;
+    bitmap_fill(disk->charged, first, end, true);
+    return true;
 }
 
 void disk_mark_discarded(struct disk *disk, uint64_t offset, uint64_t size)

@@ -33,7 +33,11 @@ struct disk {
     struct disk_run (*locate_beneath)(const void *context, uint64_t offset);
     const void *context;
     uint64_t *overlaid; /* a bit for each sector, so that no write needs a read first */
-    uint64_t *changed;  /* a bit for each block */
+    uint64_t *changed;  /* a bit for each block, since the last save that was kept */
+    uint64_t
+        *charged; /* a bit for each block ever written; a discard may race a write, so frees none */
+    uint64_t quota, usage; /* in bytes; a quota of 0 is none */
+    bool quota_hit;
 };
 
 /* Allocates an overlay's bitmaps, once the other fields are set. */
@@ -42,6 +46,9 @@ bool disk_init(struct disk *disk);
 /* The ranges below are not empty and lie within the disk; marks are in whole sectors. */
 struct disk_run disk_locate(const struct disk *disk, uint64_t offset, uint64_t size);
 void disk_mark_written(struct disk *disk, uint64_t offset, uint64_t size);
+
+/* Before a write. False if it would take the overlay past its quota. */
+bool disk_charge(struct disk *disk, uint64_t offset, uint64_t size);
 
 /* Discarded sectors have no defined contents, so they just show what lies beneath again. */
 void disk_mark_discarded(struct disk *disk, uint64_t offset, uint64_t size);

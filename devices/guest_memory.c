@@ -2,6 +2,7 @@
 #include "devices/guest_memory.h"
 
 #include <stddef.h>
+#include <sys/mman.h>
 
 #include "devices/bitmap.h"
 
@@ -22,4 +23,15 @@ void *guest_memory_pointer(const struct guest_memory *memory, uint64_t address, 
         bitmap_fill(memory->dirty, offset / GUEST_PAGE_SIZE,
                     (offset + size - 1) / GUEST_PAGE_SIZE + 1, true);
     return memory->host + offset;
+}
+
+void guest_memory_release(const struct guest_memory *memory, void *bytes, uint64_t size)
+{
+    uint64_t offset = (uint64_t)((uint8_t *)bytes - memory->host);
+    uint64_t first = (offset + GUEST_PAGE_SIZE - 1) / GUEST_PAGE_SIZE;
+    uint64_t end = (offset + size) / GUEST_PAGE_SIZE;
+    if (first >= end)
+        return;
+    madvise(memory->host + first * GUEST_PAGE_SIZE, (end - first) * GUEST_PAGE_SIZE, MADV_DONTNEED);
+    bitmap_fill(memory->dirty, first, end, false); /* nothing there is worth saving */
 }

@@ -27,6 +27,9 @@ enum guest_access {
 void *guest_memory_pointer(const struct guest_memory *memory, uint64_t address, uint64_t size,
                            enum guest_access access);
 
+/* Gives the host back the whole pages in a range from above. Their contents become undefined. */
+void guest_memory_release(const struct guest_memory *memory, void *bytes, uint64_t size);
+
 static inline uint64_t guest_memory_below_gap(const struct guest_memory *memory)
 {
     return memory->size < GUEST_GAP_START ? memory->size : GUEST_GAP_START;

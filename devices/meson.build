@@ -1,4 +1,5 @@
 device_sources = files(
+  'balloon.c',
   'bitmap.c',
   'block.c',
   'disk.c',

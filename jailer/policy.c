@@ -50,7 +50,9 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "fdatasync"},
     {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)},
 
+    /* The guest's memory: filling it, and giving back what the guest has freed. */
     {POLICY_PAGER, IOCTL(UFFDIO_COPY)},
+    {POLICY_MAIN, "madvise", WITH(2, MADV_DONTNEED)},
 
     /* Saving. A running monitor can read the machine's state, but not set it. */
     {POLICY_MAIN, IOCTL(KVM_GET_DIRTY_LOG)},

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "devices/balloon.h"
 #include "devices/block.h"
 #include "devices/reseed.h"
 #include "devices/vmgenid.h"
@@ -71,6 +72,10 @@ void bus_init(struct disk *disk, int console)
     vsock = allocate(sizeof(*vsock));
     vsock_init(vsock, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_VSOCK));
     slots[LAYOUT_SLOT_VSOCK] = &vsock->device;
+
+    struct balloon *balloon = allocate(sizeof(*balloon));
+    balloon_init(balloon, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_BALLOON));
+    slots[LAYOUT_SLOT_BALLOON] = &balloon->device;
 
     struct block *block = allocate(sizeof(*block));
     slots[LAYOUT_SLOT_DISK] = &block->device;

@@ -44,7 +44,7 @@ struct control_start {
     uint32_t unsafe_without, uid;
     uint32_t restore_mode;
     uint32_t cpu_count;
-    uint64_t memory_size, disk_size;
+    uint64_t memory_size, disk_size, disk_quota;
     char cmdline[CONTROL_CMDLINE_SIZE];
 };
 
@@ -62,8 +62,8 @@ enum control_request_type {
 };
 
 #define CONTROL_RESUME_RESEED 1u /* start a new generation; the first resume always does */
-#define CONTROL_RESUME_GATED 2u  /* no new connection, and no answer, until the guest acknowledges \
-                                  */
+#define CONTROL_RESUME_GATED 2u  /* no new connection and no answer until it is acknowledged */
+#define CONTROL_RESUME_SAVED 4u  /* the last save was kept, so the next can build on it */
 
 struct control_request {
     uint32_t type;
@@ -92,6 +92,7 @@ enum control_outcome {
 struct control_status {
     uint64_t jailed_us, resumed_us; /* on the monotonic clock */
     uint64_t pages_mapped, pages_served, pages_dirtied;
+    uint64_t disk_written, disk_quota_hit;
 };
 
 /* Sent without the unused part of `text`. */

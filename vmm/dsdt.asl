@@ -28,6 +28,7 @@ DefinitionBlock ("", "DSDT", 2, "JIFFY", "JIFFY", 1) {
 
         VIRTIO_DEVICE(DISK, LAYOUT_SLOT_DISK, 0xd0001000, 6)
         VIRTIO_DEVICE(VSCK, LAYOUT_SLOT_VSOCK, 0xd0002000, 7)
+        VIRTIO_DEVICE(BLLN, LAYOUT_SLOT_BALLOON, 0xd0003000, 8)
 
         Device (VGEN) {
             Name (_HID, "JIFY0001")

@@ -24,7 +24,8 @@
 
 #define LAYOUT_SLOT_DISK 0
 #define LAYOUT_SLOT_VSOCK 1
-#define LAYOUT_SLOT_COUNT 2
+#define LAYOUT_SLOT_BALLOON 2
+#define LAYOUT_SLOT_COUNT 3
 
 /* Ports. */
 #define LAYOUT_PORT_SERIAL 0x3f8

@@ -67,6 +67,7 @@ static struct disk *open_disk(const struct control_start *start, int fd)
     disk = (struct disk){
         .mode = start->flags & CONTROL_START_READ_ONLY ? DISK_READ_ONLY : DISK_WRITABLE,
         .size = start->disk_size,
+        .quota = start->disk_quota,
         .files = {[DISK_OWN_FILE] = fd},
         .file_count = FIRST_LAYER_FILE,
     };
@@ -160,6 +161,8 @@ void machine_build(const struct control_start *start, const int *files)
 void machine_update_status(bool count_dirty)
 {
     report_status.pages_served = pager.pages_served;
+    report_status.disk_written = disk.usage;
+    report_status.disk_quota_hit = disk.quota_hit;
     if (count_dirty)
         report_status.pages_dirtied = vm_collect_dirty_pages();
 }
@@ -209,6 +212,13 @@ bool machine_save(int stream)
            stream_send(stream, (struct stream_record){STREAM_STATE, 0, (uint32_t)state.position},
                        bytes, state.position) &&
            send_run(stream, STREAM_END, 0, 0);
+}
+
+void machine_forget_changes(void)
+{
+    bitmap_fill(vm_memory.dirty, 0, vm_memory.size / GUEST_PAGE_SIZE, false);
+    if (disk.changed)
+        bitmap_fill(disk.changed, 0, disk.size / DISK_BLOCK_SIZE, false);
 }
 
 bool machine_send_working_set(int stream)

@@ -14,3 +14,6 @@ void machine_update_status(bool count_dirty);
 /* Only while it is paused and drained. Each sets errno if it fails, which harms nothing. */
 bool machine_save(int stream);
 bool machine_send_working_set(int stream);
+
+/* Between a save and the next resume. The next save then holds only what changes from here on. */
+void machine_forget_changes(void);

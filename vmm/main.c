@@ -78,6 +78,8 @@ static void pause_machine(void)
 
 static void resume_machine(struct control_request *request)
 {
+    if (request->argument & CONTROL_RESUME_SAVED)
+        machine_forget_changes();
     if ((request->argument & CONTROL_RESUME_RESEED) || !has_run)
         bus_reseed(request, request->argument & CONTROL_RESUME_GATED);
     explicit_bzero(request, sizeof(*request));

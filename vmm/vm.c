@@ -88,14 +88,11 @@ uint64_t vm_collect_dirty_pages(void)
         VM_CALL(vm_fd, KVM_GET_DIRTY_LOG, &request);
     }
 
-    uint64_t count = 0;
-    for (uint64_t i = 0; i < bitmap_words(vm_memory.size / GUEST_PAGE_SIZE); i++) {
+    uint64_t pages = vm_memory.size / GUEST_PAGE_SIZE;
+    for (uint64_t i = 0; i < bitmap_words(pages); i++)
         if (dirty_log[i])
             vm_memory.dirty[i] |= dirty_log[i];
-        if (vm_memory.dirty[i])
-            count += (uint64_t)__builtin_popcountll(vm_memory.dirty[i]);
-    }
-    return count;
+    return bitmap_count(vm_memory.dirty, 0, pages);
 }
 
 void vm_part_state(int fd, const struct vm_part *part, void *value, struct device_state *state)
