@@ -27,6 +27,11 @@ static inline uint64_t clock_deadline(int timeout_ms)
     return timeout_ms < 0 ? CLOCK_NEVER : clock_now() + (uint64_t)timeout_ms * 1000;
 }
 
+static inline struct timespec clock_timespec(uint64_t deadline)
+{
+    return (struct timespec){(time_t)(deadline / 1000000), (long)(deadline % 1000000 * 1000)};
+}
+
 /* The time-out for poll that reaches the deadline. */
 static inline int clock_ms_until(uint64_t deadline)
 {

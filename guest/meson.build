@@ -1,12 +1,15 @@
-channel_sources = files('buffer.c', 'channel.c')
+# The agent and libjiffy share these.
+channel_sources = files('buffer.c', 'channel.c', 'tree_receive.c', 'tree_send.c')
 
 # What any PID 1 needs to serve commands: the agent, and the emulated host's init.
 command_server = static_library(
   'command-server',
   channel_sources,
   files(
+    'agent/builtin.c',
     'agent/cgroup.c',
     'agent/command.c',
+    'agent/log.c',
     'agent/modules.c',
     'agent/server.c',
     'agent/session.c',

@@ -61,6 +61,20 @@ struct agent_window {
 #define AGENT_EXECUTE_INPUT 1u       /* INPUT frames follow; otherwise standard input is empty */
 #define AGENT_EXECUTE_TERMINAL 2u    /* all three streams are one pseudo-terminal */
 #define AGENT_EXECUTE_MAKE_FOLDER 4u /* create the working folder if it is missing */
+#define AGENT_EXECUTE_DETACH 16u     /* report status 0 as soon as it runs, and log its output */
+
+/*
+ * The arguments name one of the agent's own operations instead of a program. It runs as root, and
+ * gives the folders and trees that it creates to the user. Entries and trees are as in tree.h.
+ *
+ *   read PATH, write PATH OCTAL_MODE    contents on standard output, or from standard input
+ *   stat PATH, list PATH                a tree_entry and a name for each file, with no contents
+ *   remove PATH                         with all that is in it
+ *   send SOURCE, receive SOURCE PATH    a tree on standard output, or from standard input
+ *   log                                 the last AGENT_LOG_SIZE bytes that no connection took
+ */
+#define AGENT_EXECUTE_BUILTIN 8u
+#define AGENT_LOG_SIZE (256 << 10)
 
 /* Followed by NUL-terminated strings: the folder, the user, the arguments, the environment. */
 struct agent_execute {

@@ -11,12 +11,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "guest/agent/builtin.h"
 #include "guest/agent/cgroup.h"
-#include "guest/agent/user.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -61,44 +60,42 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
     return strings != NULL;
 }
 
+static _Noreturn void report_failure(int fd, const struct command_failure *failure)
+{
+    _exit(write(fd, failure, sizeof(*failure)) < 0 ? 126 : 125);
+}
+
 static _Noreturn void give_up(int fd, const char *what, const char *name)
 {
     struct command_failure failure = {.error_number = errno};
     snprintf(failure.text, sizeof(failure.text), "%s '%.200s'%s%s", what, name, errno ? ": " : "",
              errno ? strerror(errno) : "");
-    _exit(write(fd, &failure, sizeof(failure)) < 0 ? 126 : 125);
+    report_failure(fd, &failure);
 }
 
-static void make_folders(const char *path)
+static void become_user(const struct command_request *request, const struct user *user, int failure)
 {
-    char partial[PATH_MAX];
-    for (size_t i = 0; path[i] && i + 1 < sizeof(partial); i++) {
-        partial[i] = path[i];
-        partial[i + 1] = '\0';
-        if (path[i + 1] == '/' || path[i + 1] == '\0')
-            mkdir(partial, 0755);
-    }
-}
-
-static void become_user(const struct command_request *request, int failure)
-{
-    struct user user;
-    if (!user_resolve(request->user, &user)) {
-        errno = 0;
-        give_up(failure, "the image has no user or group", request->user);
-    }
-    setenv("HOME", user.home, 0);
-    if (!*request->user)
-        return;
-
     /* Or the user could not reopen /dev/stdout. Empty input is /dev/null, which stays root's. */
     bool has_input = request->options.flags & (AGENT_EXECUTE_INPUT | AGENT_EXECUTE_TERMINAL);
     for (int fd = has_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fchown(fd, user.uid, (gid_t)-1) < 0)
+        if (fchown(fd, user->uid, (gid_t)-1) < 0)
             give_up(failure, "cannot hand the streams to", request->user);
-    if (setgroups(user.group_count, user.groups) < 0 || setgid(user.gid) < 0 ||
-        setuid(user.uid) < 0)
+    if (setgroups(user->group_count, user->groups) < 0 || setgid(user->gid) < 0 ||
+        setuid(user->uid) < 0)
         give_up(failure, "cannot become the user", request->user);
+}
+
+static _Noreturn void run_builtin(char **arguments, const struct user *owner, int failure)
+{
+    /* With no execve to do it, the other sessions' pipes would stay open. */
+    dup2(failure, END_FAILURE);
+    close_range(END_FAILURE + 1, ~0u, 0);
+    struct tree_stream stream = {.failure = "the copy broke off"};
+    if (builtin_run(arguments, owner, &stream))
+        _exit(EXIT_SUCCESS);
+    struct command_failure report = {stream.error_number};
+    snprintf(report.text, sizeof(report.text), "%s", stream.failure);
+    report_failure(END_FAILURE, &report);
 }
 
 static _Noreturn void run_child(const struct command_request *request, const int ends[END_COUNT])
@@ -122,14 +119,26 @@ static _Noreturn void run_child(const struct command_request *request, const int
         setenv("TERM", "xterm", 0);
     }
 
+    struct user user;
+    bool is_builtin = request->options.flags & AGENT_EXECUTE_BUILTIN;
+    if (!user_resolve(request->user, &user)) {
+        errno = 0;
+        give_up(ends[END_FAILURE], "the image has no user or group", request->user);
+    }
+    setenv("HOME", user.home, 0);
     if (request->options.flags & AGENT_EXECUTE_MAKE_FOLDER)
-        make_folders(request->folder);
-    become_user(request, ends[END_FAILURE]);
+        builtin_make_folders(request->folder, &user);
+    if (*request->user && !is_builtin)
+        become_user(request, &user, ends[END_FAILURE]);
     if (*request->folder && chdir(request->folder) < 0)
         give_up(ends[END_FAILURE], "cannot enter the folder", request->folder);
+    if (is_builtin)
+        run_builtin(request->arguments, &user, ends[END_FAILURE]);
 
     const char *program = request->arguments[0];
     execvp(program, request->arguments);
+    if (request->options.flags & AGENT_EXECUTE_DETACH) /* nobody would see its status */
+        give_up(ends[END_FAILURE], "cannot run", program);
     bool missing = errno == ENOENT || errno == ENOTDIR;
     dprintf(STDERR_FILENO, "jiffy: %s: %s\n", program,
             missing && !strchr(program, '/') ? "command not found" : strerror(errno));

@@ -33,7 +33,7 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
 /* Sets errno and leaves nothing open if it fails. */
 bool command_start(const struct command_request *request, struct command *command);
 
-/* Ask once the process has ended. */
+/* Ask once the process has ended, or `failure` is readable. */
 bool command_failed(const struct command *command, struct command_failure *failure);
 
 void command_close_stream(int *fd);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "guest/agent/cgroup.h"
+#include "guest/agent/log.h"
 #include "guest/clock.h"
 
 /* A terminal cannot say how much it holds. This is more than its buffers take. */
@@ -59,6 +60,7 @@ static void execute(struct session *session, const struct channel_frame *frame)
         uint32_t pid = (uint32_t)session->command.pid;
         session->state = SESSION_RUNNING;
         session->terminal = request.options.flags & AGENT_EXECUTE_TERMINAL;
+        session->detaching = request.options.flags & AGENT_EXECUTE_DETACH;
         session->deadline = clock_limit(request.options.timeout_ms);
         send_frame(session, AGENT_STARTED, &pid, sizeof(pid));
     } else {
@@ -164,8 +166,10 @@ static size_t forward(struct session *session, int *stream, uint32_t type)
             command_close_stream(stream);
         return 0;
     }
-    if (session->state != SESSION_REPORTED)
+    if (session->state != SESSION_REPORTED && connected(session))
         send_frame(session, type, data, (size_t)count);
+    else
+        log_append(data, (size_t)count);
     return (size_t)count;
 }
 
@@ -184,6 +188,24 @@ static void drain(struct session *session, int *stream, uint32_t type, size_t *o
     }
 }
 
+static void send_outcome(struct session *session, const struct agent_exited *exited)
+{
+    struct command_failure failure;
+    if (!command_failed(&session->command, &failure))
+        send_frame(session, AGENT_EXITED, exited, sizeof(*exited));
+    else if (connected(session))
+        channel_queue_failure(&session->channel, failure.error_number, failure.text);
+}
+
+/* Once the program has started or failed to. A new connection has room for so small a frame. */
+static void detach(struct session *session)
+{
+    send_outcome(session, &(struct agent_exited){0});
+    flush(session);
+    disconnect(session);
+    session->detaching = false;
+}
+
 /* The status follows all that was written before the end, and waits for nothing written after. */
 static void report(struct session *session)
 {
@@ -192,12 +214,7 @@ static void report(struct session *session)
     drain(session, &command->errors, AGENT_ERRORS, &session->errors_owed);
     if (session->output_owed > 0 || session->errors_owed > 0)
         return;
-
-    struct command_failure failure;
-    if (command_failed(command, &failure))
-        refuse(session, failure.error_number, failure.text);
-    else
-        send_frame(session, AGENT_EXITED, &session->exited, sizeof(session->exited));
+    send_outcome(session, &session->exited);
     session->state = SESSION_REPORTED;
 }
 
@@ -240,10 +257,11 @@ void session_watch(const struct session *session, struct pollfd watches[SESSION_
 {
     const struct command *command = &session->command;
     bool has_input = buffer_size(&session->input) > 0;
-    bool has_room = !sending(session); /* a slow host slows the command down */
+    bool has_room = !sending(session) && !session->detaching; /* a slow host slows it down */
     watches[SESSION_CONNECTION] =
         (struct pollfd){session->channel.fd, channel_events(&session->channel), 0};
     watches[SESSION_INPUT] = (struct pollfd){has_input ? command->input : -1, POLLOUT, 0};
+    watches[SESSION_START] = (struct pollfd){session->detaching ? command->failure : -1, POLLIN, 0};
     watches[SESSION_OUTPUT] = (struct pollfd){has_room ? command->output : -1, POLLIN, 0};
     watches[SESSION_ERRORS] = (struct pollfd){has_room ? command->errors : -1, POLLIN, 0};
 }
@@ -254,6 +272,8 @@ bool session_serve(struct session *session, const struct pollfd watches[SESSION_
     struct command *command = &session->command;
     if (watches[SESSION_CONNECTION].revents & ~POLLOUT)
         receive(session, services);
+    if (session->detaching && (watches[SESSION_START].revents || session->state != SESSION_RUNNING))
+        detach(session);
     if (session->deadline != CLOCK_NEVER && clock_now() >= session->deadline) {
         cgroup_kill(command->cgroup);
         kill(command->pid, SIGKILL); /* in case it left its cgroup */

@@ -9,12 +9,13 @@ enum session_state {
     SESSION_NEW,      /* waiting for the request */
     SESSION_RUNNING,  /* the command's first process lives */
     SESSION_DRAINING, /* it ended; sending what it wrote */
-    SESSION_REPORTED, /* discarding what its background processes write */
+    SESSION_REPORTED, /* logging what its background processes write */
 };
 
 /* The descriptors that a session waits on, as indexes into its part of a poll set. */
 enum {
     SESSION_CONNECTION,
+    SESSION_START,
     SESSION_INPUT,
     SESSION_OUTPUT,
     SESSION_ERRORS,
@@ -25,7 +26,7 @@ struct session {
     enum session_state state;
     struct channel channel; /* fd is -1 once the host has left */
     struct command command;
-    bool terminal, input_ended;
+    bool terminal, detaching, input_ended;
     struct buffer input;
     uint64_t deadline;
     size_t output_owed, errors_owed; /* while draining */

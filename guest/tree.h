@@ -1,0 +1,68 @@
+/*
+ * Trees of files as a stream, in either direction. The agent and libjiffy share this code.
+ *
+ * The stream is one entry; a folder's entry is followed by its contents and a TREE_END. An entry
+ * holds one name and never a path, so that the receiver can create it through an open folder.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#define TREE_DEPTH_MAX 128
+#define TREE_ENTRY_COST 4096 /* what each entry counts against a size limit, beside its bytes */
+
+enum tree_type {
+    TREE_FILE = 1,
+    TREE_FOLDER = 2,
+    TREE_SYMLINK = 3,
+    TREE_HARD_LINK = 4, /* to an earlier entry, by its path below the top folder */
+    TREE_END = 5,
+    TREE_OTHER = 6, /* a device, a pipe or a socket: listed, but never copied */
+};
+
+/* Followed by the name, and by `size` bytes of contents or of a link's target. */
+struct tree_entry {
+    uint64_t size;
+    int64_t modified;
+    uint32_t modified_ns;
+    uint32_t uid, gid;
+    uint16_t mode;
+    uint8_t type, name_size;
+};
+
+struct tree_stream {
+    /* Moves exactly `size` bytes in or out. */
+    bool (*move)(void *context, void *bytes, size_t size);
+    void *context;
+    /* After a failure that is not the stream's own. */
+    int error_number;
+    char failure[384];
+};
+
+struct tree_rules {
+    uint64_t size_max;
+    mode_t mode_mask;
+    uid_t uid; /* the owner of what is created, or -1 */
+    gid_t gid;
+};
+
+struct tree_entry tree_describe(const struct stat *file, const char *name);
+
+/* If `source` itself is a symbolic link, this sends what it points to. */
+bool tree_send(struct tree_stream *stream, const char *source);
+
+/*
+ * As with cp -r, the tree goes into `destination` if that is a folder, under the last name in
+ * `source`, and else becomes it. A source that ends with /. stands for its contents.
+ */
+bool tree_receive(struct tree_stream *stream, const char *source, const char *destination,
+                  const struct tree_rules *rules);
+
+/* Records what could not be done, with errno. Returns false. */
+bool tree_fail(struct tree_stream *stream, const char *action, const char *name);
+
+/* Whether it is one name that is neither . nor .. and holds no slash or NUL. */
+bool tree_name_is_plain(const char *name, size_t size);
