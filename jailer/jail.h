@@ -26,7 +26,9 @@ enum jail_layer {
     JAIL_LIMITS = 0x100,
     JAIL_CAPABILITIES = 0x200,
     JAIL_SECCOMP = 0x400,
-    JAIL_PROCESS = 0x10000, /* not a layer: the process itself could not be started */
+    /* Not layers that can be dropped: the process could not be started, or not in its cgroup. */
+    JAIL_PROCESS = 0x10000,
+    JAIL_CGROUP = 0x20000,
 };
 
 enum jail_thread {
@@ -42,8 +44,12 @@ struct jail_process {
     int pidfd;
 };
 
-/* Runs the open file `program`, with `socket` as its three standard streams and nothing else. */
-uint32_t jail_spawn(int program, int socket, uint32_t without, struct jail_process *process);
+/*
+ * Runs the open file `program`, with `socket` as its three standard streams and nothing else.
+ * `cgroup` is an open cgroup for it to be born in, or -1.
+ */
+uint32_t jail_spawn(int program, int socket, int cgroup, uint32_t without,
+                    struct jail_process *process);
 
 /* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
 uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid);

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/close_range.h>
-#include <sched.h>
+#include <linux/sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -72,28 +72,58 @@ __attribute__((no_sanitize("address", "thread"))) static int be_born(void *argum
     return 1;
 }
 
-static int do_nothing(void *argument)
+__attribute__((no_sanitize("address", "thread"))) static int do_nothing(void *argument)
 {
     return argument != NULL;
 }
 
-/* glibc's own name for clone, which sanitizers leave alone: they take any clone for a fork. */
-int clone_directly(int (*function)(void *), void *stack, int flags, void *argument,
-                   ...) __asm__("__clone");
+/*
+ * libc has no wrapper for clone3, which alone starts a child inside a cgroup; moving it there later
+ * can take tens of milliseconds. The child calls `function` on its own stack, and exits.
+ */
+static long clone_and_call(struct clone_args *arguments, int (*function)(void *), void *argument)
+{
+    long result = SYS_clone3;
+    __asm__ volatile("syscall\n\t"
+                     "test %%rax, %%rax\n\t"
+                     "jnz 1f\n\t"
+                     "mov %[argument], %%rdi\n\t"
+                     "call *%[function]\n\t"
+                     "mov %%eax, %%edi\n\t"
+                     "mov %[exit], %%eax\n\t"
+                     "syscall\n"
+                     "1:"
+                     : "+a"(result)
+                     : "D"(arguments), "S"(sizeof(*arguments)), [function] "d"(function),
+                       [argument] "b"(argument), [exit] "i"(SYS_exit)
+                     : "rcx", "r11", "cc", "memory");
+    return result;
+}
 
 /* Sharing the memory makes this as fast for a caller with gigabytes mapped as for a small one. */
-static bool start_child(int (*function)(void *), void *argument, int flags,
+static bool start_child(int (*function)(void *), void *argument, int flags, int cgroup,
                         struct jail_process *process)
 {
     _Alignas(16) char stack[16 << 10];
+    struct clone_args arguments = {
+        .flags = (unsigned)flags | CLONE_VM | CLONE_VFORK | CLONE_PIDFD |
+                 (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+        .pidfd = (uintptr_t)&process->pidfd,
+        .exit_signal = SIGCHLD,
+        .stack = (uintptr_t)stack,
+        .stack_size = sizeof(stack),
+        .cgroup = cgroup >= 0 ? (unsigned)cgroup : 0,
+    };
     sigset_t all, before;
+    process->pidfd = -1;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* none of the caller's handlers may run there */
-    process->pid = clone_directly(function, stack + sizeof(stack),
-                                  flags | CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, argument,
-                                  &process->pidfd);
+    long result = clone_and_call(&arguments, function, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return process->pid > 0;
+    process->pid = (pid_t)result;
+    if (result < 0)
+        errno = (int)-result;
+    return result > 0;
 }
 
 static void bury(const struct jail_process *process)
@@ -105,29 +135,30 @@ static void bury(const struct jail_process *process)
 }
 
 /* clone does not say which namespace it refused, so ask for one more at a time. */
-static uint32_t find_refused_layer(int wanted)
+static uint32_t find_refused_layer(int wanted, int cgroup)
 {
     int flags = 0, error_number = errno;
     for (size_t i = 0; i <= NAMESPACE_COUNT; i++) {
         struct jail_process probe;
         flags |= i > 0 ? namespaces[i - 1].flag & wanted : 0;
-        if (!start_child(do_nothing, NULL, flags, &probe))
+        if (!start_child(do_nothing, NULL, flags, -1, &probe))
             return i > 0 ? namespaces[i - 1].layer : JAIL_PROCESS;
         bury(&probe);
     }
     errno = error_number;
-    return JAIL_PROCESS;
+    return cgroup >= 0 ? JAIL_CGROUP : JAIL_PROCESS;
 }
 
-uint32_t jail_spawn(int program, int socket, uint32_t without, struct jail_process *process)
+uint32_t jail_spawn(int program, int socket, int cgroup, uint32_t without,
+                    struct jail_process *process)
 {
     int flags = 0;
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
         flags |= without & namespaces[i].layer ? 0 : namespaces[i].flag;
 
     struct birth birth = {program, socket, !(without & JAIL_USER)};
-    if (!start_child(be_born, &birth, flags, process))
-        return find_refused_layer(flags);
+    if (!start_child(be_born, &birth, flags, cgroup, process))
+        return find_refused_layer(flags, cgroup);
     if (birth.failed_layer) {
         bury(process);
         errno = birth.error_number;

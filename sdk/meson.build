@@ -1,3 +1,4 @@
 subdir('lib')
 subdir('cli')
+subdir('keeper')
 subdir('emulate')

@@ -4,7 +4,11 @@ jiffy = executable(
   'jiffy',
   files(
     'boot.c',
+    'call.c',
+    'commands.c',
+    'copy.c',
     'doctor.c',
+    'kept.c',
     'main.c',
     'options.c',
     'output.c',

@@ -22,20 +22,37 @@ static const struct option_entry {
      "the root disk (default: default)"},
     {OPTIONS_CLONE, 0, "snapshot", "NAME", value_text, FIELD(snapshot),
      "clone this snapshot instead of an image"},
+    {OPTIONS_NAME, 0, "name", "NAME", value_text, FIELD(name),
+     "of the new sandbox (default: a random one)"},
+    {OPTIONS_FROM, 0, "from", "SANDBOX", value_text, FIELD(from),
+     "save a running sandbox instead of booting an image"},
     {OPTIONS_SETUP, 0, "setup", "CMD", value_text, FIELD(setup),
      "run this in /bin/sh before the snapshot"},
     {OPTIONS_SETUP, 0, "warm", "CMD", value_text, FIELD(warm),
      "a typical call, whose memory clones get in advance"},
     {OPTIONS_STREAMS, 'i', "interactive", NULL, NULL, FIELD(interactive), "pass standard input on"},
     {OPTIONS_STREAMS, 't', "tty", NULL, NULL, FIELD(terminal), "run on a terminal"},
+    {OPTIONS_DETACH, 'd', "detach", NULL, NULL, FIELD(detach),
+     "leave it running, with its output in the log"},
     {OPTIONS_COMMAND, 'e', "env", "NAME[=VALUE]", value_environment, FIELD(environment),
      "set a variable, or pass one on"},
     {OPTIONS_COMMAND, 'w', "workdir", "FOLDER", value_text, FIELD(folder),
      "the working folder (default: /)"},
-    {OPTIONS_COMMAND, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
+    {OPTIONS_COMMAND | OPTIONS_COPY, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
      "by name or number (default: root)"},
     {OPTIONS_TIMEOUT, 0, "timeout", "TIME", value_duration, FIELD(timeout_ms),
      "end it after, say, 30s (default: never)"},
+    {OPTIONS_COPY_IN, 0, "copy", "SRC:DST", value_pair, FIELD(copies_in),
+     "copy a file or a folder in, beforehand"},
+    {OPTIONS_STREAMS, 0, "copy-out", "SRC:DST", value_pair, FIELD(copies_out),
+     "copy a file or a folder out, afterwards"},
+    {OPTIONS_STREAMS | OPTIONS_COPY, 0, "copy-limit", "SIZE", value_size, FIELD(copy_limit),
+     "of each copy out (default: 1G)"},
+    {OPTIONS_LOGS, 0, "console", NULL, NULL, FIELD(console), "show the kernel's console instead"},
+    {OPTIONS_KEEP, 0, "idle-timeout", "TIME", value_duration, FIELD(idle_timeout_ms),
+     "end it when unused for this long (default: never)"},
+    {OPTIONS_KEEP, 0, "lifetime", "TIME", value_duration, FIELD(lifetime_ms),
+     "end it after this long (default: never)"},
     {OPTIONS_MACHINE, 0, "cpus", "N", value_count, FIELD(cpus), "from 1 to 32 (default: 1)"},
     {OPTIONS_MACHINE, 'm', "memory", "SIZE", value_size, FIELD(memory_size),
      "from 64M to 512G (default: 512M)"},
@@ -48,6 +65,16 @@ static const struct option_entry {
     {OPTIONS_BOOT, 0, "disk", "FILE", value_text, FIELD(disk), "a raw disk, written in place"},
     {OPTIONS_BOOT, 0, "read-only", NULL, NULL, FIELD(read_only),
      "keep the disk from being written"},
+    {OPTIONS_CLONE, 0, "limit-memory", "SIZE", value_size, FIELD(memory_limit),
+     "of the host's memory, for the whole VM"},
+    {OPTIONS_CLONE, 0, "limit-cpu", "N", value_thousandths, FIELD(cpu_limit),
+     "of the host's processors, such as 0.5"},
+    {OPTIONS_CLONE, 0, "limit-tasks", "N", value_count, FIELD(task_limit),
+     "of the monitor's threads on the host"},
+    {OPTIONS_CLONE, 0, "limit-disk", "SIZE", value_size, FIELD(disk_quota),
+     "of what the guest writes to its disk"},
+    {OPTIONS_STREAMS, 0, "limit-output", "SIZE", value_size, FIELD(output_quota),
+     "kill a command that prints more"},
     {OPTIONS_CLONE, 0, "restore", "MODE", value_restore, FIELD(restore),
      "auto, uffd or mmap (default: auto)"},
     {OPTIONS_CLONE, 0, "start-timeout", "TIME", value_duration, FIELD(start_timeout_ms),
@@ -86,6 +113,7 @@ static void apply(struct parser *parser, const struct option_entry *entry, const
 {
     void *field = (char *)parser->options + entry->field;
     const char *expected = NULL;
+    parser->options->groups_used |= entry->groups;
     if (entry->parse && !value && *parser->rest && strcmp(*parser->rest, "--") != 0)
         value = *parser->rest++;
 
@@ -133,7 +161,8 @@ bool options_parse(const char *command, unsigned groups, char **arguments, struc
         if (options_ended || word[0] != '-' || !word[1]) {
             value_append(&options->operands, word);
             /* After a mistake, this may be an unknown option's value. */
-            options_ended |= (groups & OPTIONS_THEN_COMMAND) && parser.error;
+            options_ended |= (groups & OPTIONS_THEN_COMMAND) && parser.error &&
+                             options->operands.count > (groups & OPTIONS_AFTER_NAME ? 1 : 0);
         } else if (strcmp(word, "--") == 0) {
             options_ended = true;
         } else if (word[1] == '-') {
@@ -170,9 +199,12 @@ jiffy_snapshot_options options_for_snapshot(const struct options *options)
 
 jiffy_sandbox_options options_for_sandbox(const struct options *options)
 {
-    return JIFFY_OPTIONS(jiffy_sandbox_options, .restore = options->restore,
-                         .unsafe_without = options->unsafe_without,
-                         .start_timeout_ms = options->start_timeout_ms);
+    return JIFFY_OPTIONS(
+        jiffy_sandbox_options, .restore = options->restore,
+        .unsafe_without = options->unsafe_without, .start_timeout_ms = options->start_timeout_ms,
+        .lifetime_ms = options->lifetime_ms, .idle_timeout_ms = options->idle_timeout_ms,
+        .memory_limit = options->memory_limit, .cpu_limit = options->cpu_limit,
+        .task_limit = options->task_limit, .disk_quota = options->disk_quota);
 }
 
 jiffy_command options_for_command(const struct options *options, const char *const *arguments)
@@ -180,9 +212,11 @@ jiffy_command options_for_command(const struct options *options, const char *con
     jiffy_command command = JIFFY_OPTIONS(
         jiffy_command, .arguments = arguments, .environment = options->environment.items,
         .folder = options->folder, .user = options->user, .timeout_ms = options->timeout_ms,
-        .flags = JIFFY_COMMAND_MAKE_FOLDER);
+        .output_quota = options->output_quota, .flags = JIFFY_COMMAND_MAKE_FOLDER);
     if (options->interactive)
         command.flags |= JIFFY_COMMAND_INPUT;
+    if (options->detach)
+        command.flags |= JIFFY_COMMAND_DETACH;
     if (options->terminal) {
         command.flags |= JIFFY_COMMAND_TERMINAL;
         terminal_size(&command.rows, &command.columns);

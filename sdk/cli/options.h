@@ -16,8 +16,17 @@ enum option_group {
     OPTIONS_TIMEOUT = 1 << 6,
     OPTIONS_SETUP = 1 << 7,
     OPTIONS_BOOT = 1 << 8,
-    /* Not a group: options end at the first operand, which starts a guest's command line. */
-    OPTIONS_THEN_COMMAND = 1 << 30,
+    OPTIONS_FROM = 1 << 9,
+    OPTIONS_NAME = 1 << 10,
+    OPTIONS_KEEP = 1 << 11,
+    OPTIONS_COPY_IN = 1 << 12,
+    OPTIONS_COPY = 1 << 13,
+    OPTIONS_DETACH = 1 << 14,
+    OPTIONS_LOGS = 1 << 15,
+    /* Not groups: options end where a guest's command line starts, at the first or second operand.
+     */
+    OPTIONS_THEN_COMMAND = 1 << 29,
+    OPTIONS_AFTER_NAME = 1 << 30,
 };
 
 /* Ends with NULL. */
@@ -39,6 +48,14 @@ struct options {
     const char *setup, *warm;
     const char *initrd, *cmdline, *disk;
     bool read_only;
+    const char *from, *name;
+    uint64_t lifetime_ms, idle_timeout_ms;
+    uint64_t memory_limit, disk_quota, output_quota, copy_limit;
+    uint32_t cpu_limit, task_limit;
+    struct option_list copies_in, copies_out;
+    bool detach, console;
+
+    unsigned groups_used;
     struct option_list operands;
 };
 

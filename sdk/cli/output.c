@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "sdk/lib/text.h"
 
@@ -73,6 +74,37 @@ int output_error(const jiffy_error *error)
         fprintf(stderr, "jiffy: %s\n", (char *)output_need(message));
     free(message);
     return OUTPUT_EXIT_FAILED;
+}
+
+json_t *output_describe_error(const jiffy_error *error)
+{
+    return json_pack("{ssss}", "code", jiffy_code_name(error->code), "message", error->message);
+}
+
+void output_name(const char *name)
+{
+    if (as_json)
+        output_json(json_pack("{ss}", "name", name));
+    else
+        puts(name);
+}
+
+void output_log(const char *bytes, size_t size)
+{
+    if (!isatty(STDOUT_FILENO)) {
+        fwrite(bytes, 1, size, stdout);
+        return;
+    }
+    for (size_t i = 0, length; i < size; i += length) {
+        char shown[32];
+        length = text_character(bytes + i, size - i);
+        length += length == 0;
+        text_escape(shown, sizeof(shown), bytes + i, length);
+        if (bytes[i] == '\n' || bytes[i] == '\t')
+            putchar(bytes[i]);
+        else if (bytes[i] != '\r' || i + 1 == size || bytes[i + 1] != '\n')
+            fputs(shown, stdout);
+    }
 }
 
 void output_note(const char *format, ...)

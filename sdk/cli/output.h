@@ -14,6 +14,14 @@ void output_init(char **arguments, bool json);
 /* Prints the error as one line, or as JSON, and returns the exit status for it. */
 int output_error(const jiffy_error *error);
 
+json_t *output_describe_error(const jiffy_error *error);
+
+/* The result of a command that makes something: its name, or an object that holds it. */
+void output_name(const char *name);
+
+/* A guest's log. For a terminal, its control characters are escaped. */
+void output_log(const char *bytes, size_t size);
+
 /* One line on standard error. */
 __attribute__((format(printf, 1, 2))) void output_note(const char *format, ...);
 

@@ -3,6 +3,7 @@
 
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
+#include "sdk/lib/error.h"
 
 #define PAGE_SIZE 4096
 #define LIST_FORMAT "%-28s %-14s %5s %10s %10s  %s\n"
@@ -13,59 +14,31 @@ int command_image_import(const struct options *options)
     const char *name = options->operands.items[0];
     if (!jiffy_image_import(name, options->operands.items[1], &error))
         return output_error(&error);
-    if (options->json)
-        output_json(json_pack("{ss}", "name", name));
+    output_name(name);
+    return 0;
+}
+
+static void list_image(const char *name, json_t *list)
+{
+    if (list)
+        json_array_append_new(list, json_pack("{ss}", "name", name));
     else
         puts(name);
-    return 0;
 }
 
 int command_image_list(const struct options *options)
 {
-    jiffy_error error;
-    char **names = jiffy_image_list(&error);
-    if (!names)
-        return output_error(&error);
-    json_t *list = output_need(json_array());
-    for (char **name = names; *name; name++) {
-        json_array_append_new(list, json_pack("{ss}", "name", *name));
-        if (!options->json)
-            puts(*name);
-    }
-    if (options->json)
-        output_json(json_incref(list));
-    json_decref(list);
-    jiffy_names_free(names);
-    return 0;
-}
-
-/* As rm does, goes on past a name that fails. In JSON, the first failure is the result. */
-static int remove_all(const struct options *options,
-                      bool (*remove_one)(const char *, jiffy_error *))
-{
-    int status = 0;
-    json_t *removed = output_need(json_array());
-    for (const char **name = options->operands.items; *name; name++) {
-        jiffy_error error;
-        if (remove_one(*name, &error))
-            json_array_append_new(removed, json_string(*name));
-        else if (status == 0 || !options->json)
-            status = output_error(&error);
-    }
-    if (options->json && status == 0)
-        output_json(json_pack("{sO}", "removed", removed));
-    json_decref(removed);
-    return status;
+    return command_list(options, jiffy_image_list, list_image);
 }
 
 int command_image_remove(const struct options *options)
 {
-    return remove_all(options, jiffy_image_remove);
+    return command_for_each(options, "removed", jiffy_image_remove);
 }
 
 int command_snapshot_remove(const struct options *options)
 {
-    return remove_all(options, jiffy_snapshot_remove);
+    return command_for_each(options, "removed", jiffy_snapshot_remove);
 }
 
 static json_t *describe(const jiffy_snapshot_info *info)
@@ -79,8 +52,41 @@ static json_t *describe(const jiffy_snapshot_info *info)
                      "agent_version", info->agent_version);
 }
 
+/* Prints the new snapshot, or why there is none. */
+static int announce(jiffy_snapshot *snapshot, const struct options *options,
+                    const jiffy_error *error)
+{
+    if (!snapshot)
+        return output_error(error);
+    if (options->json)
+        output_json(describe(jiffy_snapshot_describe(snapshot)));
+    else
+        puts(options->operands.items[0]);
+    jiffy_snapshot_close(snapshot);
+    return 0;
+}
+
+static jiffy_snapshot *checkpoint(const struct options *options, jiffy_error *error)
+{
+    if (options->groups_used & ~(OPTIONS_FROM | OPTIONS_ALWAYS)) {
+        error_set(error, JIFFY_ERROR_INVALID,
+                  "--from saves a sandbox as it is; leave out the other options, and prepare it "
+                  "with jiffy exec");
+        return NULL;
+    }
+    jiffy_sandbox *sandbox = jiffy_kept_attach(options->from, error);
+    jiffy_snapshot *snapshot =
+        sandbox ? jiffy_sandbox_checkpoint(sandbox, options->operands.items[0], error) : NULL;
+    jiffy_sandbox_close(sandbox);
+    return snapshot;
+}
+
 int command_snapshot_create(const struct options *options)
 {
+    jiffy_error error;
+    if (options->from)
+        return announce(checkpoint(options, &error), options, &error);
+
     jiffy_command setup =
         options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->setup));
     jiffy_command warm =
@@ -88,17 +94,26 @@ int command_snapshot_create(const struct options *options)
     jiffy_snapshot_options recipe = options_for_snapshot(options);
     recipe.setup = options->setup ? &setup : NULL;
     recipe.warm = options->warm ? &warm : NULL;
+    return announce(jiffy_snapshot_create(options->operands.items[0], &recipe, &error), options,
+                    &error);
+}
 
+int command_snapshot_import(const struct options *options)
+{
     jiffy_error error;
-    jiffy_snapshot *snapshot = jiffy_snapshot_create(options->operands.items[0], &recipe, &error);
-    if (!snapshot)
-        return output_error(&error);
-    if (options->json)
-        output_json(describe(jiffy_snapshot_describe(snapshot)));
-    else
-        puts(options->operands.items[0]);
+    const char **operands = options->operands.items;
+    return announce(jiffy_snapshot_import(operands[0], operands[1], &error), options, &error);
+}
+
+int command_snapshot_export(const struct options *options)
+{
+    jiffy_error error;
+    jiffy_snapshot *snapshot = jiffy_snapshot_open(options->operands.items[0], &error);
+    bool exported = snapshot && jiffy_snapshot_export(snapshot, options->operands.items[1], &error);
     jiffy_snapshot_close(snapshot);
-    return 0;
+    if (exported && options->json)
+        output_name(options->operands.items[0]);
+    return exported ? 0 : output_error(&error);
 }
 
 /* One that cannot be opened is still listed, so that it can be found and removed. */
@@ -110,9 +125,8 @@ static void list_snapshot(const char *name, json_t *list)
     if (list && info) {
         json_array_append_new(list, describe(info));
     } else if (list) {
-        json_array_append_new(list,
-                              json_pack("{sss{ssss}}", "name", name, "error", "code",
-                                        jiffy_code_name(error.code), "message", error.message));
+        json_array_append_new(
+            list, json_pack("{ssso}", "name", name, "error", output_describe_error(&error)));
     } else if (info) {
         char cpus[16];
         snprintf(cpus, sizeof(cpus), "%u", info->cpus);
@@ -126,19 +140,9 @@ static void list_snapshot(const char *name, json_t *list)
 
 int command_snapshot_list(const struct options *options)
 {
-    jiffy_error error;
-    char **names = jiffy_snapshot_list(&error);
-    if (!names)
-        return output_error(&error);
-    json_t *list = options->json ? output_need(json_array()) : NULL;
-    if (!list)
+    if (!options->json)
         printf(LIST_FORMAT, "NAME", "IMAGE", "CPUS", "MEMORY", "STORED", "CREATED");
-    for (char **name = names; *name; name++)
-        list_snapshot(*name, list);
-    if (list)
-        output_json(list);
-    jiffy_names_free(names);
-    return 0;
+    return command_list(options, jiffy_snapshot_list, list_snapshot);
 }
 
 int command_snapshot_inspect(const struct options *options)

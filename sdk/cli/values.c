@@ -67,6 +67,24 @@ const char *value_count(const char *text, void *field)
     return NULL;
 }
 
+const char *value_thousandths(const char *text, void *field)
+{
+    uint64_t value;
+    if (!parse_quantity(text, (const struct unit[]){{"", 1000}, {0}}, &value) || value == 0 ||
+        value > UINT32_MAX)
+        return "a number such as 0.5 or 2";
+    *(uint32_t *)field = (uint32_t)value;
+    return NULL;
+}
+
+const char *value_pair(const char *text, void *field)
+{
+    if (!strchr(text, ':') || text[0] == ':' || text[strlen(text) - 1] == ':')
+        return "two paths, as SRC:DST";
+    value_append(field, text);
+    return NULL;
+}
+
 /* As in Docker, every unit is a power of 1024. */
 const char *value_size(const char *text, void *field)
 {

@@ -7,10 +7,12 @@ typedef const char *value_parser(const char *text, void *field);
 
 value_parser value_text;        /* const char * */
 value_parser value_count;       /* uint32_t, at least 1 */
+value_parser value_thousandths; /* uint32_t, at least 1 */
 value_parser value_size;        /* uint64_t bytes */
 value_parser value_duration;    /* uint64_t milliseconds */
 value_parser value_restore;     /* jiffy_restore */
 value_parser value_layer;       /* adds to uint32_t */
+value_parser value_pair;        /* adds SRC:DST to struct option_list */
 value_parser value_environment; /* adds to struct option_list */
 
 void value_append(struct option_list *list, const char *item);

@@ -52,10 +52,11 @@ static void explain(void *context, jiffy_error *error)
     qemu_explain(context, error);
 }
 
-static void abandon(void *context)
+static bool abandon(void *context)
 {
     struct qemu *qemu = context;
     child_kill(&qemu->child);
+    return true;
 }
 
 static jiffy_process *start_command(struct host *host, const struct options *options,

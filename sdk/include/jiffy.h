@@ -24,6 +24,9 @@ extern "C" {
 
 const char *jiffy_version(void);
 
+/* For what jiffy_file_read, jiffy_file_stat, jiffy_file_list and jiffy_sandbox_log return. */
+void jiffy_free(void *memory);
+
 /* Errors */
 
 typedef enum jiffy_code {
@@ -40,6 +43,8 @@ typedef enum jiffy_code {
     JIFFY_ERROR_MONITOR = 10,     /* the monitor ended unexpectedly */
     JIFFY_ERROR_SETUP = 11,       /* a snapshot's set-up command failed */
     JIFFY_ERROR_NO_KVM = 12,      /* this host has no KVM that the caller can run Linux on */
+    JIFFY_ERROR_LIMIT = 13,       /* a limit was reached: of a pool, a copy or a sandbox's life */
+    JIFFY_ERROR_STATE = 14,       /* the sandbox is paused, or has been stopped */
 } jiffy_code;
 
 /* The message is one line of UTF-8 without control characters: what failed, and what to do. */
@@ -56,6 +61,10 @@ const char *jiffy_code_name(jiffy_code code);
 #define JIFFY_COMMAND_INPUT 1u       /* keep standard input open for jiffy_process_write */
 #define JIFFY_COMMAND_TERMINAL 2u    /* run on a terminal; all output arrives as standard output */
 #define JIFFY_COMMAND_MAKE_FOLDER 4u /* create `folder` if it is missing */
+#define JIFFY_COMMAND_DETACH 8u /* ends with status 0 once it has started; output goes to the log  \
+                                 */
+
+#define JIFFY_FOREVER UINT64_MAX /* a time-out that never comes */
 
 typedef struct jiffy_command {
     size_t size;
@@ -63,7 +72,7 @@ typedef struct jiffy_command {
     const char *const *environment; /* NAME=VALUE; ends with NULL */
     const char *folder;             /* default: / */
     const char *user;               /* USER[:GROUP], by name or number; default: root */
-    uint64_t timeout_ms;            /* default: none */
+    uint64_t timeout_ms;            /* default: none, but 60 s in jiffy_pool_run */
     uint32_t flags;
     uint16_t rows, columns; /* of the terminal */
 
@@ -71,6 +80,8 @@ typedef struct jiffy_command {
     const void *input;
     size_t input_size;
     size_t output_limit; /* bytes kept of each stream; default: 16 MiB */
+
+    uint64_t output_quota; /* the command is killed if it writes more in all; default: none */
 } jiffy_command;
 
 typedef struct jiffy_result {
@@ -84,6 +95,7 @@ typedef struct jiffy_result {
     size_t output_size, errors_size;
     uint64_t start_us; /* from the request until the guest had started the process */
     uint64_t run_us;   /* from then until the exit status arrived */
+    bool output_quota_hit;
 } jiffy_result;
 
 void jiffy_result_free(jiffy_result *result);
@@ -125,7 +137,7 @@ void jiffy_process_resize(jiffy_process *process, uint16_t rows, uint16_t column
 /* Takes all remaining events, and collects the output up to the command's `output_limit`. */
 jiffy_result *jiffy_process_wait(jiffy_process *process, jiffy_error *error);
 
-/* A command that still runs goes on, with its input ended and its output discarded. */
+/* A command that still runs goes on, with its input ended and its output in the log. */
 void jiffy_process_close(jiffy_process *process);
 
 /* Images: root disks, stored by name */
@@ -169,7 +181,7 @@ typedef struct jiffy_snapshot_options {
 
     /* For jiffy_snapshot_create. */
     const jiffy_command *setup; /* runs before the snapshot; what it leaves running is in it */
-    const jiffy_command *warm; /* a typical call: runs before the snapshot and in trial clones */
+    const jiffy_command *warm;  /* a typical call: runs before the snapshot and in trial clones */
 
     /* Both are optional, and are called on the caller's thread. */
     void (*on_progress)(void *context, const char *step);
@@ -203,7 +215,11 @@ const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapsho
 /* Checks every stored byte. */
 bool jiffy_snapshot_verify(const jiffy_snapshot *snapshot, jiffy_error *error);
 
-/* Open handles and running clones keep working. */
+/* One zstd-compressed file with all that the snapshot needs. Both check every byte. */
+bool jiffy_snapshot_export(const jiffy_snapshot *snapshot, const char *path, jiffy_error *error);
+jiffy_snapshot *jiffy_snapshot_import(const char *name, const char *path, jiffy_error *error);
+
+/* Open handles, running clones and snapshots made from them keep working. */
 bool jiffy_snapshot_remove(const char *name, jiffy_error *error);
 char **jiffy_snapshot_list(jiffy_error *error);
 
@@ -224,6 +240,15 @@ typedef struct jiffy_sandbox_options {
     jiffy_restore restore;
     uint32_t unsafe_without;
     uint64_t start_timeout_ms; /* for the restore and the reseed; default: 30 s */
+
+    /* The sandbox ends after this long, or this long with no call under way. Default: never. */
+    uint64_t lifetime_ms, idle_timeout_ms;
+
+    /* On the host; by default there are none. The first three need a delegated cgroup. */
+    uint64_t memory_limit; /* bytes for the monitor and the guest together */
+    uint32_t cpu_limit;    /* thousandths of one processor */
+    uint32_t task_limit;   /* the monitor's threads */
+    uint64_t disk_quota;   /* bytes of its disk that the guest may write to */
 } jiffy_sandbox_options;
 
 /* Returns once the clone has acknowledged its reseed. The snapshot may be closed afterwards. */
@@ -243,16 +268,157 @@ typedef struct jiffy_statistics {
     size_t size;
     jiffy_restore restore; /* the mode in use */
     int monitor_pid;
-    uint64_t pages_mapped, pages_served, pages_dirtied;
+    uint64_t pages_mapped, pages_served;
+    uint64_t pages_dirtied;                  /* since it started, or since its last checkpoint */
     uint64_t jail_us, restore_us, reseed_us; /* the phases of jiffy_sandbox_start */
+    uint64_t disk_written;                   /* bytes, as `disk_quota` counts them */
+    uint64_t checkpoint_pause_us;            /* how long the last checkpoint or fork held it up */
+    uint64_t started;                        /* seconds since 1970 */
+    uint64_t memory_size;
+    uint32_t cpus;
+    bool paused, disk_quota_hit;
+    char snapshot[128]; /* the name of the one that it comes from */
 } jiffy_statistics;
 
-/* For a sandbox that has ended, gives the last figures known. */
+/* If the VM has ended, gives the last figures that this handle's own process knows. */
 bool jiffy_sandbox_statistics(jiffy_sandbox *sandbox, jiffy_statistics *statistics,
                               jiffy_error *error);
 
-/* Ends the VM, discards all that it wrote, and releases the handle. */
+/* While it is paused, a sandbox uses no processor and starts no command. Its clocks go on. */
+bool jiffy_sandbox_pause(jiffy_sandbox *sandbox, jiffy_error *error);
+bool jiffy_sandbox_resume(jiffy_sandbox *sandbox, jiffy_error *error);
+
+/* For an event loop: becomes readable when the VM has ended. jiffy_sandbox_check tells why. */
+int jiffy_sandbox_fd(const jiffy_sandbox *sandbox);
+bool jiffy_sandbox_check(jiffy_sandbox *sandbox, jiffy_error *error);
+
+typedef enum jiffy_log {
+    JIFFY_LOG_OUTPUT = 0,  /* the last 256 KiB that background and detached processes wrote */
+    JIFFY_LOG_CONSOLE = 1, /* the last 8 KiB of the kernel's console */
+} jiffy_log;
+
+/* The bytes are followed by a NUL that `size` does not count. */
+char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jiffy_error *error);
+
+/*
+ * Saves memory, processes and disk, storing only what has changed, and lets the sandbox go on.
+ * Without a name, the snapshot lasts only as long as its handle and its clones.
+ */
+jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *name,
+                                         jiffy_error *error);
+
+/* A checkpoint and one clone of it. With NULL, the child gets its parent's options. */
+jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
+                                  jiffy_error *error);
+
+/* The caller sets `size`. */
+bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
+                               jiffy_error *error);
+
+/* Ends the VM and discards all that it wrote. Calls under way on other threads fail. */
+void jiffy_sandbox_stop(jiffy_sandbox *sandbox);
+
+/*
+ * Releases the handle, and stops the sandbox unless it is a kept one. No other thread may be in a
+ * call on the handle; its processes may be closed before or after.
+ */
 void jiffy_sandbox_close(jiffy_sandbox *sandbox);
+
+/* Kept sandboxes: each is held by a process of its own, and outlives its caller */
+
+/* The name may be NULL. It becomes the sandbox's id. */
+jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
+                                const jiffy_sandbox_options *options, jiffy_error *error);
+
+/* For one that has ended of itself, the error says why. */
+jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error);
+
+/* Stops it, or forgets one that has ended. */
+bool jiffy_kept_remove(const char *name, jiffy_error *error);
+char **jiffy_kept_list(jiffy_error *error);
+
+/* Files in a sandbox. These act as root, and need no program in the image. */
+
+typedef enum jiffy_file_type {
+    JIFFY_FILE_REGULAR = 1,
+    JIFFY_FILE_FOLDER = 2,
+    JIFFY_FILE_SYMLINK = 3,
+    JIFFY_FILE_OTHER = 4,
+} jiffy_file_type;
+
+typedef struct jiffy_file_info {
+    const char *name; /* bytes from the guest, but never ".", ".." or a path; empty from stat */
+    jiffy_file_type type;
+    uint32_t mode, uid, gid;
+    uint64_t size;
+    int64_t modified; /* seconds since 1970 */
+    uint32_t modified_ns;
+} jiffy_file_info;
+
+/* Fails for a file over `limit` bytes, by default 1 GiB. A NUL follows, which `size` leaves out. */
+char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
+                      jiffy_error *error);
+
+/* Creates missing folders. With a mode of 0, a new file gets 0644 and an old one keeps its own. */
+bool jiffy_file_write(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode, jiffy_error *error);
+
+/* Describes a symbolic link itself. */
+jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy_error *error);
+
+/* Sorted by name, and ending with NULL. */
+jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiffy_error *error);
+
+/* A folder goes with all that is in it. */
+bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *error);
+
+typedef struct jiffy_copy_options {
+    size_t size;
+    const char *folder;  /* in the guest, for a relative path; default: / */
+    const char *user;    /* who owns what is copied in; default: root */
+    uint64_t size_limit; /* of a copy out, where each entry counts 4 KiB more; default: 1 GiB */
+    uint64_t timeout_ms; /* default: 10 minutes */
+} jiffy_copy_options;
+
+/* A file or a whole tree, with modes, times and links. The paths work as with cp -r. */
+bool jiffy_copy_in(jiffy_sandbox *sandbox, const char *source, const char *destination,
+                   const jiffy_copy_options *options, jiffy_error *error);
+
+/* Whatever the guest sends, this writes nothing outside the destination and no set-id bit. */
+bool jiffy_copy_out(jiffy_sandbox *sandbox, const char *source, const char *destination,
+                    const jiffy_copy_options *options, jiffy_error *error);
+
+/* Pools: clones that are restored, reseeded and warm before they are needed, and used once */
+
+typedef struct jiffy_pool jiffy_pool;
+
+typedef struct jiffy_pool_options {
+    size_t size;
+    uint32_t ready;   /* clones to keep waiting; default: 2 */
+    uint32_t max_vms; /* waiting, in use and on their way; default: `ready` + 16 */
+    uint64_t wait_ms; /* how long jiffy_pool_run waits at that limit; default: 60 s */
+    const jiffy_sandbox_options *sandbox; /* its time limits count from when a clone is taken */
+} jiffy_pool_options;
+
+/* Returns once the first clone is ready. The snapshot may be closed afterwards. */
+jiffy_pool *jiffy_pool_open(jiffy_snapshot *snapshot, const jiffy_pool_options *options,
+                            jiffy_error *error);
+
+/* One command in a VM of its own. */
+jiffy_result *jiffy_pool_run(jiffy_pool *pool, const jiffy_command *command, jiffy_error *error);
+
+/*
+ * A clone to use and close. If none is ready, restores one, after waiting up to `timeout_ms`, or
+ * without limit for -1, while the pool is at `max_vms`. With 0, it takes only one that is ready.
+ */
+jiffy_sandbox *jiffy_pool_take(jiffy_pool *pool, int timeout_ms, jiffy_error *error);
+
+/* For an event loop: readable while a clone is ready. */
+int jiffy_pool_fd(const jiffy_pool *pool);
+uint32_t jiffy_pool_ready_count(jiffy_pool *pool);
+
+/* No other thread may be in a call on the pool. Clones that were taken stay usable. */
+void jiffy_pool_close(jiffy_pool *pool);
 
 /* A bare machine on its serial console, without the agent */
 

@@ -75,6 +75,17 @@ static bool check_io_uring(jiffy_error *finding)
     return good(finding, "disks use a restricted ring");
 }
 
+static bool check_cgroup(jiffy_error *finding)
+{
+    char path[PATH_MAX];
+    int parent = cgroup_find_parent(&(struct cgroup_limits){1, 1, 1}, path, finding);
+    if (parent < 0)
+        return false;
+    close(parent);
+    error_set(finding, JIFFY_OK, "limits on memory, CPU and tasks are set below %s", path);
+    return true;
+}
+
 static bool check_guest(jiffy_error *finding)
 {
     char path[PATH_MAX];
@@ -105,6 +116,7 @@ bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void 
         {"guest", check_guest, JIFFY_VERDICT_BROKEN},
         {"state", check_state, JIFFY_VERDICT_BROKEN},
         {"userfaultfd", check_userfaultfd, JIFFY_VERDICT_LIMITED},
+        {"cgroup", check_cgroup, JIFFY_VERDICT_LIMITED},
         {"io_uring", check_io_uring, JIFFY_VERDICT_LIMITED},
     };
     bool usable = true;

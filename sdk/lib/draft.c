@@ -19,9 +19,6 @@
  */
 #define BRIDGED_GAP_MAX 256
 
-#define CREATE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
-#define FILE_MODE 0400
-
 static const uint8_t zero_page[SNAPSHOT_PAGE_SIZE];
 
 static bool write_failed(const struct draft *draft, jiffy_error *error)
@@ -29,71 +26,42 @@ static bool write_failed(const struct draft *draft, jiffy_error *error)
     return error_system(error, "cannot write the %s '%s'", store_noun(draft->kind), draft->name);
 }
 
-static bool copy_file(int source, int folder, const char *name)
-{
-    int copy = openat(folder, name, CREATE_FLAGS, FILE_MODE);
-    uint8_t page[SNAPSHOT_PAGE_SIZE];
-    uint64_t offset = 0;
-    ssize_t count = -1;
-    while (copy >= 0 && (count = pread(source, page, sizeof(page), (off_t)offset)) > 0 &&
-           (memcmp(page, zero_page, (size_t)count) == 0 ||
-            io_write_at(copy, page, (size_t)count, offset)))
-        offset += (uint64_t)count;
-    bool copied = count == 0 && ftruncate(copy, (off_t)offset) == 0 && fsync(copy) == 0;
-    io_close(&copy);
-    return copied;
-}
-
-/* A hard link, so that removing the base breaks nothing. A file with no name left is copied. */
-static bool adopt_layer(struct draft *draft, unsigned index)
-{
-    char name[STORED_LAYER_NAME_SIZE], source[64];
-    int fd = draft->base->contents.layers[index];
-    stored_layer_name(name, index);
-    snprintf(source, sizeof(source), "/proc/self/fd/%d", fd);
-    return linkat(AT_FDCWD, source, draft->stage.folder, name, AT_SYMLINK_FOLLOW) == 0 ||
-           copy_file(fd, draft->stage.folder, name);
-}
-
-static bool adopt_base(struct draft *draft)
-{
-    const struct snapshot *base = &draft->base->contents;
-    draft->header = *base->header;
-    draft->header.source_key = 0;
-    for (int space = 0; space < SNAPSHOT_SPACES; space++)
-        draft->extents[space] =
-            (struct extents){base->extents[space], base->header->extent_count[space]};
-    for (unsigned i = 0; i < base->header->layer_count; i++)
-        if (!adopt_layer(draft, i))
-            return false;
-    return buffer_append(&draft->notes, base->notes, base->header->notes_size);
-}
-
 static struct snapshot_layer *new_layer(struct draft *draft)
 {
     return &draft->header.layers[draft->header.layer_count - 1];
 }
 
+bool draft_begin_over(struct draft *draft, enum store_kind kind, const char *name,
+                      const jiffy_snapshot *base, unsigned layer_count, jiffy_error *error)
+{
+    *draft = (struct draft){.kind = kind, .base = base, .layer = -1};
+    snprintf(draft->name, sizeof(draft->name), "%s", name);
+    if (layer_count == SNAPSHOT_LAYERS_MAX)
+        return error_set(error, JIFFY_ERROR_LIMIT,
+                         "'%s' has too many layers to build on; export it and import it again",
+                         name);
+    if (base) {
+        const struct snapshot *contents = &base->contents;
+        draft->header = *contents->header;
+        for (int space = 0; space < SNAPSHOT_SPACES; space++)
+            draft->extents[space] =
+                (struct extents){contents->extents[space], contents->header->extent_count[space]};
+        if (!buffer_append(&draft->notes, contents->notes, contents->header->notes_size))
+            return error_memory(error);
+    }
+    for (unsigned i = layer_count; i < SNAPSHOT_LAYERS_MAX; i++)
+        draft->header.layers[i] = (struct snapshot_layer){0};
+    draft->header.layer_count = layer_count + 1;
+    draft->header.source_key = 0;
+    draft->header.created = (uint64_t)time(NULL);
+    return (draft->layer = store_make_scratch_file(error)) >= 0 &&
+           host_random(&new_layer(draft)->id, sizeof(uint64_t), error);
+}
+
 bool draft_begin(struct draft *draft, enum store_kind kind, const char *name,
                  const jiffy_snapshot *base, jiffy_error *error)
 {
-    *draft = (struct draft){.kind = kind, .stage.folder = -1, .base = base, .layer = -1};
-    snprintf(draft->name, sizeof(draft->name), "%s", name);
-    if (base && base->contents.header->layer_count == SNAPSHOT_LAYERS_MAX)
-        return error_set(error, JIFFY_ERROR_INVALID, "'%s' has too many layers to build on",
-                         base->name);
-    if (!store_begin(&draft->stage, error))
-        return false;
-    if (base && !adopt_base(draft))
-        return write_failed(draft, error);
-
-    char layer[STORED_LAYER_NAME_SIZE];
-    stored_layer_name(layer, draft->header.layer_count++);
-    *new_layer(draft) = (struct snapshot_layer){0};
-    draft->header.created = (uint64_t)time(NULL);
-    draft->layer = openat(draft->stage.folder, layer, CREATE_FLAGS, FILE_MODE);
-    return (draft->layer >= 0 || write_failed(draft, error)) &&
-           host_random(&new_layer(draft)->id, sizeof(uint64_t), error);
+    return draft_begin_over(draft, kind, name, base, base ? base->info.layers : 0, error);
 }
 
 /* Gives the page the layer's next position. Its bytes are written separately, or are a hole. */
@@ -135,21 +103,39 @@ static bool store_run(struct draft *draft, enum snapshot_space space, uint32_t f
     return true;
 }
 
-static bool is_zero(const uint8_t *pages, uint32_t index)
+enum page_kind {
+    PAGE_NEW,
+    PAGE_ZERO,
+    PAGE_UNCHANGED
+};
+
+/* KVM also reports pages as dirty that were only read, or that got their old contents again. */
+static enum page_kind classify(const struct draft *draft, enum snapshot_space space, uint32_t page,
+                               const uint8_t *bytes)
 {
-    return memcmp(pages + (size_t)index * SNAPSHOT_PAGE_SIZE, zero_page, SNAPSHOT_PAGE_SIZE) == 0;
+    const struct snapshot *base = draft->base ? &draft->base->contents : NULL;
+    const struct snapshot_extent *extent = base ? snapshot_find(base, space, page) : NULL;
+    uint8_t before[SNAPSHOT_PAGE_SIZE];
+    if (extent && extent->first <= page && extent->layer + 1u < draft->header.layer_count &&
+        io_read_at(base->layers[extent->layer], before, sizeof(before),
+                   ((uint64_t)extent->position + page - extent->first) * SNAPSHOT_PAGE_SIZE) &&
+        memcmp(bytes, before, sizeof(before)) == 0)
+        return PAGE_UNCHANGED;
+    return memcmp(bytes, zero_page, SNAPSHOT_PAGE_SIZE) == 0 ? PAGE_ZERO : PAGE_NEW;
 }
 
 bool draft_add_pages(struct draft *draft, enum snapshot_space space, uint32_t first, uint32_t count,
                      const uint8_t *pages, jiffy_error *error)
 {
-    if (!extents_replace(&draft->extents[space], first, first + count))
-        return error_memory(error);
-    for (uint32_t start = 0, end; start < count; start = end + 1) {
-        for (end = start; end < count && !is_zero(pages, end);)
+    enum page_kind kind = count > 0 ? classify(draft, space, first, pages) : PAGE_ZERO, next = kind;
+    for (uint32_t start = 0, end = 1; start < count; start = end++, kind = next) {
+        while (end < count && (next = classify(draft, space, first + end,
+                                               pages + (size_t)end * SNAPSHOT_PAGE_SIZE)) == kind)
             end++;
-        if (end > start && !store_run(draft, space, first + start, end - start,
-                                      pages + (size_t)start * SNAPSHOT_PAGE_SIZE))
+        if ((kind != PAGE_UNCHANGED &&
+             !extents_replace(&draft->extents[space], first + start, first + end)) ||
+            (kind == PAGE_NEW && !store_run(draft, space, first + start, end - start,
+                                            pages + (size_t)start * SNAPSHOT_PAGE_SIZE)))
             return write_failed(draft, error);
     }
     return true;
@@ -194,29 +180,43 @@ static bool assemble(struct draft *draft, struct buffer *manifest)
     return size <= SNAPSHOT_MANIFEST_MAX;
 }
 
+/* A monitor must never get a descriptor through which it could change a stored file. */
+static int reopen_for_reading(int fd)
+{
+    char path[IO_PATH_SIZE];
+    return open(io_path(path, fd, ""), O_RDONLY | O_CLOEXEC);
+}
+
 jiffy_snapshot *draft_write_manifest(struct draft *draft, jiffy_error *error)
 {
-    /* A new file each time: a trial clone may have the last one mapped. */
-    struct buffer manifest = {0};
-    unlinkat(draft->stage.folder, STORED_MANIFEST, 0);
-    int fd = openat(draft->stage.folder, STORED_MANIFEST, CREATE_FLAGS, FILE_MODE);
-    bool written = fd >= 0 && assemble(draft, &manifest) &&
-                   io_write_at(fd, buffer_front(&manifest), buffer_size(&manifest), 0);
-    if (!written)
+    int layers[SNAPSHOT_LAYERS_MAX], *top = &layers[draft->header.layer_count - 1], manifest = -1;
+    if (draft->base)
+        memcpy(layers, draft->base->contents.layers, sizeof(layers));
+    *top = -1;
+
+    struct buffer bytes = {0};
+    jiffy_snapshot *result = NULL;
+    int fd = store_make_scratch_file(error);
+    if (fd >= 0 && assemble(draft, &bytes) &&
+        io_write_at(fd, buffer_front(&bytes), buffer_size(&bytes), 0) &&
+        (manifest = reopen_for_reading(fd)) >= 0 && (*top = reopen_for_reading(draft->layer)) >= 0)
+        result = stored_adopt(draft->kind, draft->name, manifest, layers, error);
+    else if (fd >= 0)
         write_failed(draft, error);
     io_close(&fd);
-    buffer_free(&manifest);
-    return written ? stored_open_folder(draft->stage.folder, draft->kind, draft->name, error)
-                   : NULL;
+    io_close(&manifest);
+    io_close(top);
+    buffer_free(&bytes);
+    return result;
 }
 
 jiffy_snapshot *draft_finish(struct draft *draft, bool replace, jiffy_error *error)
 {
-    jiffy_snapshot *result = draft_write_manifest(draft, error);
-    if (result &&
-        ((fsync(draft->layer) == 0 && fsync(result->manifest) == 0) ||
-         write_failed(draft, error)) &&
-        store_publish(&draft->stage, draft->kind, draft->name, replace, error))
+    /* Through the descriptor that wrote it, which is sure to hear of a delayed error. */
+    jiffy_snapshot *result = fsync(draft->layer) == 0 || write_failed(draft, error)
+                                 ? draft_write_manifest(draft, error)
+                                 : NULL;
+    if (result && stored_publish(result, replace, error))
         return result;
     jiffy_snapshot_close(result);
     return NULL;
@@ -225,7 +225,6 @@ jiffy_snapshot *draft_finish(struct draft *draft, bool replace, jiffy_error *err
 void draft_discard(struct draft *draft)
 {
     io_close(&draft->layer);
-    store_discard(&draft->stage);
     for (int space = 0; space < SNAPSHOT_SPACES; space++)
         buffer_free(&draft->extents[space].list);
     buffer_free(&draft->runs);

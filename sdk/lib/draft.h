@@ -1,5 +1,6 @@
 /*
- * A snapshot or image under construction: the layers of a base, and one new layer over them.
+ * A snapshot or image under construction: the layers of a base, and one new layer over them. Its
+ * files have no names until it is finished, so a process that is killed leaves nothing behind.
  *
  * draft_begin; draft_add_pages, memory before disk and each ascending; draft_seal_layer;
  * draft_write_manifest for any trials; draft_finish. Always end with draft_discard.
@@ -12,7 +13,6 @@
 struct draft {
     enum store_kind kind;
     char name[STORE_NAME_MAX];
-    struct store_stage stage;
     const jiffy_snapshot *base;
 
     /* The caller fills in what describes the machine; the counts are filled in here. */
@@ -27,6 +27,11 @@ struct draft {
 /* `base` may be NULL. It must stay open as long as the draft. */
 bool draft_begin(struct draft *draft, enum store_kind kind, const char *name,
                  const jiffy_snapshot *base, jiffy_error *error);
+
+/* Keeps only the base's first layers. Every page that lies in the others must be added again. */
+bool draft_begin_over(struct draft *draft, enum store_kind kind, const char *name,
+                      const jiffy_snapshot *base, unsigned layer_count, jiffy_error *error);
+
 bool draft_add_pages(struct draft *draft, enum snapshot_space space, uint32_t first, uint32_t count,
                      const uint8_t *pages, jiffy_error *error);
 bool draft_seal_layer(struct draft *draft, jiffy_error *error);

@@ -26,6 +26,8 @@ const char *jiffy_code_name(jiffy_code code)
         [JIFFY_ERROR_MONITOR] = "monitor",
         [JIFFY_ERROR_SETUP] = "setup",
         [JIFFY_ERROR_NO_KVM] = "no_kvm",
+        [JIFFY_ERROR_LIMIT] = "limit",
+        [JIFFY_ERROR_STATE] = "state",
     };
     return (size_t)code < sizeof(names) / sizeof(*names) ? names[code] : "unknown";
 }

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -81,27 +83,35 @@ bool io_send_message(int socket, const void *message, size_t size, const int *fd
     return true;
 }
 
-ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fd, uint64_t deadline)
+ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fds, size_t fd_count,
+                           uint64_t deadline)
 {
-    /* No padding after it, so the kernel closes any descriptors beyond the one that we expect. */
-    _Alignas(struct cmsghdr) char space[CMSG_LEN(sizeof(int))];
+    /* The stated length has no padding, so the kernel closes any descriptors beyond those wanted.
+     */
+    _Alignas(struct cmsghdr) char space[CMSG_SPACE(IO_DESCRIPTORS_MAX * sizeof(int))];
     struct msghdr header = {
         .msg_iov = &(struct iovec){message, capacity},
         .msg_iovlen = 1,
-        .msg_control = fd ? space : NULL,
-        .msg_controllen = fd ? sizeof(space) : 0,
+        .msg_control = fd_count ? space : NULL,
+        .msg_controllen = fd_count ? CMSG_LEN(fd_count * sizeof(int)) : 0,
     };
-    if (fd)
-        *fd = -1;
+    for (size_t i = 0; i < fd_count; i++)
+        fds[i] = -1;
     /* A peer that left unread messages behind shows as a reset, once, before its own last ones. */
     ssize_t size;
     while ((size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0)
         if (errno != ECONNRESET && !await(socket, POLLIN, deadline))
             return -1;
-    const struct cmsghdr *rights = fd ? CMSG_FIRSTHDR(&header) : NULL;
-    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == sizeof(space))
-        memcpy(fd, CMSG_DATA(rights), sizeof(*fd));
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+    if (fds && rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
     return size;
+}
+
+const char *io_path(char path[IO_PATH_SIZE], int fd, const char *name)
+{
+    snprintf(path, IO_PATH_SIZE, "/proc/self/fd/%d%s%s", fd, *name ? "/" : "", name);
+    return path;
 }
 
 void io_close(int *fd)
@@ -111,4 +121,13 @@ void io_close(int *fd)
         close(*fd);
     *fd = -1;
     errno = error_number;
+}
+
+void io_unlock(int *fd)
+{
+    int error_number = errno;
+    if (*fd >= 0)
+        flock(*fd, LOCK_UN);
+    errno = error_number;
+    io_close(fd);
 }

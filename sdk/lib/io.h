@@ -18,8 +18,17 @@ bool io_receive(int socket, void *bytes, size_t size, int patience_ms);
 bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,
                      uint64_t deadline);
 
-/* Returns the size, or 0 at the end. With `fd`, takes one descriptor, or sets it to -1. */
-ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fd, uint64_t deadline);
+/* Returns the size, or 0 at the end. Takes up to `fd_count` descriptors, and sets the rest to -1.
+ */
+ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fds, size_t fd_count,
+                           uint64_t deadline);
+
+/* A short path to an open file, or with a `name`, to a file in an open folder. */
+#define IO_PATH_SIZE 64
+const char *io_path(char path[IO_PATH_SIZE], int fd, const char *name);
 
 /* Closes the descriptor if it is open, sets it to -1, and keeps errno. */
 void io_close(int *fd);
+
+/* The same for a locked one. A child that the caller has forked would keep the lock otherwise. */
+void io_unlock(int *fd);

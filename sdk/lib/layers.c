@@ -50,6 +50,11 @@ bool layers_explain(uint32_t layer, int error_number, jiffy_error *error)
 {
     const struct layer *found = find(layer);
     errno = error_number;
+    if (layer == JAIL_CGROUP)
+        return error_set(
+            error, JIFFY_ERROR_HOST,
+            "cannot start the monitor in its cgroup: %m; raise its limits, or check that "
+            "this process runs inside the delegated cgroup");
     if (!found)
         return error_system(error, "cannot start the monitor");
     return error_set(error, JIFFY_ERROR_JAIL,

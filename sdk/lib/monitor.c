@@ -71,6 +71,7 @@ static int reap(struct monitor *monitor)
     siginfo_t status = {0};
     kill_process(monitor);
     TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)monitor->process.pidfd, &status, WEXITED));
+    cgroup_remove(&monitor->cgroup);
     monitor->ended = true;
     return status.si_code == CLD_KILLED || status.si_code == CLD_DUMPED ? status.si_status : 0;
 }
@@ -80,7 +81,7 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
 {
     const size_t fixed = offsetof(struct control_report, text);
     struct control_report report;
-    ssize_t size = io_receive_message(monitor->control, &report, sizeof(report), NULL, deadline);
+    ssize_t size = io_receive_message(monitor->control, &report, sizeof(report), NULL, 0, deadline);
     if (size >= (ssize_t)fixed) {
         memcpy(&monitor->report, &report, (size_t)size);
         monitor->text_size = (size_t)size - fixed;
@@ -88,8 +89,14 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
             return true;
     }
 
+    bool over_limit = cgroup_ran_out_of_memory(&monitor->cgroup);
     int signal = reap(monitor);
-    if (size >= (ssize_t)fixed)
+    if (monitor->stop_reason)
+        error_copy(&monitor->why_ended, monitor->stop_reason);
+    else if (over_limit)
+        error_set(&monitor->why_ended, JIFFY_ERROR_LIMIT,
+                  "the VM went over its limit on the host's memory; raise --limit-memory");
+    else if (size >= (ssize_t)fixed)
         ending_explain(&monitor->report, monitor->text_size, monitor->subject, &monitor->why_ended);
     else if (size < 0 && silence)
         error_set(&monitor->why_ended, JIFFY_ERROR_GUEST, "%s", silence);
@@ -132,7 +139,8 @@ static bool spawn(struct monitor *monitor, struct control_start *start, jiffy_er
     monitor->control = ends[0];
 
     struct jail_process process;
-    uint32_t failed = jail_spawn(program, ends[1], start->unsafe_without, &process);
+    uint32_t failed =
+        jail_spawn(program, ends[1], monitor->cgroup.folder, start->unsafe_without, &process);
     io_close(&program);
     io_close(&ends[1]);
     if (!failed) {
@@ -157,7 +165,8 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
             plan->start.files |= 1u << i;
         }
     }
-    return spawn(monitor, &plan->start, error) &&
+    return cgroup_make(&monitor->cgroup, &plan->limits, error) &&
+           spawn(monitor, &plan->start, error) &&
            send_message(monitor, &plan->start, sizeof(plan->start), fds, count, error);
 }
 
@@ -251,21 +260,34 @@ bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *err
     return false;
 }
 
-void monitor_stop(struct monitor *monitor, const char *reason)
+size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
+{
+    pthread_mutex_lock(&monitor->lock);
+    size_t size = monitor->report.outcome <= CONTROL_TRIPLE_FAULT ? monitor->text_size : 0;
+    memcpy(text, monitor->report.text, size);
+    pthread_mutex_unlock(&monitor->lock);
+    return size;
+}
+
+void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
 {
     if (monitor->ended)
         return;
+    monitor->stop_reason = reason;
     kill_process(monitor); /* first, to free a thread that waits for an answer with the lock */
     pthread_mutex_lock(&monitor->lock);
-    if (!monitor->ended)
+    if (!monitor->ended) {
         reap(monitor);
-    error_set(&monitor->why_ended, JIFFY_ERROR_GUEST, "%s", reason);
+        monitor->why_ended = *reason;
+    }
     pthread_mutex_unlock(&monitor->lock);
 }
 
 void monitor_release(struct monitor *monitor)
 {
-    monitor_stop(monitor, "");
+    if (!monitor->ended)
+        reap(monitor);
+    cgroup_remove(&monitor->cgroup);
     io_close(&monitor->control);
     io_close(&monitor->process.pidfd);
     pthread_mutex_destroy(&monitor->lock);

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "jailer/jail.h"
-#include "sdk/include/jiffy.h"
+#include "sdk/lib/cgroup.h"
 #include "vmm/control.h"
 
 #define MONITOR_PATIENCE_MS 30000
@@ -18,6 +18,8 @@ struct monitor {
 
     struct control_report report; /* the latest */
     size_t text_size;
+    struct cgroup cgroup;
+    const jiffy_error *_Atomic stop_reason;
     _Atomic bool ended;
     jiffy_error why_ended;
 };
@@ -25,6 +27,7 @@ struct monitor {
 struct monitor_plan {
     struct control_start start;
     int files[CONTROL_FILE_COUNT]; /* they stay the caller's */
+    struct cgroup_limits limits;
     const char *subject;
 };
 
@@ -57,6 +60,9 @@ bool monitor_await_report(struct monitor *monitor, jiffy_error *error);
 /* Says why the VM ended or, if it has not, that the guest did `what`. Returns false. */
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error);
 
-/* Kills the process and waits until it is gone. Later requests fail with `reason`. */
-void monitor_stop(struct monitor *monitor, const char *reason);
+/* The end of the guest's console, as of the last CONTROL_STATUS. Returns its size. */
+size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE]);
+
+/* Kills the process and waits until it is gone. Requests fail with `reason`, which is static. */
+void monitor_stop(struct monitor *monitor, const jiffy_error *reason);
 void monitor_release(struct monitor *monitor);

@@ -10,15 +10,14 @@
 #include "sdk/lib/host.h"
 #include "sdk/lib/image.h"
 #include "sdk/lib/io.h"
+#include "sdk/lib/local.h"
 #include "sdk/lib/paths.h"
 #include "sdk/lib/process.h"
-#include "sdk/lib/sandbox.h"
 #include "sdk/lib/working_set.h"
 #include "snapshot/checksum.h"
 
 #define DEFAULT_DISK_SIZE (8ULL << 30)
 #define BOOT_TIMEOUT_MS 300000
-#define DEFAULT_CALL_TIMEOUT_MS 60000
 #define MIB(size) ((unsigned long long)(size) >> 20)
 
 /* Huge pages in the guest would make every clone touch far more memory than it needs. */
@@ -104,10 +103,10 @@ static void close_recipe(struct recipe *recipe)
 }
 
 /* Announced only once the kernel is loaded, so that a bad one gets a single line. */
-static bool start_guest(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_error *error)
+static bool start_guest(const struct recipe *recipe, struct local *local, jiffy_error *error)
 {
     /* Not gated: a guest that fails before its first reseed must be able to say why. */
-    if (!monitor_ask(&sandbox->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, error))
+    if (!monitor_ask(&local->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, error))
         return false;
     const struct control_start *start = &recipe->plan.start;
     char step[STORE_NAME_MAX + 64];
@@ -118,16 +117,16 @@ static bool start_guest(const struct recipe *recipe, jiffy_sandbox *sandbox, jif
     return true;
 }
 
-static bool await_agent(const struct recipe *recipe, jiffy_sandbox *sandbox, uint32_t *version,
+static bool await_agent(const struct recipe *recipe, struct local *local, uint32_t *version,
                         jiffy_error *error)
 {
     struct channel_frame frame;
-    struct channel greeting = {
-        monitor_connect(&sandbox->monitor, CONTROL_LISTEN, AGENT_PORT, error), AGENT_DATA_MAX};
+    struct channel greeting = {monitor_connect(&local->monitor, CONTROL_LISTEN, AGENT_PORT, error),
+                               AGENT_DATA_MAX};
     bool ready =
-        greeting.fd >= 0 && start_guest(recipe, sandbox, error) &&
-        sandbox_expect(sandbox, &greeting, AGENT_HELLO, BOOT_TIMEOUT_MS, "finish booting", &frame,
-                       error) &&
+        greeting.fd >= 0 && start_guest(recipe, local, error) &&
+        local_expect(local, &greeting, AGENT_HELLO, BOOT_TIMEOUT_MS, "finish booting", &frame,
+                     error) &&
         ((channel_payload(&frame, version, sizeof(*version)) && *version == AGENT_VERSION) ||
          process_refuse_frame(&frame, error));
     channel_close(&greeting);
@@ -153,21 +152,14 @@ static bool run_step(const struct recipe *recipe, jiffy_sandbox *sandbox,
     return succeeded;
 }
 
-/* What any call needs: the agent's path to a new process. An image without the program will do. */
-static const jiffy_command default_call = {sizeof(default_call), JIFFY_STRINGS("/bin/true"),
-                                           .timeout_ms = DEFAULT_CALL_TIMEOUT_MS};
-
 /* The typical call runs once here too, so that its files are in the guest's page cache. */
 static bool set_up(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_error *error)
 {
     const jiffy_snapshot_options *options = &recipe->options;
     if (options->setup && !run_step(recipe, sandbox, options->setup, "set-up", error))
         return false;
-    if (options->warm)
-        return run_step(recipe, sandbox, options->warm, "warm-up", error);
-    jiffy_result *result = jiffy_sandbox_run(sandbox, &default_call, error);
-    jiffy_result_free(result);
-    return result != NULL;
+    return options->warm ? run_step(recipe, sandbox, options->warm, "warm-up", error)
+                         : sandbox_warm_up(sandbox, error);
 }
 
 static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_error *error)
@@ -182,18 +174,18 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     snprintf(text, sizeof(text), "image=%s", recipe->image->name);
     if (!buffer_append_string(&draft->notes, text))
         return error_memory(error);
-    jiffy_sandbox *sandbox = sandbox_create(recipe->image, &recipe->plan, error);
-    if (!sandbox)
+    struct local *local = local_create(recipe->image, &recipe->plan, error);
+    if (!local)
         return false;
 
     struct channel frozen = {.fd = -1};
-    bool saved = await_agent(recipe, sandbox, &header->agent_version, error) &&
-                 set_up(recipe, sandbox, error) &&
-                 sandbox_freeze(sandbox, AGENT_FREEZE_SYNC, &frozen, error);
+    bool saved = await_agent(recipe, local, &header->agent_version, error) &&
+                 set_up(recipe, &local->sandbox, error) &&
+                 local_freeze(local, AGENT_FREEZE_SYNC, &frozen, error);
     if (saved)
         announce(recipe, "saving the snapshot");
-    saved = saved && capture_changes(&sandbox->monitor, draft, error);
-    jiffy_sandbox_close(sandbox);
+    saved = saved && capture_changes(&local->monitor, draft, error);
+    local_close(local);
     channel_close(&frozen);
     return saved;
 }
@@ -209,7 +201,7 @@ static jiffy_snapshot *make(struct recipe *recipe, const char *name, uint64_t ke
         boot_and_save(recipe, &draft, error)) {
         announce(recipe, "recording its working set");
         draft.header.source_key = key;
-        if (working_set_record(&draft, options->warm ? options->warm : &default_call,
+        if (working_set_record(&draft, options->warm ? options->warm : &sandbox_default_call,
                                options->unsafe_without, error))
             snapshot = draft_finish(&draft, key != 0, error);
     }

@@ -45,6 +45,7 @@ struct jiffy_process {
     enum process_state state;
     bool input_open, killed;
     size_t input_room, output_limit;
+    uint64_t output_room;
     uint64_t timeout_ms, requested, started;
     uint64_t deadline, grace_end;
     size_t overdue_bytes;
@@ -66,8 +67,7 @@ static void update_poller(jiffy_process *process)
     uint64_t deadline = process->grace_end != CLOCK_NEVER ? process->grace_end : process->deadline;
     struct itimerspec setting = {0};
     if (deadline != CLOCK_NEVER)
-        setting.it_value =
-            (struct timespec){(time_t)(deadline / 1000000), (long)(deadline % 1000000 * 1000)};
+        setting.it_value = clock_timespec(deadline);
     if (deadline != process->timer_deadline)
         timerfd_settime(process->timer, TFD_TIMER_ABSTIME, &setting, NULL);
     process->timer_deadline = deadline;
@@ -107,6 +107,7 @@ static bool send_request(jiffy_process *process, const jiffy_command *given, jif
     buffer_free(&request);
     process->input_open = request_has_input(&command);
     process->timeout_ms = command.timeout_ms;
+    process->output_room = command.output_quota ? command.output_quota : UINT64_MAX;
     process->output_limit = command.output_limit ? command.output_limit : DEFAULT_OUTPUT_LIMIT;
     return sent;
 }
@@ -178,6 +179,28 @@ static void begin(jiffy_process *process)
     process->event.type = JIFFY_EVENT_STARTED;
 }
 
+static void send_signal(jiffy_process *process, int signal)
+{
+    if (signal == SIGKILL && !process->killed) { /* holds even if the guest is wedged */
+        process->killed = true;
+        process->deadline = clock_now();
+    }
+    send_frame(process, AGENT_SIGNAL, &(uint32_t){(uint32_t)signal}, sizeof(uint32_t));
+}
+
+static void take_output(jiffy_process *process, const struct channel_frame *frame)
+{
+    size_t size = frame->size < process->output_room ? frame->size : process->output_room;
+    jiffy_event_type type = frame->type == AGENT_OUTPUT ? JIFFY_EVENT_OUTPUT : JIFFY_EVENT_ERRORS;
+    process->output_room -= size;
+    if (size > 0)
+        process->event = (jiffy_event){type, frame->payload, size};
+    if (size < frame->size && !process->result.output_quota_hit) {
+        process->result.output_quota_hit = true;
+        send_signal(process, SIGKILL);
+    }
+}
+
 /* Every frame that passes is progress, so none can be repeated for ever at no cost. */
 static bool take_frame(jiffy_process *process, const struct channel_frame *frame)
 {
@@ -192,9 +215,7 @@ static bool take_frame(jiffy_process *process, const struct channel_frame *frame
     switch (frame->type) {
     case AGENT_OUTPUT:
     case AGENT_ERRORS:
-        process->event.type = frame->type == AGENT_OUTPUT ? JIFFY_EVENT_OUTPUT : JIFFY_EVENT_ERRORS;
-        process->event.data = frame->payload;
-        process->event.size = frame->size;
+        take_output(process, frame);
         return frame->size > 0;
     case AGENT_CREDIT:
         if (!channel_payload(frame, &number, sizeof(number)) || number == 0 ||
@@ -227,9 +248,9 @@ static void enforce_deadline(jiffy_process *process, size_t received)
     if (now < process->grace_end)
         return;
 
-    if (process->owner.abandon)
-        process->owner.abandon(process->owner.context);
-    if (process->state == RUNNING) {
+    if (process->owner.abandon && !process->owner.abandon(process->owner.context)) {
+        process->grace_end = clock_limit(GRACE_MS);
+    } else if (process->state == RUNNING) {
         finish(process, &(struct agent_exited){
                             .signal = SIGKILL,
                             .flags = process->killed ? 0 : AGENT_EXITED_TIMED_OUT,
@@ -241,7 +262,8 @@ static void enforce_deadline(jiffy_process *process, size_t received)
     }
 }
 
-static void advance(jiffy_process *process)
+/* True if it took a frame. */
+static bool advance(jiffy_process *process)
 {
     struct channel_frame frame = {0};
     channel_flush(&process->channel);
@@ -251,7 +273,7 @@ static void advance(jiffy_process *process)
             enforce_deadline(process,
                              status == CHANNEL_WAIT ? 0 : sizeof(struct agent_header) + frame.size);
         update_poller(process);
-        return;
+        return status == CHANNEL_FRAME;
     }
 
     process->state = FAILED;
@@ -264,6 +286,7 @@ static void advance(jiffy_process *process)
         process->owner.explain(process->owner.context, &process->failure);
     else
         error_set(&process->failure, JIFFY_ERROR_GUEST, "the guest broke off the command");
+    return false;
 }
 
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error)
@@ -272,8 +295,9 @@ const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, ji
     for (;;) {
         pthread_mutex_lock(&process->lock);
         process->event = (jiffy_event){JIFFY_EVENT_NONE};
-        if (process->state <= RUNNING)
-            advance(process);
+        while (process->state <= RUNNING && advance(process) &&
+               process->event.type == JIFFY_EVENT_NONE)
+            continue; /* past output that is over its quota */
         enum process_state state = process->state;
         pthread_mutex_unlock(&process->lock);
 
@@ -339,11 +363,7 @@ void jiffy_process_close_input(jiffy_process *process)
 void jiffy_process_signal(jiffy_process *process, int signal)
 {
     pthread_mutex_lock(&process->lock);
-    if (signal == SIGKILL && !process->killed) { /* holds even if the guest is wedged */
-        process->killed = true;
-        process->deadline = clock_now();
-    }
-    send_frame(process, AGENT_SIGNAL, &(uint32_t){(uint32_t)signal}, sizeof(uint32_t));
+    send_signal(process, signal);
     pthread_mutex_unlock(&process->lock);
 }
 

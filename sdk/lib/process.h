@@ -9,8 +9,9 @@ struct process_owner {
     void *context;
     /* The stream broke off: says why. */
     void (*explain)(void *context, jiffy_error *error);
-    /* The guest missed a deadline and cannot be relied on to stop the command: ends it. */
-    void (*abandon)(void *context);
+    /* The guest missed a deadline and cannot be relied on to stop the command: ends it. False if it
+     * has an excuse, and gets more time. */
+    bool (*abandon)(void *context);
     void (*release)(void *context);
     /* How long the agent may take to start the command. 0 for no limit. */
     uint64_t patience_ms;

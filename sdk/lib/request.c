@@ -6,7 +6,10 @@
 #include "guest/protocol.h"
 #include "sdk/lib/error.h"
 
-#define KNOWN_FLAGS (JIFFY_COMMAND_INPUT | JIFFY_COMMAND_TERMINAL | JIFFY_COMMAND_MAKE_FOLDER)
+#define KNOWN_FLAGS                                                                                \
+    (JIFFY_COMMAND_INPUT | JIFFY_COMMAND_TERMINAL | JIFFY_COMMAND_MAKE_FOLDER |                    \
+     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN)
+#define BUILTIN_TIMEOUT_MS 600000
 
 static uint32_t count_strings(const char *const *strings)
 {
@@ -35,7 +38,9 @@ bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_
         .timeout_ms = command->timeout_ms,
         .flags = (request_has_input(command) ? AGENT_EXECUTE_INPUT : 0) |
                  (command->flags & JIFFY_COMMAND_TERMINAL ? AGENT_EXECUTE_TERMINAL : 0) |
-                 (command->flags & JIFFY_COMMAND_MAKE_FOLDER ? AGENT_EXECUTE_MAKE_FOLDER : 0),
+                 (command->flags & JIFFY_COMMAND_MAKE_FOLDER ? AGENT_EXECUTE_MAKE_FOLDER : 0) |
+                 (command->flags & JIFFY_COMMAND_DETACH ? AGENT_EXECUTE_DETACH : 0) |
+                 (command->flags & REQUEST_BUILTIN ? AGENT_EXECUTE_BUILTIN : 0),
         .window = {command->rows, command->columns},
         .argument_count = count_strings(command->arguments),
         .environment_count = count_strings(command->environment),
@@ -63,4 +68,27 @@ bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_
                          "pass large data on standard input",
                          AGENT_REQUEST_MAX >> 20);
     return true;
+}
+
+jiffy_command request_builtin(const char *const *arguments)
+{
+    return JIFFY_OPTIONS(jiffy_command, .arguments = arguments, .timeout_ms = BUILTIN_TIMEOUT_MS,
+                         .flags = REQUEST_BUILTIN);
+}
+
+bool request_check_builtin(const jiffy_command *command, const jiffy_result *result,
+                           jiffy_error *error)
+{
+    const char *name = command->arguments[0],
+               *path = command->arguments[1] ? command->arguments[1] : "";
+    if (result->output_quota_hit)
+        return error_set(error, JIFFY_ERROR_LIMIT,
+                         "cannot %s '%s': it is larger than the limit of %llu bytes", name, path,
+                         (unsigned long long)command->output_quota);
+    if (result->timed_out)
+        return error_set(error, JIFFY_ERROR_LIMIT, "the guest did not %s '%s' in time", name, path);
+    return result->exit_code == 0 ||
+           error_set(error, JIFFY_ERROR_GUEST, "the guest failed to %s '%s', with status %d%s",
+                     name, path, result->exit_code,
+                     result->oom_killed ? ", for lack of memory" : "");
 }

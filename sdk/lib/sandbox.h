@@ -1,39 +1,59 @@
-/* A running VM with the agent in it. */
+/* What the two kinds of sandbox have in common: one whose VM this process holds, and a kept one. */
 #pragma once
 
-#include "guest/channel.h"
 #include "sdk/lib/stored.h"
 
-#define SANDBOX_ID_BYTES 6
-
-struct jiffy_sandbox {
-    _Atomic unsigned references; /* the caller's, and one for each open process */
-    char id[2 * SANDBOX_ID_BYTES + 1];
-    struct monitor monitor;
-    jiffy_snapshot *base; /* what its memory and its disk differ from */
-    jiffy_restore restore;
-    uint64_t patience_ms;
-    uint64_t ready_us;
-    struct control_status at_start;
+enum sandbox_action {
+    SANDBOX_STOP,
+    SANDBOX_CHECK,   /* fails, with the reason, if the VM has ended */
+    SANDBOX_EXPLAIN, /* fails, with the reason why a connection broke off */
+    SANDBOX_ABANDON, /* stops a guest that missed a deadline; fails if it was held up meanwhile */
+    SANDBOX_PAUSE,
+    SANDBOX_RESUME,
 };
 
-/* Starts a paused monitor on `base`, with KVM and an empty overlay added to the plan. */
-jiffy_sandbox *sandbox_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
+struct sandbox_status {
+    jiffy_statistics statistics;
+    jiffy_sandbox_options options;
+    size_t console_size;
+    char console[CONTROL_TEXT_SIZE];
+};
 
-/* jiffy_sandbox_start. With `record`, the monitor notes each page that its pager serves. */
-jiffy_sandbox *sandbox_restore(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
-                               bool record, jiffy_error *error);
+/* Any thread may call any of these. */
+struct sandbox_driver {
+    /* Returns a connection to the agent, or -1. It is not idle until `hold` goes to `disconnect`.
+     */
+    int (*connect)(jiffy_sandbox *sandbox, int *hold, jiffy_error *error);
+    void (*disconnect)(jiffy_sandbox *sandbox, int hold);
+    bool (*act)(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error);
+    bool (*status)(jiffy_sandbox *sandbox, struct sandbox_status *status, jiffy_error *error);
+    jiffy_snapshot *(*checkpoint)(jiffy_sandbox *sandbox, jiffy_error *error);
+    void (*destroy)(jiffy_sandbox *sandbox);
+};
 
-/* Waits for a frame of the given type, and explains anything else. `awaited` completes "did not".
- */
-bool sandbox_expect(jiffy_sandbox *sandbox, struct channel *channel, uint32_t type, int timeout_ms,
-                    const char *awaited, struct channel_frame *frame, jiffy_error *error);
+/* The first member of each kind's own struct. */
+struct jiffy_sandbox {
+    const struct sandbox_driver *driver;
+    _Atomic unsigned references; /* the caller's, and one for each open process */
+    char id[STORE_NAME_MAX];
+    int end_fd;
+    uint64_t patience_ms;
 
-/* Freezes the guest's processes until the channel is closed, which it must be in any case. */
-bool sandbox_freeze(jiffy_sandbox *sandbox, uint32_t flags, struct channel *channel,
-                    jiffy_error *error);
+    /* What jiffy_sandbox_close does, which includes sandbox_release. */
+    void (*close)(jiffy_sandbox *sandbox);
+    void *close_context;
+};
+
+/* A command that exercises what any call needs. An image that lacks the program will do. */
+extern const jiffy_command sandbox_default_call;
+
+bool sandbox_make_id(char id[STORE_NAME_MAX], jiffy_error *error);
+void sandbox_release(jiffy_sandbox *sandbox);
 
 /* jiffy_sandbox_run, which shows each event to `observe`. */
 jiffy_result *sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
                           void (*observe)(void *context, const jiffy_event *event), void *context,
                           jiffy_error *error);
+
+/* Runs sandbox_default_call, whatever its exit status. */
+bool sandbox_warm_up(jiffy_sandbox *sandbox, jiffy_error *error);

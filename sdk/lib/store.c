@@ -138,7 +138,7 @@ void jiffy_names_free(char **names)
     free(names);
 }
 
-static int open_folder(char path[PATH_MAX], const char *relative, jiffy_error *error)
+int store_open_folder(char path[PATH_MAX], const char *relative, jiffy_error *error)
 {
     if (!paths_state(path, relative, error) || !paths_make_folder(path, error))
         return -1;
@@ -151,7 +151,7 @@ static int open_folder(char path[PATH_MAX], const char *relative, jiffy_error *e
 int store_lock(const char *name, jiffy_error *error)
 {
     char path[PATH_MAX];
-    int folder = open_folder(path, "locks", error);
+    int folder = store_open_folder(path, "locks", error);
     if (folder < 0)
         return -1;
     int lock = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -169,7 +169,7 @@ int store_make_scratch_file(jiffy_error *error)
     if (!paths_state(folder, "tmp", error) || !paths_make_folder(folder, error) ||
         !paths_format(path, error, "%s/XXXXXX", folder))
         return -1;
-    int fd = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, STORE_FILE_MODE);
     if (fd < 0 && errno == EOPNOTSUPP && (fd = mkostemp(path, O_CLOEXEC)) >= 0)
         unlink(path);
     if (fd < 0)
@@ -177,7 +177,7 @@ int store_make_scratch_file(jiffy_error *error)
     return fd;
 }
 
-static void remove_folder(const char *path)
+void store_remove_folder(const char *path)
 {
     int folder = open(path, FOLDER_FLAGS | O_NOFOLLOW);
     char **names = folder >= 0 ? list_names(path, NULL) : NULL;
@@ -198,7 +198,7 @@ static void sweep(const char *parent)
                      ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
                      : -1;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            remove_folder(path);
+            store_remove_folder(path);
         io_close(&fd);
     }
     jiffy_names_free(names);
@@ -208,7 +208,7 @@ bool store_begin(struct store_stage *stage, jiffy_error *error)
 {
     char path[PATH_MAX];
     stage->folder = -1;
-    int parent = open_folder(path, "tmp", error);
+    int parent = store_open_folder(path, "tmp", error);
     if (parent < 0 || !paths_format(stage->path, error, "%s/XXXXXX", path)) {
         io_close(&parent);
         return false;
@@ -219,7 +219,7 @@ bool store_begin(struct store_stage *stage, jiffy_error *error)
     begun = begun && mkdtemp(stage->path) &&
             (stage->folder = open(stage->path, FOLDER_FLAGS)) >= 0 &&
             flock(stage->folder, LOCK_EX | LOCK_NB) == 0;
-    io_close(&parent);
+    io_unlock(&parent);
     return begun || error_system(error, "cannot create a folder in %s", path);
 }
 
@@ -227,7 +227,7 @@ bool store_publish(struct store_stage *stage, enum store_kind kind, const char *
                    jiffy_error *error)
 {
     char path[PATH_MAX];
-    int parent = open_folder(path, folder_of(kind), error);
+    int parent = store_open_folder(path, folder_of(kind), error);
     if (parent < 0)
         return false;
     /* A rename cannot replace a folder that holds files, so nothing is lost by accident. */
@@ -249,7 +249,7 @@ bool store_publish(struct store_stage *stage, enum store_kind kind, const char *
 void store_discard(struct store_stage *stage)
 {
     if (stage->folder >= 0)
-        remove_folder(stage->path);
+        store_remove_folder(stage->path);
     io_close(&stage->folder);
 }
 
@@ -261,9 +261,9 @@ bool store_remove(enum store_kind kind, const char *name, jiffy_error *error)
         !paths_make_folder(folder, error) ||
         !paths_format(doomed, error, "%s/%s.%s", folder, store_noun(kind), name))
         return false;
-    remove_folder(doomed); /* what a removal that was killed left behind */
+    store_remove_folder(doomed); /* what a removal that was killed left behind */
     if (rename(path, doomed) < 0)
         return explain_failure(kind, name, path, error);
-    remove_folder(doomed);
+    store_remove_folder(doomed);
     return true;
 }

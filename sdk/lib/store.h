@@ -10,6 +10,8 @@
 
 #define STORE_NAME_MAX 128 /* with its NUL, and room for the size of a booted image */
 
+#define STORE_FILE_MODE 0400
+
 enum store_kind {
     STORE_IMAGE,
     STORE_SNAPSHOT
@@ -29,10 +31,17 @@ char **store_list(enum store_kind kind, jiffy_error *error);
 /* The same for any folder below $JIFFY_HOME. */
 char **store_list_folder(const char *folder, jiffy_error *error);
 
+/* Opens a folder below $JIFFY_HOME, and creates it if need be. Returns a descriptor, or -1. */
+int store_open_folder(char path[PATH_MAX], const char *relative, jiffy_error *error);
+
+/* A folder and the files in it. */
+void store_remove_folder(const char *path);
+
 /* Waits for other processes that are making `name`. Close the descriptor to let them go on. */
 int store_lock(const char *name, jiffy_error *error);
 
-/* A file without a name, which goes when it is closed. Returns a descriptor, or -1. */
+/* A file without a name, which goes when it is closed unless it is given one. Returns a descriptor,
+ * or -1. */
 int store_make_scratch_file(jiffy_error *error);
 
 /* A folder under construction. One that a killed process left behind goes when the next is made. */

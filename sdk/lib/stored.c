@@ -26,11 +26,18 @@ static bool damaged(const jiffy_snapshot *snapshot, const char *problem, jiffy_e
                            error);
 }
 
-static int open_file(jiffy_snapshot *snapshot, int folder, const char *name, uint64_t *size,
-                     jiffy_error *error)
+/* Where the files come from: a folder, or else descriptors. */
+struct source {
+    int folder, manifest;
+    const int *layers;
+};
+
+static int open_file(jiffy_snapshot *snapshot, int folder, const char *name, int lent,
+                     uint64_t *size, jiffy_error *error)
 {
     struct stat file;
-    int fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = folder >= 0 ? openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                         : fcntl(lent, F_DUPFD_CLOEXEC, 0);
     if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0) {
         snapshot->info.stored_size += (uint64_t)file.st_blocks * BLOCK_SIZE;
         *size = (uint64_t)file.st_size;
@@ -46,10 +53,11 @@ static int open_file(jiffy_snapshot *snapshot, int folder, const char *name, uin
     return -1;
 }
 
-static bool read_manifest(jiffy_snapshot *snapshot, int folder, jiffy_error *error)
+static bool read_manifest(jiffy_snapshot *snapshot, const struct source *source, jiffy_error *error)
 {
     uint64_t size;
-    if ((snapshot->manifest = open_file(snapshot, folder, STORED_MANIFEST, &size, error)) < 0)
+    if ((snapshot->manifest = open_file(snapshot, source->folder, STORED_MANIFEST, source->manifest,
+                                        &size, error)) < 0)
         return false;
     if (size > SNAPSHOT_MANIFEST_MAX)
         return damaged(snapshot, "its manifest is not one of Jiffy's", error);
@@ -69,13 +77,15 @@ static bool read_manifest(jiffy_snapshot *snapshot, int folder, jiffy_error *err
     return !problem || damaged(snapshot, problem, error);
 }
 
-static bool open_layers(jiffy_snapshot *snapshot, int folder, jiffy_error *error)
+static bool open_layers(jiffy_snapshot *snapshot, const struct source *source, jiffy_error *error)
 {
     for (unsigned i = 0; i < snapshot->contents.header->layer_count; i++) {
         char name[STORED_LAYER_NAME_SIZE];
         uint64_t size;
         stored_layer_name(name, i);
-        if ((snapshot->contents.layers[i] = open_file(snapshot, folder, name, &size, error)) < 0)
+        if ((snapshot->contents.layers[i] =
+                 open_file(snapshot, source->folder, name, source->layers ? source->layers[i] : -1,
+                           &size, error)) < 0)
             return false;
     }
     const char *problem = snapshot_check_layers(&snapshot->contents);
@@ -118,8 +128,8 @@ static void describe(jiffy_snapshot *snapshot)
         info->working_set_pages += contents->runs[i].count;
 }
 
-jiffy_snapshot *stored_open_folder(int folder, enum store_kind kind, const char *name,
-                                   jiffy_error *error)
+static jiffy_snapshot *load(const struct source *source, enum store_kind kind, const char *name,
+                            jiffy_error *error)
 {
     jiffy_snapshot *snapshot = malloc(sizeof(*snapshot));
     if (!snapshot) {
@@ -130,12 +140,18 @@ jiffy_snapshot *stored_open_folder(int folder, enum store_kind kind, const char 
     snprintf(snapshot->name, sizeof(snapshot->name), "%s", name);
     for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
         snapshot->contents.layers[i] = -1;
-    if (!read_manifest(snapshot, folder, error) || !open_layers(snapshot, folder, error)) {
+    if (!read_manifest(snapshot, source, error) || !open_layers(snapshot, source, error)) {
         jiffy_snapshot_close(snapshot);
         return NULL;
     }
     describe(snapshot);
     return snapshot;
+}
+
+jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifest,
+                             const int layers[SNAPSHOT_LAYERS_MAX], jiffy_error *error)
+{
+    return load(&(struct source){-1, manifest, layers}, kind, name, error);
 }
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error)
@@ -147,7 +163,7 @@ jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error 
         int folder = store_open(kind, name, error);
         if (folder < 0)
             return NULL;
-        snapshot = stored_open_folder(folder, kind, name, error);
+        snapshot = load(&(struct source){folder, -1, NULL}, kind, name, error);
         close(folder);
     }
     return snapshot;
@@ -180,7 +196,7 @@ jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint6
     found = open_if_current(kind, name, key, &is_due, error);
     if (is_due)
         found = make(context, name, error);
-    close(lock);
+    io_unlock(&lock);
     return found;
 }
 
@@ -197,11 +213,40 @@ void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan)
            sizeof(snapshot->contents.layers));
 }
 
-bool stored_read(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position, unsigned count,
-                 void *pages, jiffy_error *error)
+static bool read_pages(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position,
+                       unsigned count, void *pages, jiffy_error *error)
 {
     const char *problem = snapshot_read_pages(&snapshot->contents, layer, position, count, pages);
     return !problem || damaged(snapshot, problem, error);
+}
+
+static bool walk_extent(const jiffy_snapshot *snapshot, enum snapshot_space space,
+                        const struct snapshot_extent *extent, stored_visitor *visit, void *context,
+                        uint8_t *pages, jiffy_error *error)
+{
+    for (uint32_t done = 0, count; done < extent->count; done += count) {
+        count = extent->count - done < SNAPSHOT_READ_MAX ? extent->count - done : SNAPSHOT_READ_MAX;
+        if (!read_pages(snapshot, extent->layer, (uint64_t)extent->position + done, count, pages,
+                        error) ||
+            !visit(context, space, extent->first + done, count, pages, error))
+            return false;
+    }
+    return true;
+}
+
+bool stored_walk_pages(const jiffy_snapshot *snapshot, unsigned first_layer, stored_visitor *visit,
+                       void *context, jiffy_error *error)
+{
+    const struct snapshot *contents = &snapshot->contents;
+    uint8_t *pages = malloc((size_t)SNAPSHOT_READ_MAX * SNAPSHOT_PAGE_SIZE);
+    bool walked = pages || error_memory(error);
+    for (int space = 0; space < SNAPSHOT_SPACES; space++)
+        for (uint32_t i = 0; walked && i < contents->header->extent_count[space]; i++)
+            if (contents->extents[space][i].layer >= first_layer)
+                walked = walk_extent(snapshot, space, &contents->extents[space][i], visit, context,
+                                     pages, error);
+    free(pages);
+    return walked;
 }
 
 jiffy_snapshot *jiffy_snapshot_open(const char *name, jiffy_error *error)
@@ -232,7 +277,7 @@ static bool verify_layer(const jiffy_snapshot *snapshot, unsigned layer, void *p
     for (uint64_t position = 0; position < total; position += SNAPSHOT_READ_MAX) {
         uint64_t count =
             total - position < SNAPSHOT_READ_MAX ? total - position : SNAPSHOT_READ_MAX;
-        if (!stored_read(snapshot, layer, position, (unsigned)count, pages, error))
+        if (!read_pages(snapshot, layer, position, (unsigned)count, pages, error))
             return false;
     }
     return true;

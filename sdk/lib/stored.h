@@ -22,9 +22,13 @@ struct jiffy_snapshot {
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error);
 
-/* The same from a folder that need not have been published. */
-jiffy_snapshot *stored_open_folder(int folder, enum store_kind kind, const char *name,
-                                   jiffy_error *error);
+/* The same from read-only descriptors, which stay the caller's. It has no place in the store yet.
+ */
+jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifest,
+                             const int layers[SNAPSHOT_LAYERS_MAX], jiffy_error *error);
+
+/* Stores it under its name, durably and all at once. */
+bool stored_publish(const jiffy_snapshot *snapshot, bool replace, jiffy_error *error);
 
 /*
  * Opens what was made from sources with this key. If it is missing or was made from others, `make`
@@ -43,6 +47,10 @@ void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index);
 /* Adds the manifest and the layers to the files for a monitor. */
 void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan);
 
-/* Reads up to SNAPSHOT_READ_MAX checked pages of a layer. */
-bool stored_read(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position, unsigned count,
-                 void *pages, jiffy_error *error);
+typedef bool stored_visitor(void *context, enum snapshot_space space, uint32_t first,
+                            uint32_t count, const uint8_t *pages, jiffy_error *error);
+
+/* Shows `visit` the checked pages of memory and disk, in order, that are in `first_layer` or above.
+ */
+bool stored_walk_pages(const jiffy_snapshot *snapshot, unsigned first_layer, stored_visitor *visit,
+                       void *context, jiffy_error *error);

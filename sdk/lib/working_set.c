@@ -8,7 +8,7 @@
 #include "sdk/lib/capture.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/host.h"
-#include "sdk/lib/sandbox.h"
+#include "sdk/lib/local.h"
 
 /*
  * Memory is mapped or served in chunks of 2 MiB. A mapping costs about as much as serving one
@@ -18,18 +18,79 @@
 #define MAPPINGS_MAX 64
 #define MAPPED_PAGES_MIN 16
 
+static bool split_by_heat(const struct extents *whole, const uint64_t *hot, struct extents *split)
+{
+    for (size_t i = 0; i < extents_count(whole); i++) {
+        struct snapshot_extent rest = extents_items(whole)[i];
+        while (rest.count > 0) {
+            struct snapshot_extent piece = rest;
+            uint32_t room = CHUNK_PAGES - rest.first % CHUNK_PAGES;
+            piece.count = rest.count < room ? rest.count : room;
+            piece.flags = bitmap_get(hot, rest.first / CHUNK_PAGES) ? SNAPSHOT_EXTENT_MAPPED : 0;
+            if (!extents_append(split, piece))
+                return false;
+            rest.first += piece.count;
+            rest.position += piece.count;
+            rest.count -= piece.count;
+        }
+    }
+    return true;
+}
+
+static void keep_largest_mappings(const struct extents *extents)
+{
+    struct snapshot_extent *items = extents_items(extents);
+    for (uint32_t least = MAPPED_PAGES_MIN, mappings = UINT32_MAX; mappings > MAPPINGS_MAX;
+         least += least / 4) {
+        mappings = 0;
+        for (size_t i = 0; i < extents_count(extents); i++) {
+            if (items[i].count < least)
+                items[i].flags = 0;
+            mappings += items[i].flags != 0;
+        }
+    }
+}
+
+static bool mark_extents(struct draft *draft)
+{
+    uint64_t chunks = draft->header.page_count[SNAPSHOT_MEMORY] / CHUNK_PAGES + 1;
+    uint64_t *hot = calloc(bitmap_words(chunks), sizeof(*hot));
+    if (!hot)
+        return false;
+    const struct snapshot_run *runs = (const struct snapshot_run *)buffer_front(&draft->runs);
+    for (size_t i = 0; i < buffer_size(&draft->runs) / sizeof(*runs); i++)
+        bitmap_fill(hot, runs[i].first / CHUNK_PAGES,
+                    (runs[i].first + runs[i].count + CHUNK_PAGES - 1) / CHUNK_PAGES, true);
+
+    struct extents *extents = &draft->extents[SNAPSHOT_MEMORY], split = {0};
+    bool marked = split_by_heat(extents, hot, &split);
+    keep_largest_mappings(&split);
+    buffer_free(&extents->list);
+    *extents = split;
+    free(hot);
+    return marked;
+}
+
+bool working_set_inherit(struct draft *draft, const struct snapshot *source, jiffy_error *error)
+{
+    return (buffer_append(&draft->runs, source->runs,
+                          source->header->run_count * sizeof(*source->runs)) &&
+            mark_extents(draft)) ||
+           error_memory(error);
+}
+
 static bool run_trial(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
                       const jiffy_command *call, uint64_t *touched, uint64_t *written,
                       jiffy_error *error)
 {
-    jiffy_sandbox *clone = sandbox_restore(snapshot, options, !written, error);
-    jiffy_result *result = clone ? jiffy_sandbox_run(clone, call, error) : NULL;
+    struct local *clone = local_restore(snapshot, options, !written, error);
+    jiffy_result *result = clone ? jiffy_sandbox_run(&clone->sandbox, call, error) : NULL;
     bool recorded =
         result &&
         capture_working_set(&clone->monitor, snapshot->contents.header->page_count[SNAPSHOT_MEMORY],
                             touched, written, error);
     jiffy_result_free(result);
-    jiffy_sandbox_close(clone);
+    local_close(clone);
     return recorded;
 }
 
@@ -76,62 +137,8 @@ bool working_set_record(struct draft *draft, const jiffy_command *call, uint32_t
 
     for (size_t i = 0; i < words; i++)
         touched[i] |= written[i];
-    recorded =
-        recorded && ((add_runs(draft, touched, written) && working_set_mark_extents(draft)) ||
-                     error_memory(error));
+    recorded = recorded &&
+               ((add_runs(draft, touched, written) && mark_extents(draft)) || error_memory(error));
     free(touched);
     return recorded;
-}
-
-static bool split_by_heat(const struct extents *whole, const uint64_t *hot, struct extents *split)
-{
-    for (size_t i = 0; i < extents_count(whole); i++) {
-        struct snapshot_extent rest = extents_items(whole)[i];
-        while (rest.count > 0) {
-            struct snapshot_extent piece = rest;
-            uint32_t room = CHUNK_PAGES - rest.first % CHUNK_PAGES;
-            piece.count = rest.count < room ? rest.count : room;
-            piece.flags = bitmap_get(hot, rest.first / CHUNK_PAGES) ? SNAPSHOT_EXTENT_MAPPED : 0;
-            if (!extents_append(split, piece))
-                return false;
-            rest.first += piece.count;
-            rest.position += piece.count;
-            rest.count -= piece.count;
-        }
-    }
-    return true;
-}
-
-static void keep_largest_mappings(const struct extents *extents)
-{
-    struct snapshot_extent *items = extents_items(extents);
-    for (uint32_t least = MAPPED_PAGES_MIN, mappings = UINT32_MAX; mappings > MAPPINGS_MAX;
-         least += least / 4) {
-        mappings = 0;
-        for (size_t i = 0; i < extents_count(extents); i++) {
-            if (items[i].count < least)
-                items[i].flags = 0;
-            mappings += items[i].flags != 0;
-        }
-    }
-}
-
-bool working_set_mark_extents(struct draft *draft)
-{
-    uint64_t chunks = draft->header.page_count[SNAPSHOT_MEMORY] / CHUNK_PAGES + 1;
-    uint64_t *hot = calloc(bitmap_words(chunks), sizeof(*hot));
-    if (!hot)
-        return false;
-    const struct snapshot_run *runs = (const struct snapshot_run *)buffer_front(&draft->runs);
-    for (size_t i = 0; i < buffer_size(&draft->runs) / sizeof(*runs); i++)
-        bitmap_fill(hot, runs[i].first / CHUNK_PAGES,
-                    (runs[i].first + runs[i].count + CHUNK_PAGES - 1) / CHUNK_PAGES, true);
-
-    struct extents *extents = &draft->extents[SNAPSHOT_MEMORY], split = {0};
-    bool marked = split_by_heat(extents, hot, &split);
-    keep_largest_mappings(&split);
-    buffer_free(&extents->list);
-    *extents = split;
-    free(hot);
-    return marked;
 }

@@ -7,5 +7,5 @@
 bool working_set_record(struct draft *draft, const jiffy_command *call, uint32_t unsafe_without,
                         jiffy_error *error);
 
-/* Marks the extents of a sealed draft that hold its runs. False if memory runs out. */
-bool working_set_mark_extents(struct draft *draft);
+/* Gives a sealed draft the runs of the snapshot that it stems from, and marks its extents. */
+bool working_set_inherit(struct draft *draft, const struct snapshot *source, jiffy_error *error);

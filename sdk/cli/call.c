@@ -1,0 +1,110 @@
+/* One command in a sandbox, as jiffy run and jiffy exec make and report it. */
+#include "sdk/cli/call.h"
+
+#include "sdk/cli/copy.h"
+#include "sdk/cli/output.h"
+#include "sdk/cli/relay.h"
+
+#define JSON_OUTPUT_MAX (16 << 20)
+
+static void capture(void *context, const jiffy_event *event)
+{
+    struct call *call = context;
+    struct buffer *stream = event->type == JIFFY_EVENT_OUTPUT ? &call->output : &call->errors;
+    size_t room = JSON_OUTPUT_MAX - buffer_size(stream);
+    call->result.truncated |= event->size > room;
+    if (!buffer_append(stream, event->data, event->size < room ? event->size : room))
+        output_need(NULL);
+}
+
+bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *options,
+               const char *const *arguments, jiffy_error *error)
+{
+    if (!copy_all_in(sandbox, options, error))
+        return false;
+    jiffy_command command = options_for_command(options, arguments);
+    struct relay_options relay = {command.flags, options->json ? capture : NULL, call};
+    jiffy_process *process = jiffy_sandbox_spawn(sandbox, &command, error);
+    const jiffy_result *result = process ? relay_run(process, &relay, error) : NULL;
+    if (result) {
+        bool truncated = call->result.truncated || result->output_quota_hit;
+        call->result = *result;
+        call->result.truncated = truncated;
+    }
+    jiffy_process_close(process);
+    if (!result)
+        return false;
+
+    snprintf(call->id, sizeof(call->id), "%s", jiffy_sandbox_id(sandbox));
+    call->statistics = JIFFY_OPTIONS(jiffy_statistics);
+    if (options->json || options->disk_quota)
+        jiffy_sandbox_statistics(sandbox, &call->statistics, NULL);
+    copy_all_out(sandbox, options, &call->copy_error);
+    return true;
+}
+
+static json_t *describe_timings(const struct call *call)
+{
+    const jiffy_result *result = &call->result;
+    const jiffy_statistics *figures = &call->statistics;
+    if (!call->has_clone)
+        return json_pack("{sIsIsI}", "start", result->start_us, "run", result->run_us, "total",
+                         call->total_us);
+    return json_pack("{sIsIsIsIsIsIsIsI}", "prepare", call->prepare_us, "jail", figures->jail_us,
+                     "restore", figures->restore_us, "reseed", figures->reseed_us, "start",
+                     result->start_us, "run", result->run_us, "teardown", call->teardown_us,
+                     "total", call->total_us);
+}
+
+static void print_json(const struct call *call)
+{
+    const jiffy_result *result = &call->result;
+    const jiffy_statistics *figures = &call->statistics;
+    json_t *object =
+        output_need(json_pack("{sssi}", "id", call->id, "exit_code", result->exit_code));
+    output_json_bytes(object, "stdout", buffer_front(&call->output), buffer_size(&call->output));
+    output_json_bytes(object, "stderr", buffer_front(&call->errors), buffer_size(&call->errors));
+    json_object_update_new(
+        object, json_pack("{sbsbsbsbsb}", "truncated", result->truncated, "timed_out",
+                          result->timed_out, "oom_killed", result->oom_killed, "output_limit_hit",
+                          result->output_quota_hit, "disk_limit_hit", figures->disk_quota_hit));
+    json_object_set_new(object, "timings_us", describe_timings(call));
+    json_object_set_new(object, "memory",
+                        json_pack("{sssIsIsI}", "restore_mode",
+                                  jiffy_restore_name(figures->restore), "pages_mapped",
+                                  figures->pages_mapped, "pages_served", figures->pages_served,
+                                  "pages_dirtied", figures->pages_dirtied));
+    if (call->copy_error.code != JIFFY_OK)
+        json_object_set_new(object, "error", output_describe_error(&call->copy_error));
+    output_json(object);
+}
+
+static void print_notes(const struct call *call)
+{
+    if (call->result.timed_out)
+        output_note("the command timed out and was killed; --timeout sets the limit");
+    else if (call->result.output_quota_hit)
+        output_note("the command wrote too much and was killed; --limit-output sets the limit");
+    else if (call->result.oom_killed)
+        output_note("the guest ran out of memory and killed a process; --memory sets its size");
+    if (call->statistics.disk_quota_hit)
+        output_note(
+            "the guest wrote too much to its disk, and got errors; --limit-disk sets the limit");
+    if (call->copy_error.code != JIFFY_OK)
+        output_error(&call->copy_error);
+}
+
+int call_report(struct call *call, const struct options *options, const jiffy_error *error)
+{
+    if (!error && options->json)
+        print_json(call);
+    else if (!error)
+        print_notes(call);
+    buffer_free(&call->output);
+    buffer_free(&call->errors);
+    if (error)
+        return output_error(error);
+    /* A command that failed has often not made its files, and its own status says more. */
+    bool only_copy_failed = call->result.exit_code == 0 && call->copy_error.code != JIFFY_OK;
+    return only_copy_failed ? OUTPUT_EXIT_FAILED : call->result.exit_code;
+}

@@ -1,0 +1,78 @@
+/* What several subcommands do alike. */
+#include "sdk/cli/commands.h"
+
+#include "sdk/cli/output.h"
+#include "sdk/lib/error.h"
+
+int command_for_each(const struct options *options, const char *verb,
+                     bool (*action)(const char *name, jiffy_error *error))
+{
+    int status = 0;
+    json_t *done = output_need(json_array());
+    for (const char **name = options->operands.items; *name; name++) {
+        jiffy_error error;
+        if (action(*name, &error))
+            json_array_append_new(done, json_string(*name));
+        else if (status == 0 || !options->json)
+            status = output_error(&error);
+    }
+    if (options->json && status == 0)
+        output_json(json_pack("{sO}", verb, done));
+    json_decref(done);
+    return status;
+}
+
+int command_list(const struct options *options, char **(*list_names)(jiffy_error *error),
+                 void (*show)(const char *name, json_t *list))
+{
+    jiffy_error error;
+    char **names = list_names(&error);
+    if (!names)
+        return output_error(&error);
+    json_t *list = options->json ? output_need(json_array()) : NULL;
+    for (char **name = names; *name; name++)
+        show(*name, list);
+    if (list)
+        output_json(list);
+    jiffy_names_free(names);
+    return 0;
+}
+
+static bool check_size(const char *option, uint64_t asked, uint64_t actual, const char *shown,
+                       const char *name, jiffy_error *error)
+{
+    return asked == 0 || asked == actual ||
+           error_set(
+               error, JIFFY_ERROR_INVALID,
+               "the snapshot '%s' was made with %s %s, which a clone cannot change; leave the "
+               "option out, or make another snapshot",
+               name, option, shown);
+}
+
+jiffy_snapshot *command_choose_snapshot(const struct options *options, jiffy_error *error)
+{
+    jiffy_snapshot_options of_image = options_for_snapshot(options);
+    if (!options->snapshot)
+        return jiffy_snapshot_of_image(&of_image, error);
+    if (options->image || options->kernel) {
+        error_set(error, JIFFY_ERROR_INVALID,
+                  "a snapshot has its own image and kernel; leave out --snapshot or --%s",
+                  options->image ? "image" : "kernel");
+        return NULL;
+    }
+
+    jiffy_snapshot *snapshot = jiffy_snapshot_open(options->snapshot, error);
+    if (!snapshot)
+        return NULL;
+    const jiffy_snapshot_info *info = jiffy_snapshot_describe(snapshot);
+    char cpus[16];
+    snprintf(cpus, sizeof(cpus), "%u", info->cpus);
+    if (check_size("--cpus", options->cpus, info->cpus, cpus, info->name, error) &&
+        check_size("--memory", options->memory_size, info->memory_size,
+                   output_size(info->memory_size), info->name, error) &&
+        check_size("--disk-size", options->disk_size, info->disk_size, output_size(info->disk_size),
+                   info->name, error))
+        return snapshot;
+    jiffy_snapshot_close(snapshot);
+    return NULL;
+}

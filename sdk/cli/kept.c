@@ -1,0 +1,161 @@
+/* The commands for sandboxes that stay: start, exec, fork, pause, resume, stop, ps and logs. */
+#include "guest/clock.h"
+#include "sdk/cli/call.h"
+#include "sdk/cli/commands.h"
+#include "sdk/cli/copy.h"
+#include "sdk/cli/output.h"
+#include "sdk/lib/error.h"
+
+#define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %s\n"
+
+/* Prints the new sandbox's name, or why there is none. */
+static int announce(jiffy_sandbox *sandbox, const jiffy_error *error)
+{
+    if (!sandbox)
+        return output_error(error);
+    output_name(jiffy_sandbox_id(sandbox));
+    jiffy_sandbox_close(sandbox);
+    return 0;
+}
+
+int command_start(const struct options *options)
+{
+    jiffy_error error;
+    jiffy_sandbox_options clone = options_for_sandbox(options);
+    jiffy_snapshot *snapshot = command_choose_snapshot(options, &error);
+    jiffy_sandbox *sandbox =
+        snapshot ? jiffy_kept_start(options->name, snapshot, &clone, &error) : NULL;
+    jiffy_snapshot_close(snapshot);
+    if (sandbox && !copy_all_in(sandbox, options, &error)) {
+        jiffy_sandbox_stop(sandbox);
+        jiffy_sandbox_close(sandbox);
+        sandbox = NULL;
+    }
+    return announce(sandbox, &error);
+}
+
+int command_fork(const struct options *options)
+{
+    jiffy_error error;
+    jiffy_sandbox_options inherited = JIFFY_OPTIONS(jiffy_sandbox_options);
+    jiffy_sandbox *parent = jiffy_kept_attach(options->operands.items[0], &error);
+    jiffy_snapshot *saved = parent && jiffy_sandbox_get_options(parent, &inherited, &error)
+                                ? jiffy_sandbox_checkpoint(parent, NULL, &error)
+                                : NULL;
+    jiffy_sandbox *child =
+        saved ? jiffy_kept_start(options->name, saved, &inherited, &error) : NULL;
+    jiffy_snapshot_close(saved);
+    jiffy_sandbox_close(parent);
+    return announce(child, &error);
+}
+
+int command_exec(const struct options *options)
+{
+    jiffy_error error;
+    struct call call = {0};
+    if (options->detach &&
+        (options->interactive || options->copies_out.count > 0 || options->output_quota)) {
+        error_set(&error, JIFFY_ERROR_INVALID,
+                  "nobody attends a detached command; leave out -i, --copy-out and --limit-output");
+        return output_error(&error);
+    }
+    uint64_t began = clock_now();
+    jiffy_sandbox *sandbox = jiffy_kept_attach(options->operands.items[0], &error);
+    bool made = sandbox && call_make(&call, sandbox, options, options->operands.items + 1, &error);
+    jiffy_sandbox_close(sandbox);
+    call.total_us = clock_now() - began;
+    return call_report(&call, options, made ? NULL : &error);
+}
+
+static bool apply(const char *name, bool (*action)(jiffy_sandbox *, jiffy_error *),
+                  jiffy_error *error)
+{
+    jiffy_sandbox *sandbox = jiffy_kept_attach(name, error);
+    bool done = sandbox && action(sandbox, error);
+    jiffy_sandbox_close(sandbox);
+    return done;
+}
+
+static bool pause_one(const char *name, jiffy_error *error)
+{
+    return apply(name, jiffy_sandbox_pause, error);
+}
+
+static bool resume_one(const char *name, jiffy_error *error)
+{
+    return apply(name, jiffy_sandbox_resume, error);
+}
+
+int command_pause(const struct options *options)
+{
+    return command_for_each(options, "paused", pause_one);
+}
+
+int command_resume(const struct options *options)
+{
+    return command_for_each(options, "resumed", resume_one);
+}
+
+int command_stop(const struct options *options)
+{
+    return command_for_each(options, "stopped", jiffy_kept_remove);
+}
+
+static void list_sandbox(const char *name, json_t *list)
+{
+    jiffy_error error;
+    jiffy_statistics figures = JIFFY_OPTIONS(jiffy_statistics);
+    jiffy_sandbox *sandbox = jiffy_kept_attach(name, &error);
+    bool lives = sandbox && jiffy_sandbox_statistics(sandbox, &figures, &error);
+    const char *state = !lives ? "ended" : figures.paused ? "paused" : "running";
+    jiffy_sandbox_close(sandbox);
+    if (!lives && error.code == JIFFY_ERROR_NOT_FOUND)
+        return;
+
+    if (list && lives) {
+        json_array_append_new(list, json_pack("{sssssssisIsIsisIsI}", "name", name, "state", state,
+                                              "snapshot", figures.snapshot, "cpus", figures.cpus,
+                                              "memory_size", figures.memory_size, "started",
+                                              figures.started, "monitor_pid", figures.monitor_pid,
+                                              "disk_written", figures.disk_written,
+                                              "checkpoint_pause_us", figures.checkpoint_pause_us));
+    } else if (list) {
+        json_array_append_new(list, json_pack("{ssssso}", "name", name, "state", state, "error",
+                                              output_describe_error(&error)));
+    } else if (lives) {
+        char cpus[16];
+        snprintf(cpus, sizeof(cpus), "%u", figures.cpus);
+        printf(LIST_FORMAT, name, state, figures.snapshot, cpus, output_size(figures.memory_size),
+               output_time(figures.started));
+    } else {
+        printf("%-20s %-8s (%s)\n", name, state, error.message);
+    }
+}
+
+int command_list_sandboxes(const struct options *options)
+{
+    if (!options->json)
+        printf(LIST_FORMAT, "NAME", "STATE", "SNAPSHOT", "CPUS", "MEMORY", "STARTED");
+    return command_list(options, jiffy_kept_list, list_sandbox);
+}
+
+int command_logs(const struct options *options)
+{
+    jiffy_error error;
+    size_t size;
+    jiffy_log which = options->console ? JIFFY_LOG_CONSOLE : JIFFY_LOG_OUTPUT;
+    jiffy_sandbox *sandbox = jiffy_kept_attach(options->operands.items[0], &error);
+    char *log = sandbox ? jiffy_sandbox_log(sandbox, which, &size, &error) : NULL;
+    jiffy_sandbox_close(sandbox);
+    if (!log)
+        return output_error(&error);
+    if (options->json) {
+        json_t *object = output_need(json_object());
+        output_json_bytes(object, "log", log, size);
+        output_json(object);
+    } else {
+        output_log(log, size);
+    }
+    jiffy_free(log);
+    return 0;
+}

@@ -1,0 +1,7 @@
+executable(
+  'jiffy-keeper',
+  'main.c',
+  dependencies: libjiffy,
+  install: true,
+  install_dir: helper_folder,
+)

@@ -1,0 +1,177 @@
+/* Single files in a sandbox, and its logs. Reads guest-controlled bytes: the entries of a listing.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "guest/protocol.h"
+#include "guest/tree.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/request.h"
+#include "sdk/lib/sandbox.h"
+
+#define LISTING_MAX (64 << 20)
+
+void jiffy_free(void *memory)
+{
+    free(memory);
+}
+
+/* `limit` bounds what it may print. */
+static jiffy_result *run_builtin(jiffy_sandbox *sandbox, const char *const *arguments, size_t limit,
+                                 const void *input, size_t input_size, jiffy_error *error)
+{
+    jiffy_command command = request_builtin(arguments);
+    command.input = input;
+    command.input_size = input_size;
+    command.output_limit = command.output_quota = limit;
+    jiffy_result *result = jiffy_sandbox_run(sandbox, &command, error);
+    if (result && request_check_builtin(&command, result, error))
+        return result;
+    jiffy_result_free(result);
+    return NULL;
+}
+
+static char *copy_bytes(const char *bytes, size_t count, size_t *size, jiffy_error *error)
+{
+    char *copy = malloc(count + 1);
+    if (!copy) {
+        error_memory(error);
+        return NULL;
+    }
+    *(char *)mempcpy(copy, bytes, count) = '\0';
+    if (size)
+        *size = count;
+    return copy;
+}
+
+static char *read_output(jiffy_sandbox *sandbox, const char *const *arguments, size_t limit,
+                         size_t *size, jiffy_error *error)
+{
+    jiffy_result *result = run_builtin(sandbox, arguments, limit, NULL, 0, error);
+    char *bytes = result ? copy_bytes(result->output, result->output_size, size, error) : NULL;
+    jiffy_result_free(result);
+    return bytes;
+}
+
+char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
+                      jiffy_error *error)
+{
+    return read_output(sandbox, JIFFY_STRINGS("read", path), limit ? limit : REQUEST_SIZE_LIMIT,
+                       size, error);
+}
+
+char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jiffy_error *error)
+{
+    struct sandbox_status status;
+    if (log == JIFFY_LOG_OUTPUT)
+        return read_output(sandbox, JIFFY_STRINGS("log"), AGENT_LOG_SIZE, size, error);
+    if (log != JIFFY_LOG_CONSOLE)
+        error_set(error, JIFFY_ERROR_INVALID, "the log is not a jiffy_log");
+    else if (sandbox->driver->status(sandbox, &status, error))
+        return copy_bytes(status.console, status.console_size, size, error);
+    return NULL;
+}
+
+static bool change(jiffy_sandbox *sandbox, const char *const *arguments, const void *input,
+                   size_t input_size, jiffy_error *error)
+{
+    jiffy_result *result = run_builtin(sandbox, arguments, 1, input, input_size, error);
+    jiffy_result_free(result);
+    return result != NULL;
+}
+
+bool jiffy_file_write(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode, jiffy_error *error)
+{
+    char octal[16];
+    snprintf(octal, sizeof(octal), "%o", mode & ALLPERMS);
+    return change(sandbox, JIFFY_STRINGS("write", path, octal), data, size, error);
+}
+
+bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    return change(sandbox, JIFFY_STRINGS("remove", path), NULL, 0, error);
+}
+
+/* Takes one entry off the front of the listing, and returns its name, or NULL. */
+static const char *take_entry(const char **listing, const char *end, struct tree_entry *entry)
+{
+    if ((size_t)(end - *listing) < sizeof(*entry))
+        return NULL;
+    memcpy(entry, *listing, sizeof(*entry));
+    const char *name = *listing + sizeof(*entry);
+    if (end - name < entry->name_size)
+        return NULL;
+    *listing = name + entry->name_size;
+    return name;
+}
+
+static jiffy_file_info describe(const struct tree_entry *entry, const char *name)
+{
+    jiffy_file_type type = entry->type == TREE_FILE      ? JIFFY_FILE_REGULAR
+                           : entry->type == TREE_FOLDER  ? JIFFY_FILE_FOLDER
+                           : entry->type == TREE_SYMLINK ? JIFFY_FILE_SYMLINK
+                                                         : JIFFY_FILE_OTHER;
+    return (jiffy_file_info){name,       type,        entry->mode & ALLPERMS, entry->uid,
+                             entry->gid, entry->size, entry->modified,        entry->modified_ns};
+}
+
+static void *garbled(jiffy_error *error)
+{
+    error_set(error, JIFFY_ERROR_GUEST,
+              "the guest's agent garbled a listing; discard this sandbox");
+    return NULL;
+}
+
+jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    struct tree_entry entry;
+    jiffy_result *result =
+        run_builtin(sandbox, JIFFY_STRINGS("stat", path), sizeof(entry), NULL, 0, error);
+    if (!result)
+        return NULL;
+    const char *listing = result->output;
+    bool whole = take_entry(&listing, listing + result->output_size, &entry);
+    jiffy_result_free(result);
+    if (!whole)
+        return garbled(error);
+    jiffy_file_info info = describe(&entry, "");
+    return (jiffy_file_info *)copy_bytes((const char *)&info, sizeof(info), NULL, error);
+}
+
+/* One allocation: the pointers, what they point to, and the names. */
+static jiffy_file_info **parse_listing(const char *listing, size_t size, jiffy_error *error)
+{
+    const char *end = listing + size;
+    size_t most = size / sizeof(struct tree_entry);
+    jiffy_file_info **list = calloc(1, (most + 1) * (sizeof(void *) + sizeof(**list)) + size);
+    if (!list) {
+        error_memory(error);
+        return NULL;
+    }
+    jiffy_file_info *infos = (jiffy_file_info *)(list + most + 1);
+    char *names = (char *)(infos + most);
+    for (size_t i = 0; listing < end; i++) {
+        struct tree_entry entry;
+        const char *name = take_entry(&listing, end, &entry);
+        if (!name || !tree_name_is_plain(name, entry.name_size)) {
+            free(list);
+            return garbled(error);
+        }
+        infos[i] = describe(&entry, memcpy(names, name, entry.name_size));
+        list[i] = &infos[i];
+        names += entry.name_size + 1;
+    }
+    return list;
+}
+
+jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    jiffy_result *result =
+        run_builtin(sandbox, JIFFY_STRINGS("list", path), LISTING_MAX, NULL, 0, error);
+    jiffy_file_info **list =
+        result ? parse_listing(result->output, result->output_size, error) : NULL;
+    jiffy_result_free(result);
+    return list;
+}

@@ -1,0 +1,40 @@
+/* A sandbox whose VM this process holds. */
+#pragma once
+
+#include "guest/channel.h"
+#include "sdk/lib/sandbox.h"
+#include "sdk/lib/warden.h"
+
+struct local {
+    jiffy_sandbox sandbox;
+    jiffy_sandbox_options options;
+    struct monitor monitor;
+    struct warden warden;
+    jiffy_statistics at_start;
+
+    pthread_mutex_t changing; /* held through a pause, a resume or a checkpoint */
+    jiffy_snapshot *base;     /* what its memory and its disk differ from */
+    _Atomic bool paused;
+    _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
+    _Atomic uint64_t checkpoint_pause_us;
+};
+
+/* Starts a paused monitor on `base`, with KVM and an empty overlay added to the plan. */
+struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
+
+/* With `record`, the monitor notes each page that its pager serves. No time limit runs yet. */
+struct local *local_restore(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+                            bool record, jiffy_error *error);
+
+/* Starts the clocks of its lifetime and its idle limit. */
+bool local_enforce_limits(struct local *local, jiffy_error *error);
+
+/* Waits for a frame of this type, and explains anything else. `awaited` completes "did not". */
+bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,
+                  const char *awaited, struct channel_frame *frame, jiffy_error *error);
+
+/* Freezes the guest's processes until the channel is closed, which it must be in any case. */
+bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
+
+/* Stops it and gives up the caller's reference. */
+void local_close(struct local *local);

@@ -1,0 +1,27 @@
+/* Ends a VM at its lifetime or its idle limit. It is a thread here, since no monitor is trusted to.
+ */
+#pragma once
+
+#include "sdk/lib/monitor.h"
+
+struct warden {
+    struct monitor *monitor;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pthread_t thread;
+    bool has_thread, dismissed;
+    uint64_t end_of_life, idle_timeout_ms, idle_deadline;
+    unsigned calls; /* under way */
+};
+
+void warden_init(struct warden *warden, struct monitor *monitor);
+
+/* Starts no thread if both are 0. */
+bool warden_start(struct warden *warden, uint64_t lifetime_ms, uint64_t idle_timeout_ms,
+                  jiffy_error *error);
+
+/* Around each call, during which the sandbox is not idle. */
+void warden_enter(struct warden *warden);
+void warden_leave(struct warden *warden);
+
+void warden_release(struct warden *warden);
