@@ -7,5 +7,7 @@ test_programs = [jiffy]
 subdir('unit')
 subdir('bare')
 subdir('system')
+subdir('library')
+subdir('bench')
 
 alias_target('test-programs', test_programs)
