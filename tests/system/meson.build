@@ -51,3 +51,11 @@ test_programs += custom_target(
   ],
   command: [make_initrd, '@OUTPUT@', '@INPUT@'],
 )
+
+test_programs += executable(
+  'counter',
+  'counter.c',
+  link_args: ['-static', '-s'],
+  pie: false,
+  build_by_default: false,
+)
