@@ -4,15 +4,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+/*
+ * A served page is the clone's own memory, so stray touches get single pages. An idle Linux, for
+ * one, reads two pages in each window of its page descriptors. A window is served whole from its
+ * third fault, or from its first if its neighbour was.
+ */
+#define FAULTS_FOR_BATCH 3
+
 bool pager_open(struct pager *pager, int device)
 {
     struct uffdio_api api = {.api = UFFD_API};
+    pager->faults =
+        calloc(pager->snapshot->header->page_count[SNAPSHOT_MEMORY] / PAGER_BATCH + 3, 1);
     pager->fd = ioctl(device, USERFAULTFD_IOC_NEW, O_CLOEXEC);
-    return pager->fd >= 0 && ioctl(pager->fd, UFFDIO_API, &api) == 0;
+    return pager->faults && pager->fd >= 0 && ioctl(pager->fd, UFFDIO_API, &api) == 0;
 }
 
 static struct uffdio_range range_of(const struct pager *pager, uint64_t first, uint64_t end)
@@ -49,6 +59,16 @@ static bool install(struct pager *pager, uint64_t first, uint64_t end, bool coun
     return true;
 }
 
+static bool deserves_batch(struct pager *pager, uint64_t page)
+{
+    uint8_t *faults = &pager->faults[page / PAGER_BATCH + 1];
+    if (faults[-1] == FAULTS_FOR_BATCH || faults[1] == FAULTS_FOR_BATCH)
+        *faults = FAULTS_FOR_BATCH;
+    else if (*faults < FAULTS_FOR_BATCH)
+        ++*faults;
+    return *faults == FAULTS_FOR_BATCH;
+}
+
 static bool serve(struct pager *pager, uint64_t page, const char **problem)
 {
     const struct snapshot_extent *extent = snapshot_find(pager->snapshot, SNAPSHOT_MEMORY, page);
@@ -60,7 +80,7 @@ static bool serve(struct pager *pager, uint64_t page, const char **problem)
         return install(pager, first, end, false);
     }
 
-    if (!pager->touched) {
+    if (!pager->touched && deserves_batch(pager, page)) {
         first = page - page % PAGER_BATCH;
         end = first + PAGER_BATCH;
         first = first > extent->first ? first : extent->first;

@@ -5,12 +5,13 @@
 
 #include "snapshot/snapshot.h"
 
-#define PAGER_BATCH 16 /* pages for each fault; faults cost far more than copies */
+#define PAGER_BATCH 16 /* pages in one aligned window; faults cost far more than copies */
 
 struct pager {
     const struct snapshot *snapshot;
     uint8_t *memory;
     int fd;
+    uint8_t *faults; /* a count for each window, with a spare at either end */
     /* If set, pages are served one by one, and each gets its bit here: the working set. */
     uint64_t *touched;
     _Atomic uint64_t pages_served;

@@ -113,5 +113,7 @@ const jiffy_result *relay_run(jiffy_process *process, const struct relay_options
         terminal_make_raw();
     const jiffy_result *result = relay_events(&relay, error);
     terminal_restore();
+    terminal_release_signals(); /* nobody is left to pass them on to, and what follows may be slow
+                                 */
     return result;
 }

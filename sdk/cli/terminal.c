@@ -46,18 +46,28 @@ static void note_signal(int number)
     errno = error_number;
 }
 
-int terminal_catch_signals(void)
+static void handle_signals(void (*handler)(int))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH};
-    if (signal_pipe[0] >= 0 || pipe2(signal_pipe, O_NONBLOCK | O_CLOEXEC) < 0)
-        return signal_pipe[0];
-    signal(SIGPIPE, SIG_IGN); /* so that the terminal is restored when a reader leaves */
     for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++) {
         struct sigaction before;
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
+            sigaction(numbers[i], &(struct sigaction){.sa_handler = handler}, NULL);
     }
+}
+
+int terminal_catch_signals(void)
+{
+    if (signal_pipe[0] < 0 && pipe2(signal_pipe, O_NONBLOCK | O_CLOEXEC) < 0)
+        return -1;
+    signal(SIGPIPE, SIG_IGN); /* so that the terminal is restored when a reader leaves */
+    handle_signals(note_signal);
     return signal_pipe[0];
+}
+
+void terminal_release_signals(void)
+{
+    handle_signals(SIG_DFL);
 }
 
 long terminal_write(int fd, const void *data, size_t size)

@@ -17,6 +17,7 @@ void terminal_size(uint16_t *rows, uint16_t *columns);
  * from the descriptor returned, one byte each. Signals that were ignored stay ignored.
  */
 int terminal_catch_signals(void);
+void terminal_release_signals(void);
 
 /* One write to a stream that may be non-blocking. Returns 0 if a signal interrupted it. */
 long terminal_write(int fd, const void *data, size_t size);

@@ -77,16 +77,6 @@ static jiffy_process *start_command(struct host *host, const struct options *opt
     return process_open(host->qemu.session, &command, &owner, error);
 }
 
-/* Nobody is left to pass them on to, and the wait for the last writes may be long. */
-static void stop_catching_signals(void)
-{
-    for (int number = 1; number < SIGRTMIN; number++) {
-        struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            signal(number, SIG_DFL);
-    }
-}
-
 /* Returns the command's exit status, or -1. */
 static int run(struct host *host, const struct options *options, jiffy_error *error)
 {
@@ -102,7 +92,6 @@ static int run(struct host *host, const struct options *options, jiffy_error *er
     const jiffy_result *result = relay_run(process, &(struct relay_options){.flags = flags}, error);
     int status = result ? result->exit_code : -1;
     jiffy_process_close(process);
-    stop_catching_signals();
 
     bool was_abandoned = host->qemu.child.pid == 0;
     return was_abandoned || host_finish(host, result ? error : NULL) ? status : -1;

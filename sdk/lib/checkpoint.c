@@ -44,7 +44,9 @@ static jiffy_snapshot *save_while_frozen(struct local *local, struct draft *draf
         channel_close(&frozen);
         return NULL;
     }
-    if (capture_changes(&local->monitor, draft, error) &&
+    /* Paused first, so that whatever fails, the agent wakes only to the new generation. */
+    if (monitor_ask(&local->monitor, CONTROL_PAUSE, 0, MONITOR_PATIENCE_MS, NULL, error) &&
+        capture_changes(&local->monitor, draft, error) &&
         working_set_inherit(draft, &local->base->contents, error))
         saved = draft_write_manifest(draft, error);
 
