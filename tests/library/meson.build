@@ -1,8 +1,4 @@
 # These need KVM. tests/system/test_library.py runs them.
-if not cmocka.found()
-  subdir_done()
-endif
-
 foreach name : ['test_pool', 'test_sandbox']
   test_programs += executable(
     name,

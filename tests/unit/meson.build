@@ -17,6 +17,7 @@ foreach name, sources : {
 endforeach
 
 foreach name : [
+  'balloon',
   'block',
   'cpuid',
   'draft',
@@ -37,7 +38,7 @@ foreach name : [
     link_args: sanitizers,
     pie: false, # GCC 12's ASan crashes at random on hosts with 32 bits of address randomization
     link_with: sanitized,
-    dependencies: [cmocka, xxhash, liburing, threads],
+    dependencies: [cmocka, xxhash, liburing, library_dependencies],
     build_by_default: false,
   )
 endforeach

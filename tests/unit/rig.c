@@ -32,12 +32,15 @@ int rig_set_up(void **unused)
     first_descriptor = dup(STDERR_FILENO);
     random_state = 1;
     rig = (struct rig){
-        .memory = {calloc(1, RIG_MEMORY_SIZE), RIG_MEMORY_SIZE,
+        .memory = {aligned_alloc(GUEST_PAGE_SIZE, RIG_MEMORY_SIZE), RIG_MEMORY_SIZE,
                    calloc(bitmap_words(RIG_MEMORY_SIZE / GUEST_PAGE_SIZE), sizeof(uint64_t))},
         .host = {&rig.memory, set_interrupt, wake},
         .free_address = GUEST_PAGE_SIZE,
     };
-    return rig.memory.host && rig.memory.dirty ? 0 : -1;
+    if (!rig.memory.host || !rig.memory.dirty)
+        return -1;
+    memset(rig.memory.host, 0, RIG_MEMORY_SIZE);
+    return 0;
 }
 
 int rig_tear_down(void **unused)

@@ -246,6 +246,23 @@ TEST(a_failed_write_leaves_the_overlay_as_it_was)
     check_sectors(0, SECTORS);
 }
 
+TEST(a_quota_counts_each_block_once_and_refuses_whole_requests)
+{
+    start_overlay();
+    disk.quota = 3ULL * DISK_BLOCK_SIZE;
+    write_sectors(7, 2);
+    write_sectors(0, 16);
+    assert_int_equal(disk.usage, 2 * DISK_BLOCK_SIZE);
+    assert_false(disk.quota_hit);
+    assert_int_equal(request(OUT, 23, 2 * SECTOR), IOERR);
+    assert_true(disk.quota_hit);
+    write_sectors(100, 1);
+    write_sectors(3, 1);
+    assert_int_equal(request(OUT, 16, SECTOR), IOERR);
+    assert_int_equal(request(IN, 0, DISK_SIZE), OK);
+    assert_memory_equal(rig_at(DATA), expected, DISK_SIZE);
+}
+
 TEST(a_flush_succeeds)
 {
     start_raw(DISK_WRITABLE);
@@ -402,6 +419,7 @@ int main(void)
         BLOCK_TEST(a_request_without_a_status_byte_is_not_carried_out),
         BLOCK_TEST(a_file_that_ends_early_gives_an_error),
         BLOCK_TEST(a_failed_write_leaves_the_overlay_as_it_was),
+        BLOCK_TEST(a_quota_counts_each_block_once_and_refuses_whole_requests),
         BLOCK_TEST(a_flush_succeeds),
         BLOCK_TEST(the_file_is_synchronized_on_a_flush_or_else_on_every_write),
         BLOCK_TEST(a_discard_frees_space_and_spares_its_neighbours),

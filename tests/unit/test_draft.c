@@ -74,8 +74,8 @@ static void assert_matches(const jiffy_snapshot *snapshot, const struct model *e
             const struct snapshot_extent *extent = snapshot_find(&snapshot->contents, space, page);
             memset(found, 0, sizeof(found));
             if (extent && extent->first <= page)
-                assert_true(stored_read(snapshot, extent->layer,
-                                        extent->position + page - extent->first, 1, found, &error));
+                assert_null(snapshot_read_pages(&snapshot->contents, extent->layer,
+                                                extent->position + page - extent->first, 1, found));
             fill_page(wanted, expected->words[space][page]);
             assert_true(memcmp(found, wanted, sizeof(found)) == 0);
         }
@@ -95,7 +95,7 @@ TEST(layers_over_layers_match_the_model_until_there_are_too_many)
         base = next;
     }
     assert_false(draft_begin(&draft, STORE_IMAGE, "tower", base, &error));
-    assert_int_equal(error.code, JIFFY_ERROR_INVALID);
+    assert_int_equal(error.code, JIFFY_ERROR_LIMIT);
     draft_discard(&draft);
     jiffy_snapshot_close(base);
 }
@@ -153,9 +153,10 @@ TEST(a_draft_has_no_name_until_it_is_finished_and_leaves_nothing_if_discarded)
     assert_null(stored_open(STORE_IMAGE, "unfinished", &error));
     assert_int_equal(error.code, JIFFY_ERROR_NOT_FOUND);
 
-    struct store_stage stage = draft.stage;
+    char **names = store_list_folder("tmp", &error); /* which is all that a kill would leave */
+    assert_true(names && !names[0]);
+    jiffy_names_free(names);
     draft_discard(&draft);
-    assert_int_equal(access(stage.path, F_OK), -1);
     assert_matches(trial, &model);
     jiffy_snapshot_close(trial);
 }
