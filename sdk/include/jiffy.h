@@ -20,7 +20,9 @@ extern "C" {
 #endif
 
 #define JIFFY_OPTIONS(type, ...) ((type){.size = sizeof(type), __VA_ARGS__})
+#ifndef __cplusplus /* where the array would end with its expression */
 #define JIFFY_STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#endif
 
 const char *jiffy_version(void);
 

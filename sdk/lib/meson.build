@@ -57,3 +57,43 @@ static_libjiffy = static_library(
   pic: true,
 )
 libjiffy = declare_dependency(link_with: static_libjiffy, dependencies: library_dependencies)
+
+# The public libraries hold the same objects, and show only the functions of jiffy.h.
+shared_library(
+  'jiffy',
+  link_whole: static_libjiffy,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libjiffy.map',
+  link_depends: 'libjiffy.map',
+  dependencies: library_dependencies,
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+# Only within one object can the internal names be local, and so not clash with the caller's.
+merged_object = custom_target(
+  input: static_libjiffy,
+  output: 'merged.o',
+  command: [find_program('ld'), '-r', '--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+public_object = custom_target(
+  input: merged_object,
+  output: 'jiffy.o',
+  command: [find_program('objcopy'), '-w', '--keep-global-symbol=jiffy_*', '@INPUT@', '@OUTPUT@'],
+)
+custom_target(
+  input: public_object,
+  output: 'libjiffy.a',
+  command: [find_program('ar'), 'rcsD', '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+)
+
+install_headers('../include/jiffy.h')
+import('pkgconfig').generate(
+  name: 'jiffy',
+  description: 'Runs commands in jailed, reseeded clones of a virtual machine snapshot',
+  version: meson.project_version(),
+  libraries: ['-L${libdir}', '-ljiffy'],
+  libraries_private: library_dependencies,
+)
