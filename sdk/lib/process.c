@@ -22,9 +22,11 @@
 /*
  * The agent enforces a time-out, and the host holds it to that. A caller that reads slowly must not
  * be taken for a wedged guest, so the grace starts only once an overdue command has nothing left to
- * read, or has sent more than all the buffers on the way can hold.
+ * read, or has sent more than all the buffers on the way can hold. It passes in steps, each of
+ * which the caller must come back for, so that a caller's absence costs the guest one step at most.
  */
-#define GRACE_MS 5000
+#define GRACE_STEPS 20
+#define GRACE_STEP_MS 250
 #define OVERDUE_BYTES_MAX (4 << 20)
 
 enum process_state {
@@ -47,7 +49,8 @@ struct jiffy_process {
     size_t input_room, output_limit;
     uint64_t output_room;
     uint64_t timeout_ms, requested, started;
-    uint64_t deadline, grace_end;
+    uint64_t deadline, step_end;
+    unsigned steps; /* of the grace, begun so far */
     size_t overdue_bytes;
 
     jiffy_event event;
@@ -64,7 +67,7 @@ static void update_poller(jiffy_process *process)
                   &(struct epoll_event){.events = events});
     process->polled_events = events;
 
-    uint64_t deadline = process->grace_end != CLOCK_NEVER ? process->grace_end : process->deadline;
+    uint64_t deadline = process->steps > 0 ? process->step_end : process->deadline;
     struct itimerspec setting = {0};
     if (deadline != CLOCK_NEVER)
         setting.it_value = clock_timespec(deadline);
@@ -133,7 +136,6 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
         .input_room = AGENT_INPUT_WINDOW,
         .requested = clock_now(),
         .deadline = clock_limit(owner->patience_ms),
-        .grace_end = CLOCK_NEVER,
         .result = {.output = "", .errors = ""},
     };
     if (send_request(process, command, error))
@@ -175,7 +177,7 @@ static void begin(jiffy_process *process)
     process->state = RUNNING;
     process->started = clock_now();
     process->deadline = process->killed ? process->started : clock_limit(process->timeout_ms);
-    process->grace_end = CLOCK_NEVER;
+    process->steps = 0;
     process->event.type = JIFFY_EVENT_STARTED;
 }
 
@@ -243,13 +245,14 @@ static void enforce_deadline(jiffy_process *process, size_t received)
     process->overdue_bytes += received;
     if (received > 0 && process->overdue_bytes <= OVERDUE_BYTES_MAX)
         return;
-    if (process->grace_end == CLOCK_NEVER)
-        process->grace_end = clock_limit(GRACE_MS);
-    if (now < process->grace_end)
+    if (process->steps > 0 && now < process->step_end)
+        return;
+    process->step_end = clock_limit(GRACE_STEP_MS);
+    if (process->steps++ < GRACE_STEPS)
         return;
 
     if (process->owner.abandon && !process->owner.abandon(process->owner.context)) {
-        process->grace_end = clock_limit(GRACE_MS);
+        process->steps = 1;
     } else if (process->state == RUNNING) {
         finish(process, &(struct agent_exited){
                             .signal = SIGKILL,
@@ -296,8 +299,9 @@ const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, ji
         pthread_mutex_lock(&process->lock);
         process->event = (jiffy_event){JIFFY_EVENT_NONE};
         while (process->state <= RUNNING && advance(process) &&
-               process->event.type == JIFFY_EVENT_NONE)
-            continue; /* past output that is over its quota */
+               process->event.type == JIFFY_EVENT_NONE &&
+               process->overdue_bytes <= OVERDUE_BYTES_MAX)
+            continue; /* past output that is over its quota, but not through a flood of it */
         enum process_state state = process->state;
         pthread_mutex_unlock(&process->lock);
 
