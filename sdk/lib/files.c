@@ -1,5 +1,4 @@
-/* Single files in a sandbox, and its logs. Reads guest-controlled bytes: the entries of a listing.
- */
+/* Single files in a sandbox, and its logs. Reads guest-controlled bytes: those of a listing. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #include "sdk/lib/sandbox.h"
 
 #define LISTING_MAX (64 << 20)
+#define NANOSECONDS 1000000000
 
 void jiffy_free(void *memory)
 {
@@ -101,7 +101,7 @@ static const char *take_entry(const char **listing, const char *end, struct tree
         return NULL;
     memcpy(entry, *listing, sizeof(*entry));
     const char *name = *listing + sizeof(*entry);
-    if (end - name < entry->name_size)
+    if (end - name < entry->name_size || entry->modified_ns >= NANOSECONDS)
         return NULL;
     *listing = name + entry->name_size;
     return name;
@@ -140,6 +140,12 @@ jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy
     return (jiffy_file_info *)copy_bytes((const char *)&info, sizeof(info), NULL, error);
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp((*(jiffy_file_info *const *)left)->name,
+                  (*(jiffy_file_info *const *)right)->name);
+}
+
 /* One allocation: the pointers, what they point to, and the names. */
 static jiffy_file_info **parse_listing(const char *listing, size_t size, jiffy_error *error)
 {
@@ -152,17 +158,19 @@ static jiffy_file_info **parse_listing(const char *listing, size_t size, jiffy_e
     }
     jiffy_file_info *infos = (jiffy_file_info *)(list + most + 1);
     char *names = (char *)(infos + most);
-    for (size_t i = 0; listing < end; i++) {
+    size_t count = 0;
+    for (; listing < end; count++) {
         struct tree_entry entry;
         const char *name = take_entry(&listing, end, &entry);
         if (!name || !tree_name_is_plain(name, entry.name_size)) {
             free(list);
             return garbled(error);
         }
-        infos[i] = describe(&entry, memcpy(names, name, entry.name_size));
-        list[i] = &infos[i];
+        infos[count] = describe(&entry, memcpy(names, name, entry.name_size));
+        list[count] = &infos[count];
         names += entry.name_size + 1;
     }
+    qsort(list, count, sizeof(void *), by_name);
     return list;
 }
 
