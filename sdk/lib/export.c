@@ -151,12 +151,24 @@ static ssize_t unpack_some(struct importer *importer, void *bytes, size_t size, 
     return (ssize_t)output.pos;
 }
 
-/* Takes exactly `size` bytes. With 0, checks that the frame ends here, and so its checksum. */
+/* Takes exactly `size` bytes. */
 static bool unpack(struct importer *importer, void *bytes, size_t size, jiffy_error *error)
 {
-    ssize_t count = unpack_some(importer, bytes, size ? size : 1, error);
+    ssize_t count = unpack_some(importer, bytes, size, error);
     return count >= 0 &&
            ((size_t)count == size || unusable(importer, "it has the wrong size", error));
+}
+
+/* Checks that the frame ends here, and so its checksum, and that the file ends with it. */
+static bool unpack_end(struct importer *importer, jiffy_error *error)
+{
+    char byte;
+    ssize_t count = unpack_some(importer, &byte, 1, error);
+    if (count < 0)
+        return false;
+    return (count == 0 && importer->input.pos == importer->input.size &&
+            TEMP_FAILURE_RETRY(read(importer->fd, &byte, 1)) <= 0) ||
+           unusable(importer, "it has the wrong size", error);
 }
 
 static bool unpack_manifest(struct importer *importer, jiffy_error *error)
@@ -205,8 +217,8 @@ static jiffy_snapshot *unpack_snapshot(struct importer *importer, const char *na
     jiffy_snapshot *snapshot = NULL;
     if (draft_begin(&draft, STORE_SNAPSHOT, name, NULL, error) &&
         unpack_pages(importer, &draft, SNAPSHOT_MEMORY, error) &&
-        unpack_pages(importer, &draft, SNAPSHOT_DISK, error) &&
-        unpack(importer, importer->pages, 0, error) && draft_seal_layer(&draft, error)) {
+        unpack_pages(importer, &draft, SNAPSHOT_DISK, error) && unpack_end(importer, error) &&
+        draft_seal_layer(&draft, error)) {
         memcpy(draft.header.page_count, header->page_count, sizeof(header->page_count));
         draft.header.created = header->created;
         draft.header.cpu_count = header->cpu_count;
