@@ -239,6 +239,13 @@ static bool create_top(struct receiver *receiver, const char *source, const char
     bool is_folder = entry.type == TREE_FOLDER;
     if (!is_folder && entry.type != TREE_FILE)
         return refuse(receiver, EBADMSG);
+
+    /* The rename would put a plain file in the place of /dev/null or /dev/stdout. */
+    struct stat old;
+    if (stat(destination, &old) == 0 && !S_ISREG(old.st_mode) && !S_ISDIR(old.st_mode)) {
+        errno = EINVAL;
+        return tree_fail(receiver->stream, "replace the special file", destination);
+    }
     int parent = open_destination(receiver, source, destination, is_folder);
     if (parent < 0)
         return tree_fail(receiver->stream, "write", destination);
