@@ -5,6 +5,7 @@ xxhash = declare_dependency(link_args: '-lxxhash')
 test_programs = [jiffy]
 
 subdir('unit')
+subdir('standin')
 subdir('bare')
 subdir('system')
 subdir('library')
