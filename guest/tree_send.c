@@ -140,8 +140,8 @@ static bool put_children(struct sender *sender, int fd) /* NOLINT(misc-no-recurs
     return sent && put_entry(sender, (struct tree_entry){.type = TREE_END}, "");
 }
 
-static bool put_any(struct sender *sender, int parent,
-                    const char *name) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool put_any(struct sender *sender, int parent, const char *name)
 {
     bool is_top = sender->depth == 0;
     struct stat file;
