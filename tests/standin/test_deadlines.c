@@ -16,14 +16,14 @@
 #define ABSENCE_MS (GRACE_MS + 1000)
 #define HANG_SECONDS 60
 #define HEAP_MAX (64 << 20)
-#define OUTPUT_LIMIT (1 << 20)
-#define BACKLOG_SIZE (1 << 20)
+#define OUTPUT_LIMIT (2 << 20)
+#define BACKLOG_SIZE (24 * AGENT_DATA_MAX)
 
 struct trial {
     standin_script *script;
     jiffy_result *(*caller)(struct trial *trial); /* default: jiffy_sandbox_run */
     jiffy_command command;
-    unsigned excuses;
+    unsigned excuses, pause_ms;
 
     pthread_t thread;
     struct standin agent;
@@ -171,7 +171,7 @@ static jiffy_result *read_slowly(struct trial *trial)
     jiffy_process *process = spawn(trial);
     const jiffy_event *event;
     while ((event = jiffy_process_next(process, -1, NULL)) && event->type != JIFFY_EVENT_EXIT)
-        sleep_ms(10);
+        sleep_ms(trial->pause_ms);
     return collect(trial, process);
 }
 
@@ -183,13 +183,14 @@ static struct trial mute = {say_nothing}, silent = {only_start, TIMED},
                     endless = {print_for_ever, TIMED}, credit = {grant_credit_for_ever, TIMED, FED},
                     sipping = {take_input_for_ever, TIMED, FED}, deaf = {only_start, kill_it},
                     over_quota = {print_for_ever, .command.output_quota = 10},
-                    flood = {print_for_ever, read_slowly, TIMED},
+                    flood = {print_for_ever, read_slowly, TIMED, .pause_ms = 10},
+                    slow = {print_a_backlog, read_slowly, TIMED, .pause_ms = 270},
                     late = {print_a_backlog, read_late, TIMED},
                     bursts = {print_on_cue, read_in_bursts, TIMED},
                     excused = {wake_up_late, TIMED, .excuses = 1};
 static struct trial *const trials[] = {&mute,   &silent,  &half_frame, &trickle,    &endless,
                                        &credit, &sipping, &deaf,       &over_quota, &flood,
-                                       &late,   &bursts,  &excused,    NULL};
+                                       &slow,   &late,    &bursts,     &excused,    NULL};
 static int leaked_descriptors;
 
 static void *run_trial(void *argument)
@@ -324,6 +325,13 @@ static void a_late_reader_is_not_taken_for_a_wedged_guest(void **state)
     assert_int_equal(late.result->output_size, BACKLOG_SIZE);
 }
 
+static void a_slow_reader_may_take_longer_than_the_grace(void **state)
+{
+    (void)state;
+    assert_true(slow.elapsed_ms > GRACE_MS);
+    assert_false(slow.agent.abandoned);
+}
+
 static void a_readers_absence_does_not_use_up_the_grace(void **state)
 {
     (void)state;
@@ -362,6 +370,7 @@ int main(void)
         cmocka_unit_test(the_output_quota_holds_when_the_agent_ignores_it),
         cmocka_unit_test(endless_output_times_out_even_if_the_reader_never_catches_up),
         cmocka_unit_test(a_late_reader_is_not_taken_for_a_wedged_guest),
+        cmocka_unit_test(a_slow_reader_may_take_longer_than_the_grace),
         cmocka_unit_test(a_readers_absence_does_not_use_up_the_grace),
         cmocka_unit_test(a_guest_that_was_held_up_gets_more_time),
         cmocka_unit_test(memory_stays_bounded_and_no_descriptor_leaks),
