@@ -103,6 +103,16 @@ def fresh(jiffy, folder):
     return jiffy.but(home=folder / "home")
 
 
+@pytest.fixture
+def small_disk(folder):
+    """A folder with room for 16 MiB."""
+    disk = folder / "small"
+    disk.mkdir()
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16M", "small", disk])
+    yield disk
+    subprocess.check_call(["umount", "--lazy", disk])
+
+
 @pytest.fixture(scope="session")
 def base(jiffy):
     """Clones of 1 vCPU and 192 MiB, in which `probe watch` was running before the snapshot."""

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "sdk/lib/sandbox.h"
+#include "sdk/lib/local.h"
 
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
@@ -80,7 +80,7 @@ static void open_connections(jiffy_sandbox *sandbox, enum control_request_type t
                              struct pollfd watches[EACH_WAY])
 {
     for (int i = 0; i < EACH_WAY; i++) {
-        watches[i].fd = monitor_connect(&sandbox->monitor, type, PORT, &error);
+        watches[i].fd = monitor_connect(&((struct local *)sandbox)->monitor, type, PORT, &error);
         watches[i].events = POLLIN | POLLOUT;
         if (watches[i].fd < 0)
             errx(EXIT_FAILURE, "%s", error.message);

@@ -83,13 +83,13 @@ def test_a_larger_guest_stores_no_more(jiffy):
 
 @pytest.mark.long
 def test_a_checkpoint_that_meets_a_full_disk_loses_nothing(base, small_disk):
-    cramped = base.but(home=small_disk(40 * MIB))
+    cramped = base.but(home=small_disk)
     (cramped.home / "snapshots").symlink_to(base.home / "snapshots")
     box = Box.start(cramped)
     try:
         box.output("yes before | head -c 4M >/dev/shm/early")
         with pytest.raises(OSError, match="No space"):
-            (cramped.home / "ballast").write_bytes(bytes(40 * MIB))
+            (cramped.home / "ballast").write_bytes(bytes(16 * MIB))
         assert_refused(cramped.call("fork", box.name), "No space")
         (cramped.home / "ballast").unlink()
         script = "uniq -c /dev/shm/early | head -n 1"

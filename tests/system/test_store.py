@@ -1,7 +1,7 @@
 """Images and snapshots are listed and removed, and are never seen half made."""
 
-import subprocess
 import time
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -10,6 +10,14 @@ from harness import MIB, PROGRAMS, assert_refused, finish, succeeded, wait_until
 
 def leftovers(jiffy):
     return list((jiffy.home / "tmp").iterdir())
+
+
+def size_of_unnamed_files(process):
+    try:
+        files = [path.stat() for path in Path(f"/proc/{process.pid}/fd").iterdir()]
+    except FileNotFoundError:  # one was closed meanwhile
+        return 0
+    return sum(file.st_size for file in files if file.st_nlink == 0)
 
 
 def test_images_are_listed_and_removed(fresh):
@@ -47,31 +55,29 @@ def test_a_clone_outlives_the_removal_of_its_snapshot(base, folder):
 
 
 @pytest.mark.second_lane
-def test_a_kill_while_saving_leaves_no_snapshot_and_its_remains_are_swept(fresh):
+def test_a_kill_while_saving_leaves_nothing(fresh):
     never_done = "--warm=[ ! -e /warm ] || sleep 1000; touch /warm"  # on however fast a host
     process = fresh.start("snapshot", "create", "half", "--memory=128M", never_done)
     assert any(b"saving" in line for line in process.stderr)
-    wait_until(lambda: any(file.stat().st_size for file in fresh.home.glob("tmp/*/layer-1")))
+    wait_until(lambda: size_of_unnamed_files(process) > 8 * MIB)
     process.kill()
     process.wait()
 
     assert fresh.json("snapshot", "ls") == []
     assert_refused(fresh.run(["true"], "--snapshot=half"), "no snapshot 'half'")
-    assert leftovers(fresh)
+    assert leftovers(fresh) == []
+
+
+def test_what_a_kill_while_publishing_leaves_is_swept(fresh):
+    (fresh.home / "tmp/stage").mkdir(parents=True)
+    (fresh.home / "tmp/stage/manifest").write_text("half")
     fresh.output("image", "import", "next", PROGRAMS / "probe.ext4")
     assert leftovers(fresh) == []
 
 
-@pytest.fixture
-def cramped(fresh):
-    fresh.home.mkdir()
-    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=16M", "cramped", fresh.home])
-    yield fresh
-    subprocess.check_call(["umount", "--lazy", fresh.home])
-
-
 @pytest.mark.second_lane
-def test_a_full_disk_while_saving_leaves_nothing(cramped):
+def test_a_full_disk_while_saving_leaves_nothing(jiffy, small_disk):
+    cramped = jiffy.but(home=small_disk)
     result = cramped.run(["echo", "ran"], "--memory=128M")
     assert b"saving" in result.stderr
     assert_refused(result, "No space left", "free some space", after_progress=True)
