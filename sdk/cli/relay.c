@@ -75,7 +75,11 @@ static void await_work(struct relay *relay, int timeout_ms)
         {wants_input ? STDIN_FILENO : -1, POLLIN, 0},
         {jiffy_process_fd(relay->process), POLLIN, 0},
     };
-    poll(watches, sizeof(watches) / sizeof(*watches), timeout_ms);
+    int heartbeat_ms = timeout_ms < 0 ? relay->options->heartbeat_ms : 0;
+    int ready =
+        poll(watches, sizeof(watches) / sizeof(*watches), heartbeat_ms ? heartbeat_ms : timeout_ms);
+    if (ready == 0 && heartbeat_ms)
+        jiffy_process_signal(relay->process, 0);
     if (watches[0].revents)
         forward_signals(relay);
     if (watches[1].revents)

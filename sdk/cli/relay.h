@@ -8,6 +8,7 @@ struct relay_options {
     /* If set, receives the output in place of this process's streams. */
     void (*capture)(void *context, const jiffy_event *event);
     void *context;
+    int heartbeat_ms; /* if set, a silence this long is broken by a frame that does nothing */
 };
 
 /*

@@ -13,6 +13,12 @@
 #include "sdk/lib/process.h"
 #include "sdk/lib/text.h"
 
+/*
+ * With guests running, QEMU 7.2's processor now and then halts and misses its timer for good. Any
+ * interrupt from a device wakes it, so it gets one at least this often.
+ */
+#define HEARTBEAT_MS 500
+
 #define EXIT_OWN_FAILURE 125
 
 /* Or a socket or a disk would take the number of a closed stream, and receive its output. */
@@ -89,7 +95,8 @@ static int run(struct host *host, const struct options *options, jiffy_error *er
     jiffy_process *process = start_command(host, options, flags, error);
     if (!process)
         return -1;
-    const jiffy_result *result = relay_run(process, &(struct relay_options){.flags = flags}, error);
+    struct relay_options relay = {.flags = flags, .heartbeat_ms = HEARTBEAT_MS};
+    const jiffy_result *result = relay_run(process, &relay, error);
     int status = result ? result->exit_code : -1;
     jiffy_process_close(process);
 

@@ -63,8 +63,7 @@ const char *jiffy_code_name(jiffy_code code);
 #define JIFFY_COMMAND_INPUT 1u       /* keep standard input open for jiffy_process_write */
 #define JIFFY_COMMAND_TERMINAL 2u    /* run on a terminal; all output arrives as standard output */
 #define JIFFY_COMMAND_MAKE_FOLDER 4u /* create `folder` if it is missing */
-#define JIFFY_COMMAND_DETACH 8u /* ends with status 0 once it has started; output goes to the log  \
-                                 */
+#define JIFFY_COMMAND_DETACH 8u      /* end with status 0 once it runs, and log its output */
 
 #define JIFFY_FOREVER UINT64_MAX /* a time-out that never comes */
 

@@ -158,8 +158,12 @@ static int take_over(jiffy_error *error)
 
 int main(void)
 {
-    if (fork() != 0 || chdir("/") < 0)
+    pid_t child = fork();
+    if (child > 0)
         return EXIT_SUCCESS;
+    jiffy_error outcome = {0};
+    bool detached =
+        (child == 0 && chdir("/") == 0) || error_system(&outcome, "cannot start a keeper");
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
@@ -170,8 +174,7 @@ int main(void)
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
 
-    jiffy_error outcome = {0};
-    int listener = take_over(&outcome);
+    int listener = detached ? take_over(&outcome) : -1;
     io_send_message(STDIN_FILENO, &outcome, sizeof(outcome), NULL, 0, clock_deadline(PATIENCE_MS));
     if (listener < 0)
         return EXIT_FAILURE;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "devices/bitmap.h"
+#include "guest/clock.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/io.h"
 #include "snapshot/stream.h"
@@ -17,6 +18,7 @@ struct capture {
     struct draft *draft;
     uint64_t *bitmaps[STREAM_END];
     uint8_t *batch;
+    uint64_t received, waited_us;
 };
 
 static bool broke_off(jiffy_error *error)
@@ -25,14 +27,23 @@ static bool broke_off(jiffy_error *error)
                      "the monitor broke off a save, or garbled it; discard this sandbox");
 }
 
+/* Each byte buys the monitor one microsecond of our time, so it cannot hold us by trickling. */
+static bool receive(struct capture *capture, int stream, void *bytes, size_t size)
+{
+    capture->received += size;
+    uint64_t began = clock_now(), allowed_us = MONITOR_PATIENCE_MS * 1000ULL + capture->received;
+    bool whole = io_receive(stream, bytes, size, began + allowed_us - capture->waited_us);
+    capture->waited_us += clock_now() - began;
+    return whole;
+}
+
 static bool take_pages(struct capture *capture, int stream, const struct stream_record *record,
                        jiffy_error *error)
 {
     enum snapshot_space space = record->kind == STREAM_MEMORY ? SNAPSHOT_MEMORY : SNAPSHOT_DISK;
     for (uint32_t done = 0, count; done < record->count; done += count) {
         count = record->count - done < BATCH_PAGES ? record->count - done : BATCH_PAGES;
-        if (!io_receive(stream, capture->batch, (size_t)count * SNAPSHOT_PAGE_SIZE,
-                        MONITOR_PATIENCE_MS))
+        if (!receive(capture, stream, capture->batch, (size_t)count * SNAPSHOT_PAGE_SIZE))
             return broke_off(error);
         if (!draft_add_pages(capture->draft, space, record->first + done, count, capture->batch,
                              error))
@@ -41,13 +52,14 @@ static bool take_pages(struct capture *capture, int stream, const struct stream_
     return true;
 }
 
-static bool take_state(struct buffer *state, int stream, uint32_t size, jiffy_error *error)
+static bool take_state(struct capture *capture, int stream, uint32_t size, jiffy_error *error)
 {
+    struct buffer *state = &capture->draft->state;
     char *room = buffer_reserve(state, size);
     if (!room)
         return error_memory(error);
     state->end += size;
-    return io_receive(stream, room, size, MONITOR_PATIENCE_MS) || broke_off(error);
+    return receive(capture, stream, room, size) || broke_off(error);
 }
 
 /* Records only move forward within their limits, which bounds the time and the space. */
@@ -56,7 +68,7 @@ static bool take_records(void *context, int stream, jiffy_error *error)
     struct capture *capture = context;
     uint64_t kind = STREAM_MEMORY, end = 0;
     struct stream_record record;
-    while (io_receive(stream, &record, sizeof(record), MONITOR_PATIENCE_MS)) {
+    while (receive(capture, stream, &record, sizeof(record))) {
         if (record.kind == STREAM_END)
             return true;
         if (record.kind > STREAM_END || record.kind < kind || record.count == 0 ||
@@ -70,8 +82,7 @@ static bool take_records(void *context, int stream, jiffy_error *error)
         if (capture->bitmaps[kind])
             bitmap_fill(capture->bitmaps[kind], record.first, end, true);
         if ((kind <= STREAM_DISK && !take_pages(capture, stream, &record, error)) ||
-            (kind == STREAM_STATE &&
-             !take_state(&capture->draft->state, stream, record.count, error)))
+            (kind == STREAM_STATE && !take_state(capture, stream, record.count, error)))
             return false;
     }
     return broke_off(error);

@@ -21,6 +21,7 @@
 
 #define PREFIX "jiffy-vm-"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define TRIES_MAX 8
 #define CPU_PERIOD_US 100000
 #define CPU_LIMIT_MIN 10 /* the kernel's least quota is 1 ms */
 
@@ -146,21 +147,25 @@ bool cgroup_make(struct cgroup *cgroup, const struct cgroup_limits *limits, jiff
         return true;
     if (limits->cpu && limits->cpu < CPU_LIMIT_MIN)
         return error_set(error, JIFFY_ERROR_INVALID, "the CPU limit is too low; the least is 0.01");
-    if (!host_random(&id, sizeof(id), error) ||
-        (cgroup->parent = cgroup_find_parent(limits, path, error)) < 0)
+    if ((cgroup->parent = cgroup_find_parent(limits, path, error)) < 0)
         return false;
 
-    snprintf(cgroup->name, sizeof(cgroup->name), PREFIX "%016" PRIx64, id);
-    TEMP_FAILURE_RETRY(
-        flock(cgroup->parent, LOCK_EX)); /* no sweep between the mkdir and the lock */
+    /* Another's sweep can take a new folder before it is locked. The parent is no place for a
+     * lock against that, since any user could hold it. */
     sweep(cgroup->parent);
-    bool made = mkdirat(cgroup->parent, cgroup->name, 0755) == 0 &&
-                (cgroup->folder = openat(cgroup->parent, cgroup->name, FOLDER_FLAGS)) >= 0 &&
-                flock(cgroup->folder, LOCK_EX | LOCK_NB) == 0 && set_limits(cgroup->folder, limits);
-    if (!made)
-        error_system(error, "cannot set the limits in a cgroup below %s", path);
-    flock(cgroup->parent, LOCK_UN);
-    return made;
+    for (int tries = 0; tries < TRIES_MAX; tries++) {
+        if (!host_random(&id, sizeof(id), error))
+            return false;
+        snprintf(cgroup->name, sizeof(cgroup->name), PREFIX "%016" PRIx64, id);
+        if (mkdirat(cgroup->parent, cgroup->name, 0700) == 0 &&
+            (cgroup->folder = openat(cgroup->parent, cgroup->name, FOLDER_FLAGS)) >= 0 &&
+            flock(cgroup->folder, LOCK_EX | LOCK_NB) == 0 && set_limits(cgroup->folder, limits))
+            return true;
+        io_close(&cgroup->folder);
+        if (errno != ENOENT && errno != ENODEV && errno != EWOULDBLOCK)
+            break;
+    }
+    return error_system(error, "cannot set the limits in a cgroup below %s", path);
 }
 
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)

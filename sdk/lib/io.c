@@ -48,10 +48,9 @@ static bool await(int fd, short events, uint64_t deadline)
     return false;
 }
 
-bool io_receive(int socket, void *bytes, size_t size, int patience_ms)
+bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline)
 {
     for (size_t done = 0; done < size;) {
-        uint64_t deadline = clock_deadline(patience_ms);
         ssize_t count;
         while ((count = recv(socket, (char *)bytes + done, size - done, MSG_DONTWAIT)) < 0)
             if (!await(socket, POLLIN, deadline))

@@ -11,8 +11,8 @@
 bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
-/* From a stream socket. Fails with ETIMEDOUT after a silence of `patience_ms`, EPIPE at its end. */
-bool io_receive(int socket, void *bytes, size_t size, int patience_ms);
+/* From a stream socket. Fails with ETIMEDOUT at a deadline from clock.h, EPIPE at its end. */
+bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline);
 
 /* One message on a sequenced-packet socket, with descriptors, by a deadline from clock.h. */
 bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,

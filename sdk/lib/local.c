@@ -67,12 +67,17 @@ static void begin_change(struct local *local)
 {
     warden_enter(&local->warden);
     pthread_mutex_lock(&local->changing);
+    if (!local->paused)
+        local->held_since = clock_now();
     local->excused_until = CLOCK_NEVER;
 }
 
+/* It gets no longer to catch up than it was held, or frequent forks would excuse it for ever. */
 static void end_change(struct local *local)
 {
-    local->excused_until = local->paused ? CLOCK_NEVER : clock_limit(CATCH_UP_MS);
+    uint64_t held_ms = (clock_now() - local->held_since) / 1000;
+    if (!local->paused)
+        local->excused_until = clock_deadline(held_ms < CATCH_UP_MS ? (int)held_ms : CATCH_UP_MS);
     pthread_mutex_unlock(&local->changing);
     warden_leave(&local->warden);
 }
@@ -84,7 +89,8 @@ static bool set_paused(struct local *local, bool paused, jiffy_error *error)
                                         : paused                ? CONTROL_PAUSE
                                                                 : CONTROL_RESUME;
     bool done = monitor_ask(&local->monitor, request, 0, MONITOR_PATIENCE_MS, NULL, error);
-    local->paused = done && paused;
+    if (done)
+        local->paused = paused;
     end_change(local);
     return done;
 }
@@ -159,6 +165,11 @@ static void destroy(jiffy_sandbox *sandbox)
     jiffy_snapshot_close(local->base);
     pthread_mutex_destroy(&local->changing);
     free(local);
+}
+
+void local_kill(struct local *local)
+{
+    monitor_kill(&local->monitor, &stopped);
 }
 
 void local_close(struct local *local)

@@ -14,6 +14,7 @@ struct local {
 
     pthread_mutex_t changing; /* held through a pause, a resume or a checkpoint */
     jiffy_snapshot *base;     /* what its memory and its disk differ from */
+    uint64_t held_since;
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;
@@ -35,6 +36,9 @@ bool local_expect(struct local *local, struct channel *channel, uint32_t type, i
 
 /* Freezes the guest's processes until the channel is closed, which it must be in any case. */
 bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
+
+/* Stops it without waiting. */
+void local_kill(struct local *local);
 
 /* Stops it and gives up the caller's reference. */
 void local_close(struct local *local);

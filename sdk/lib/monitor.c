@@ -269,12 +269,18 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
     return size;
 }
 
+void monitor_kill(struct monitor *monitor, const jiffy_error *reason)
+{
+    monitor->stop_reason = reason;
+    kill_process(monitor);
+}
+
 void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
 {
     if (monitor->ended)
         return;
-    monitor->stop_reason = reason;
-    kill_process(monitor); /* first, to free a thread that waits for an answer with the lock */
+    monitor_kill(monitor,
+                 reason); /* first, to free a thread that waits for an answer with the lock */
     pthread_mutex_lock(&monitor->lock);
     if (!monitor->ended) {
         reap(monitor);

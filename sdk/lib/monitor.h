@@ -63,6 +63,7 @@ bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *err
 /* The end of the guest's console, as of the last CONTROL_STATUS. Returns its size. */
 size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE]);
 
-/* Kills the process and waits until it is gone. Requests fail with `reason`, which is static. */
+/* Kills the process; the second waits until it is gone. Requests fail with the static `reason`. */
+void monitor_kill(struct monitor *monitor, const jiffy_error *reason);
 void monitor_stop(struct monitor *monitor, const jiffy_error *reason);
 void monitor_release(struct monitor *monitor);

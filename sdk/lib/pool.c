@@ -110,7 +110,8 @@ static void refill(jiffy_pool *pool)
         push_ready(pool, clone);
     } else { /* a caller who finds the pool empty tries for itself, and so learns why */
         count_one_gone(pool);
-        pool->work_due = clock_limit(DELAY_AFTER_FAILURE_MS);
+        if (pool->spent_count == 0)
+            pool->work_due = clock_limit(DELAY_AFTER_FAILURE_MS);
     }
 }
 
@@ -162,6 +163,8 @@ static void give_back(jiffy_sandbox *sandbox)
     pthread_mutex_lock(&pool->lock);
     bool closed = pool->closed;
     if (!closed) {
+        if (pool->filling == WORKER_COUNT) /* nobody would stop it soon */
+            local_kill((struct local *)sandbox);
         pool->spent[pool->spent_count++] = (struct local *)sandbox;
         schedule(pool, DELAY_AFTER_RETURN_MS);
     }

@@ -1,6 +1,7 @@
 /*
- * Runs in the tests' guests: counts, and writes each count to the disk behind the page cache's back,
- * nearly always with a write outstanding. Once /stop exists, it checks the disk and reports to /report.
+ * Runs in the tests' guests: counts, and writes each count to the disk behind the page cache's
+ * back, nearly always with a write outstanding. Once /stop exists, it checks the disk and reports
+ * to /report.
  */
 #include <err.h>
 #include <errno.h>
@@ -67,7 +68,8 @@ int main(void)
 
     need(getrandom(&random, sizeof(random), 0) == sizeof(random), "draw");
     FILE *report = fopen("/report", "w");
-    need(report && fprintf(report, "%" PRIu64 " %" PRIu64 " %" PRIx64 "\n", count, wrong, random) > 0 &&
+    need(report &&
+             fprintf(report, "%" PRIu64 " %" PRIu64 " %" PRIx64 "\n", count, wrong, random) > 0 &&
              fclose(report) == 0,
          "report");
     return EXIT_SUCCESS;

@@ -64,7 +64,7 @@ def added_size(jiffy, newer, older):
 
 def check_that_only_changes_are_stored(clones):
     box = Box.start(clones)
-    box.output("yes | head -c 10M >/dev/shm/changes")
+    box.output("yes | head -c 10485760 >/dev/shm/changes")
     box.checkpoint("first")
     box.checkpoint("second")
     assert 10 * MIB < added_size(clones, "first", clones.source[1]) < 30 * MIB
@@ -87,7 +87,7 @@ def test_a_checkpoint_that_meets_a_full_disk_loses_nothing(base, small_disk):
     (cramped.home / "snapshots").symlink_to(base.home / "snapshots")
     box = Box.start(cramped)
     try:
-        box.output("yes before | head -c 4M >/dev/shm/early")
+        box.output("yes before | head -c 4194304 >/dev/shm/early")
         with pytest.raises(OSError, match="No space"):
             (cramped.home / "ballast").write_bytes(bytes(16 * MIB))
         assert_refused(cramped.call("fork", box.name), "No space")

@@ -24,7 +24,7 @@ def test_a_vm_is_held_to_its_cgroup_which_goes_when_it_does(base):
     cgroup = cgroup_of(box.monitor)
     settings = [(cgroup / name).read_text() for name in ("memory.max", "cpu.max", "pids.max")]
     assert settings == [f"{40 * MIB}\n", "75000 100000\n", "8\n"]
-    result = box.call("head -c 50M /dev/zero >/dev/shm/hog; head -c 60M /dev/zero >/dev/hog")
+    result = box.call("fallocate -l 80M /dev/hog")
     assert_refused(result, "limit on the host's memory", "--limit-memory")
     assert not cgroup.exists()
 
@@ -69,9 +69,9 @@ def test_memory_that_the_guest_frees_returns_to_the_host(base):
 
     box = Box.start(base)
     monitor = box.monitor
-    box.output("fallocate -l 48M /dev/shm/hog")
+    box.output("fallocate -l 48M /dev/hog")
     full = private()
     assert full > 48 * MIB
-    box.output("rm /dev/shm/hog")
+    box.output("rm /dev/hog")
     wait_until(lambda: private() < full - 24 * MIB)
-    assert box.output("yes | head -c 4M >/dev/shm/again; uniq /dev/shm/again") == "y\n"
+    assert box.output("yes | head -c 4194304 >/dev/shm/again; uniq /dev/shm/again") == "y\n"
