@@ -23,14 +23,14 @@ enum {
 };
 
 struct session {
-    enum session_state state;
     struct channel channel; /* fd is -1 once the host has left */
-    struct command command;
-    bool terminal, detaching, input_ended;
     struct buffer input;
     uint64_t deadline;
     size_t output_owed, errors_owed; /* while draining */
+    struct command command;
     struct agent_exited exited;
+    enum session_state state;
+    bool terminal, detaching, input_ended;
 };
 
 /* What the program around the sessions adds to them. Either may be NULL. */

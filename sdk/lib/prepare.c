@@ -20,10 +20,13 @@
 #define BOOT_TIMEOUT_MS 300000
 #define MIB(size) ((unsigned long long)(size) >> 20)
 
-/* Huge pages in the guest would make every clone touch far more memory than it needs. */
+/*
+ * Huge pages in the guest would make every clone touch far more memory than it needs. No device
+ * needs bounce buffers, for which a guest with memory above 4 GiB would set 64 MiB aside.
+ */
 #define GUEST_PARAMETERS                                                                           \
     "quiet 8250.nr_uarts=1 transparent_hugepage=madvise no_timer_check cryptomgr.notests "         \
-    "tsc=nowatchdog rdinit=/init"
+    "tsc=nowatchdog swiotlb=noforce rdinit=/init"
 
 /* All that a snapshot is made from. */
 struct recipe {

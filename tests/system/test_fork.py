@@ -98,6 +98,7 @@ def test_a_checkpoint_that_meets_a_full_disk_loses_nothing(base, small_disk):
         stop_all(cramped)
 
 
+@pytest.mark.long
 def test_an_export_runs_on_another_host_and_a_damaged_one_is_refused(base, fresh, folder):
     box = Box.start(base)
     box.output("rm /dev/shm/data; echo disk >/file; sync; echo memory >/dev/shm/file")

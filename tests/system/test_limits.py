@@ -24,7 +24,7 @@ def test_a_vm_is_held_to_its_cgroup_which_goes_when_it_does(base):
     cgroup = cgroup_of(box.monitor)
     settings = [(cgroup / name).read_text() for name in ("memory.max", "cpu.max", "pids.max")]
     assert settings == [f"{40 * MIB}\n", "75000 100000\n", "8\n"]
-    result = box.call("fallocate -l 80M /dev/hog")
+    result = box.call("rm /dev/shm/data; fallocate -l 60M /dev/hog")
     assert_refused(result, "limit on the host's memory", "--limit-memory")
     assert not cgroup.exists()
 
@@ -69,7 +69,7 @@ def test_memory_that_the_guest_frees_returns_to_the_host(base):
 
     box = Box.start(base)
     monitor = box.monitor
-    box.output("fallocate -l 48M /dev/hog")
+    box.output("rm /dev/shm/data; fallocate -l 48M /dev/hog")
     full = private()
     assert full > 48 * MIB
     box.output("rm /dev/hog")

@@ -60,18 +60,19 @@ def test_a_background_process_does_not_hold_the_result_back(base):
     assert base.run_output("sleep 1000 & echo started") == "started\n"
 
 
-def test_256_mib_pass_through_cat_unchanged(base, folder):
+@pytest.mark.parametrize("size", [16, pytest.param(256, marks=pytest.mark.long)])
+def test_many_mib_of_random_bytes_pass_through_cat_unchanged(base, folder, size):
     block = random.randbytes(MIB + 256)
     given, returned = folder / "given", folder / "returned"
     with given.open("wb") as file:
-        for shift in range(256):
+        for shift in range(size):
             file.write(block[shift : shift + MIB])
     with given.open("rb") as source, returned.open("wb") as sink:
         result = base.run(["cat"], "-i", stdin=source, stdout=sink)
     assert (result.returncode, result.stderr) == (0, b"")
-    assert returned.stat().st_size == 256 * MIB
+    assert returned.stat().st_size == size * MIB
     with returned.open("rb") as file:
-        assert [i for i in range(256) if file.read(MIB) != block[i : i + MIB]] == []
+        assert [i for i in range(size) if file.read(MIB) != block[i : i + MIB]] == []
 
 
 def test_input_flows_while_output_does_and_the_rest_may_stay_unread(base):
