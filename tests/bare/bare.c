@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "guest/clock.h"
 #include "sdk/lib/capture.h"
 #include "sdk/lib/host.h"
 #include "sdk/lib/io.h"
@@ -103,6 +104,6 @@ uint64_t bare_ask(int console, enum bare_command command, uint64_t address, uint
 {
     uint64_t answer = 0;
     bare_send(console, command, address, value);
-    assert_true(io_receive(console, &answer, sizeof(answer), BARE_PATIENCE_MS));
+    assert_true(io_receive(console, &answer, sizeof(answer), clock_deadline(BARE_PATIENCE_MS)));
     return answer;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "devices/guest_memory.h"
+#include "guest/clock.h"
 #include "guest/reseed_device.h"
 #include "sdk/lib/io.h"
 #include "tests/bare/bare.h"
@@ -43,7 +44,7 @@ static jiffy_ending finish(jiffy_machine *machine)
 static void await_end(int console)
 {
     char byte;
-    assert_false(io_receive(console, &byte, 1, BARE_PATIENCE_MS));
+    assert_false(io_receive(console, &byte, 1, clock_deadline(BARE_PATIENCE_MS)));
     assert_int_not_equal(errno, ETIMEDOUT);
 }
 
@@ -81,7 +82,7 @@ TEST(every_byte_of_serial_input_comes_back)
     int console = jiffy_machine_console(machine);
     bare_ask(console, BARE_ECHO, 0, sizeof(sent));
     assert_int_equal(write(console, sent, sizeof(sent)), sizeof(sent));
-    assert_true(io_receive(console, echoed, sizeof(echoed), BARE_PATIENCE_MS));
+    assert_true(io_receive(console, echoed, sizeof(echoed), clock_deadline(BARE_PATIENCE_MS)));
     assert_memory_equal(echoed, sent, sizeof(sent));
     assert_int_equal(finish(machine), JIFFY_ENDING_STOPPED);
 }
@@ -235,7 +236,7 @@ TEST(a_gated_resume_is_answered_only_once_the_guest_acknowledges)
     bare_restore(&bare, snapshot, RESTORE_MMAP);
     assert_int_equal(write(bare.monitor.control, &request, sizeof(request)), sizeof(request));
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old);
-    assert_false(io_receive(bare.monitor.control, &byte, 1, QUIET_MS));
+    assert_false(io_receive(bare.monitor.control, &byte, 1, clock_deadline(QUIET_MS)));
     assert_int_equal(errno, ETIMEDOUT);
 
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old + 1);
