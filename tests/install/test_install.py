@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.long  # .ci/run runs these all the same
+
 ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = Path(os.environ["JIFFY_BUILD"]) / "prefix/bin/jiffy"
 IS_ROOT = os.geteuid() == 0

@@ -44,8 +44,9 @@ def repeating(jiffy):
 
 @pytest.mark.second_lane
 @pytest.mark.time_limit(600)
-def test_100_clones_differ_without_vmgenid_where_a_control_repeats(repeating):
-    assert_all_differ(repeating.with_monitor("no-vmgenid"), 100)
+@pytest.mark.parametrize("count", [30, pytest.param(100, marks=pytest.mark.long)])
+def test_clones_differ_without_vmgenid_where_a_control_repeats(repeating, count):
+    assert_all_differ(repeating.with_monitor("no-vmgenid"), count)
 
 
 @pytest.mark.parametrize("count", [4, pytest.param(100, marks=pytest.mark.long)])

@@ -64,7 +64,7 @@ def added_size(jiffy, newer, older):
 
 def check_that_only_changes_are_stored(clones):
     box = Box.start(clones)
-    box.output("yes | head -c 10485760 >/dev/shm/changes")
+    box.output("probe fill /dev/shm/changes 10")
     box.checkpoint("first")
     box.checkpoint("second")
     assert 10 * MIB < added_size(clones, "first", clones.source[1]) < 30 * MIB
@@ -78,7 +78,7 @@ def test_a_checkpoint_stores_only_what_changed_since_the_last(base):
 
 @pytest.mark.long
 def test_a_larger_guest_stores_no_more(jiffy):
-    check_that_only_changes_are_stored(jiffy.create("two-gib", "--memory=2G"))
+    check_that_only_changes_are_stored(jiffy.create("two-gib", "--image=probe", "--memory=2G"))
 
 
 @pytest.mark.long
@@ -87,13 +87,12 @@ def test_a_checkpoint_that_meets_a_full_disk_loses_nothing(base, small_disk):
     (cramped.home / "snapshots").symlink_to(base.home / "snapshots")
     box = Box.start(cramped)
     try:
-        box.output("yes before | head -c 4194304 >/dev/shm/early")
+        box.output("probe fill /dev/shm/early 4")
         with pytest.raises(OSError, match="No space"):
             (cramped.home / "ballast").write_bytes(bytes(16 * MIB))
         assert_refused(cramped.call("fork", box.name), "No space")
         (cramped.home / "ballast").unlink()
-        script = "uniq -c /dev/shm/early | head -n 1"
-        assert box.fork().output(script).split() == [str(4 * MIB // 7), "before"]
+        assert box.fork().call("probe check /dev/shm/early 4").returncode == 0
     finally:
         stop_all(cramped)
 

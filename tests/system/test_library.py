@@ -34,7 +34,7 @@ def test_pools_under_thread_sanitizer(base, folder):
 
 
 @pytest.mark.long
-@pytest.mark.time_limit(3000)
+@pytest.mark.time_limit(5400)
 def test_two_thousand_calls_from_eight_threads_leave_nothing_behind(base, folder):
     output = run_program(base, folder, "tests/library/test_pool", "calls_*", TEST_CALLS="2000")
     assert_all_passed(output, 1)

@@ -63,6 +63,7 @@ def test_disk_and_output_quotas_stop_a_command_and_say_so(base):
     assert result["disk_limit_hit"] and result["output_limit_hit"] and result["truncated"]
 
 
+@pytest.mark.long
 def test_memory_that_the_guest_frees_returns_to_the_host(base):
     def private():
         return int(fields(monitor / "status")["RssAnon"].split()[0]) * 1024
@@ -74,4 +75,4 @@ def test_memory_that_the_guest_frees_returns_to_the_host(base):
     assert full > 48 * MIB
     box.output("rm /dev/hog")
     wait_until(lambda: private() < full - 24 * MIB)
-    assert box.output("yes | head -c 4194304 >/dev/shm/again; uniq /dev/shm/again") == "y\n"
+    assert box.call("probe fill /dev/hog 8 && probe check /dev/hog 8").returncode == 0

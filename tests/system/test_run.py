@@ -130,6 +130,8 @@ def test_json_holds_the_whole_result(base):
         "truncated": False,
         "timed_out": False,
         "oom_killed": False,
+        "output_limit_hit": False,
+        "disk_limit_hit": False,
     }
     total = timings.pop("total")
     assert set(timings) == {"prepare", "jail", "restore", "reseed", "start", "run", "teardown"}

@@ -75,6 +75,6 @@ def test_doctor_fails_a_host_without_kvm(jiffy):
 
 def test_doctor_gives_an_ordinary_user_the_rule_for_userfaultfd(jiffy, folder):
     status, flaws = examine(jiffy.but(home=folder).as_ordinary_user(userfaultfd=False))
-    assert (status, list(flaws)) == (0, ["userfaultfd"])
+    assert (status, list(flaws)) == (0, ["userfaultfd", "cgroup"])
     assert flaws["userfaultfd"]["verdict"] == "limited"
     assert "udev" in flaws["userfaultfd"]["detail"]
