@@ -20,8 +20,8 @@
 
 #define FIRST_LAYER_FILE (DISK_OWN_FILE + 1)
 
-_Static_assert(SNAPSHOT_PAGE_SIZE == GUEST_PAGE_SIZE && SNAPSHOT_PAGE_SIZE == DISK_BLOCK_SIZE,
-               "memory and disk are saved in the same unit");
+_Static_assert(GUEST_PAGE_SIZE == SNAPSHOT_PAGE_SIZE, "memory is saved by the page");
+_Static_assert(DISK_BLOCK_SIZE == SNAPSHOT_PAGE_SIZE, "and the disk in the same unit");
 _Static_assert(FIRST_LAYER_FILE + SNAPSHOT_LAYERS_MAX <= DISK_FILES_MAX,
                "a disk takes every layer");
 
@@ -53,7 +53,7 @@ static struct disk_run locate_in_snapshot(const void *context, uint64_t offset)
     const struct snapshot_extent *extent =
         snapshot_find(context, SNAPSHOT_DISK, offset / SNAPSHOT_PAGE_SIZE);
     uint64_t start = extent ? (uint64_t)extent->first * SNAPSHOT_PAGE_SIZE : UINT64_MAX;
-    if (offset < start)
+    if (!extent || offset < start)
         return (struct disk_run){DISK_ZEROS, 0, start - offset};
     return (struct disk_run){FIRST_LAYER_FILE + extent->layer,
                              (uint64_t)extent->position * SNAPSHOT_PAGE_SIZE + (offset - start),

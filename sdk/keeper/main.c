@@ -124,10 +124,10 @@ static void accept_one(int listener)
 {
     pthread_t thread;
     int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    void *argument = (void *)(intptr_t)connection; /* NOLINT(performance-no-int-to-ptr) */
     if (connection < 0)
         poll(NULL, 0, 100); /* out of descriptors: wait for a client to leave */
-    else if (thread_launch(&thread, serve, (void *)(intptr_t)connection,
-                           NULL)) /* NOLINT(performance-no-int-to-ptr) */
+    else if (thread_launch(&thread, serve, argument, NULL))
         pthread_detach(thread);
     else
         close(connection);

@@ -157,8 +157,11 @@ static bool assemble(struct draft *draft, struct buffer *manifest)
 {
     struct snapshot_header *header = &draft->header;
     const struct buffer *sections[] = {&draft->extents[SNAPSHOT_MEMORY].list,
-                                       &draft->extents[SNAPSHOT_DISK].list, &draft->runs,
-                                       &draft->state, &draft->notes};
+                                       &draft->extents[SNAPSHOT_DISK].list,
+                                       &draft->runs,
+                                       &draft->state,
+                                       &draft->notes,
+                                       NULL};
     for (int space = 0; space < SNAPSHOT_SPACES; space++)
         header->extent_count[space] = (uint32_t)extents_count(&draft->extents[space]);
     header->run_count = (uint32_t)(buffer_size(&draft->runs) / sizeof(struct snapshot_run));
@@ -166,7 +169,7 @@ static bool assemble(struct draft *draft, struct buffer *manifest)
     header->notes_size = (uint32_t)buffer_size(&draft->notes);
 
     bool whole = buffer_append(manifest, header, sizeof(*header));
-    for (size_t i = 0; i < sizeof(sections) / sizeof(*sections); i++)
+    for (size_t i = 0; sections[i]; i++)
         whole =
             whole && buffer_append(manifest, buffer_front(sections[i]), buffer_size(sections[i]));
     if (!whole || !buffer_append(manifest, zero_page, -buffer_size(manifest) % CHECKSUM_STRIPE))

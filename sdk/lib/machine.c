@@ -78,9 +78,11 @@ jiffy_machine *jiffy_machine_boot(const jiffy_boot_options *given, jiffy_error *
         return NULL;
 
     int console = -1;
-    jiffy_machine *machine = NULL;
-    if (open_files(&options, &plan, &console, error) &&
-        ((machine = malloc(sizeof(*machine))) || error_memory(error))) {
+    bool opened = open_files(&options, &plan, &console, error);
+    jiffy_machine *machine = opened ? malloc(sizeof(*machine)) : NULL;
+    if (opened && !machine)
+        error_memory(error);
+    if (machine) {
         machine->console = console;
         console = -1;
         if (!monitor_start(&machine->monitor, &plan, error) ||

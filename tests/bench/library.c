@@ -109,7 +109,8 @@ static void measure_fork(uint64_t memory_size)
         &JIFFY_OPTIONS(jiffy_snapshot_options, .memory_size = memory_size), &error));
     for (unsigned mib = 10; mib <= 40; mib += 30) {
         char script[128];
-        snprintf(script, sizeof(script), "dd if=/dev/urandom of=/dev/shm/changes bs=1M count=%u", mib);
+        snprintf(script, sizeof(script), "dd if=/dev/urandom of=/dev/shm/changes bs=1M count=%u",
+                 mib);
         jiffy_sandbox *sandbox = need(jiffy_sandbox_start(before, NULL, &error));
         need_success(jiffy_sandbox_run(
             sandbox, &JIFFY_OPTIONS(jiffy_command, .arguments = JIFFY_STRINGS("sh", "-c", script)),

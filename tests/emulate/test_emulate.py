@@ -254,7 +254,8 @@ def test_an_ordinary_user_interrupts_the_first_boot_then_boots_once(newcomer):
     assert process.wait(PATIENCE) == -signal.SIGINT
     wait_for(lambda: has_ended(qemu))
 
-    script = 'id -u; id -G; umask; : <>/dev/kvm <>/dev/userfaultfd >"$JIFFY_HOME/a" >"$(mktemp -p /tmp)" >made'
+    script = 'id -u; id -G; umask; : <>/dev/kvm <>/dev/userfaultfd >"$JIFFY_HOME/a" >made'
+    script += ' >"$(mktemp -p /tmp)"'
     expected = subprocess.check_output(["sh", "-c", "id -u; id -G"], **newcomer.identity)
     result = newcomer.run("sh", "-ec", script, umask=0o027)
     assert (result.returncode, result.stdout) == (0, expected + b"0027\n"), result.stderr

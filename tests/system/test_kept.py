@@ -20,7 +20,9 @@ def box(base):
 def test_a_sandbox_keeps_its_files_and_background_processes_between_commands(box):
     box.output("echo kept >/file; (sleep 1; echo late; echo later >&2; : >/done) &")
     box.output("echo detached", "-d")
-    result = box.call("cat /file -; until [ -e /done ]; do sleep 0.2; done; exit 7", "-i", feed=b"in")
+    result = box.call(
+        "cat /file -; until [ -e /done ]; do sleep 0.2; done; exit 7", "-i", feed=b"in"
+    )
     assert (result.returncode, result.stdout) == (7, b"kept\nin")
     assert sorted(box.jiffy.output("logs", "box").split()) == ["detached", "late", "later"]
     assert_refused(box.jiffy.call("exec", "-d", "box", "missing"), "cannot run 'missing'")
