@@ -89,7 +89,7 @@ def test_a_checkpoint_that_meets_a_full_disk_loses_nothing(base, small_disk):
     try:
         box.output("probe fill /dev/shm/early 4")
         with pytest.raises(OSError, match="No space"):
-            (cramped.home / "ballast").write_bytes(bytes(16 * MIB))
+            (cramped.home / "ballast").write_bytes(bytes(17 * MIB))
         assert_refused(cramped.call("fork", box.name), "No space")
         (cramped.home / "ballast").unlink()
         assert box.fork().call("probe check /dev/shm/early 4").returncode == 0
