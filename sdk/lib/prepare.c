@@ -23,10 +23,13 @@
 /*
  * Huge pages in the guest would make every clone touch far more memory than it needs. No device
  * needs bounce buffers, for which a guest with memory above 4 GiB would set 64 MiB aside.
+ * Compacting memory ahead of need and folding its statistics would wake an idle guest three times a
+ * second.
  */
 #define GUEST_PARAMETERS                                                                           \
     "quiet 8250.nr_uarts=1 transparent_hugepage=madvise no_timer_check cryptomgr.notests "         \
-    "tsc=nowatchdog swiotlb=noforce rdinit=/init"
+    "tsc=nowatchdog swiotlb=noforce sysctl.vm.compaction_proactiveness=0 "                         \
+    "sysctl.vm.stat_interval=10 rdinit=/init"
 
 /* All that a snapshot is made from. */
 struct recipe {

@@ -158,8 +158,11 @@ static void measure_idle(jiffy_snapshot *snapshot, size_t count)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
     jiffy_sandbox **clones = need(calloc(count, sizeof(void *)));
     double kernel = kernel_mib(), proportional = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         clones[i] = need(jiffy_sandbox_start(snapshot, &patient, &error));
+        if ((i + 1) % 10 == 0)
+            warnx("%zu clones run", i + 1);
+    }
     sleep(10);
     kernel = kernel_mib() - kernel;
     for (size_t i = 0; i < count; i++) {
@@ -180,6 +183,7 @@ static void measure_idle(jiffy_snapshot *snapshot, size_t count)
 int main(int count, char **arguments)
 {
     const char *figure = count > 1 ? arguments[1] : "";
+    setvbuf(stdout, NULL, _IOLBF, 0);
     if (strcmp(figure, "fork") == 0) {
         measure_fork(512 * MIB);
         measure_fork(2048 * MIB);
