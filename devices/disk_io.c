@@ -49,7 +49,7 @@ static int64_t run_plainly(int fd, enum disk_io_kind kind, struct disk_run run,
     case DISK_IO_READ:
         return preadv(fd, data->parts, (int)data->count, (off_t)run.offset);
     case DISK_IO_WRITE:
-        return pwritev(fd, data->parts, (int)data->count, (off_t)run.offset);
+        return pwritev2(fd, data->parts, (int)data->count, (off_t)run.offset, 0);
     case DISK_IO_FLUSH:
         return fdatasync(fd);
     default:

@@ -5,6 +5,7 @@ device_sources = files(
   'disk.c',
   'disk_io.c',
   'guest_memory.c',
+  'net.c',
   'reseed.c',
   'scatter.c',
   'serial.c',

@@ -10,6 +10,7 @@
 struct registers {
     uint64_t magic, generation, acknowledged, time_ns;
     uint8_t seed[RESEED_SEED_SIZE];
+    uint64_t link;
 };
 
 void reseed_offer(struct reseed *reseed, const uint8_t seed[RESEED_SEED_SIZE])
@@ -33,7 +34,8 @@ uint64_t reseed_read(const struct reseed *reseed, uint64_t offset, unsigned size
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     struct registers registers = {MAGIC, reseed->generation, reseed->acknowledged,
-                                  (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec};
+                                  (uint64_t)now.tv_sec * NANOSECONDS + (uint64_t)now.tv_nsec,
+                                  .link = reseed->link};
     memcpy(registers.seed, reseed->seed, RESEED_SEED_SIZE);
 
     uint64_t value = 0;

@@ -9,6 +9,7 @@ struct reseed {
     const struct device_host *host;
     uint64_t generation, acknowledged;
     uint8_t seed[RESEED_SEED_SIZE];
+    uint64_t link; /* set by the machine: the generation in which it got its network, or 0 */
 };
 
 /* Starts the next generation. */

@@ -3,7 +3,6 @@
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
-#include <linux/virtio_ring.h>
 
 #define MAGIC 0x74726976 /* "virt", section 4.2.2 */
 #define VERSION 2

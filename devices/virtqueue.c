@@ -1,7 +1,6 @@
 /* A split virtqueue. Reads guest-controlled bytes, which another vCPU may be rewriting. */
 #include "devices/virtqueue.h"
 
-#include <linux/virtio_ring.h>
 #include <stdatomic.h>
 
 #include "devices/bitmap.h"
@@ -168,20 +167,26 @@ bool virtqueue_pop(struct virtqueue *queue, struct virtqueue_chain *chain)
     return true;
 }
 
-void virtqueue_unpop(struct virtqueue *queue, const struct virtqueue_chain *chain)
+void virtqueue_unpop(struct virtqueue *queue, uint16_t head)
 {
-    bitmap_fill(queue->in_flight, chain->head, chain->head + 1, false);
+    bitmap_fill(queue->in_flight, head, head + 1, false);
     queue->next_available--;
+}
+
+void virtqueue_push_all(struct virtqueue *queue, const struct vring_used_elem *used, unsigned count)
+{
+    for (const struct vring_used_elem *entry = used; entry < used + count; entry++) {
+        bitmap_fill(queue->in_flight, entry->id, entry->id + 1, false);
+        uint64_t address = queue->layout.used + used_entry(queue->next_used++ % queue->layout.size);
+        memcpy(guest_memory_pointer(queue->memory, address, sizeof(*entry), GUEST_WRITE), entry,
+               sizeof(*entry));
+    }
+    store_used(queue, RING_INDEX, queue->next_used);
 }
 
 void virtqueue_push(struct virtqueue *queue, const struct virtqueue_chain *chain, uint32_t written)
 {
-    bitmap_fill(queue->in_flight, chain->head, chain->head + 1, false);
-    struct vring_used_elem entry = {chain->head, written};
-    uint64_t address = queue->layout.used + used_entry(queue->next_used % queue->layout.size);
-    memcpy(guest_memory_pointer(queue->memory, address, sizeof(entry), GUEST_WRITE), &entry,
-           sizeof(entry));
-    store_used(queue, RING_INDEX, ++queue->next_used);
+    virtqueue_push_all(queue, &(struct vring_used_elem){chain->head, written}, 1);
 }
 
 bool virtqueue_wants_interrupt(struct virtqueue *queue)

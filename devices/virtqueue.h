@@ -1,6 +1,8 @@
 /* A split virtqueue, with indirect descriptors and the event index (virtio 1.2, section 2.7). */
 #pragma once
 
+#include <linux/virtio_ring.h>
+
 #include "devices/device.h"
 #include "devices/scatter.h"
 
@@ -38,9 +40,13 @@ bool virtqueue_layout_is_valid(const struct virtqueue *queue);
 /* False if there is no chain now. The driver will then notify the device of the next. */
 bool virtqueue_pop(struct virtqueue *queue, struct virtqueue_chain *chain);
 
-/* Undoes the last virtqueue_pop. */
-void virtqueue_unpop(struct virtqueue *queue, const struct virtqueue_chain *chain);
+/* Undoes the last virtqueue_pop; or the last several, if it is called for each of their heads. */
+void virtqueue_unpop(struct virtqueue *queue, uint16_t head);
 void virtqueue_push(struct virtqueue *queue, const struct virtqueue_chain *chain, uint32_t written);
+
+/* The driver sees all of these chains at once. */
+void virtqueue_push_all(struct virtqueue *queue, const struct vring_used_elem *used,
+                        unsigned count);
 
 /* How many chains are on offer. The driver will notify the device when it adds another. */
 uint16_t virtqueue_count(struct virtqueue *queue);

@@ -145,7 +145,7 @@ static bool give_to_guest(struct vsock *vsock)
             .type = VIRTIO_VSOCK_TYPE_STREAM,
         };
         if (!vsock_stream_make_packet(stream, &header, &chain->writable)) {
-            virtqueue_unpop(queue, chain);
+            virtqueue_unpop(queue, chain->head);
             return true;
         }
     } else {

@@ -9,6 +9,7 @@ command_server = static_library(
     'agent/builtin.c',
     'agent/cgroup.c',
     'agent/command.c',
+    'agent/interface.c',
     'agent/log.c',
     'agent/modules.c',
     'agent/server.c',
@@ -18,7 +19,13 @@ command_server = static_library(
   ),
 )
 
-agent_sources = files('agent/clone.c', 'agent/entropy.c', 'agent/hooks.c', 'agent/main.c')
+agent_sources = files(
+  'agent/clone.c',
+  'agent/entropy.c',
+  'agent/hooks.c',
+  'agent/main.c',
+  'agent/network.c',
+)
 agent = executable(
   'jiffy-agent',
   agent_sources,

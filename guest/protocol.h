@@ -17,7 +17,8 @@
 
 #include <stdint.h>
 
-#define AGENT_VERSION 1
+#define AGENT_VERSION 2
+#define AGENT_VERSION_NETWORK 2 /* the first that sets up a network */
 
 /* The agent listens on this vsock port, and says HELLO to the same port of the host. */
 #define AGENT_PORT 1024
@@ -85,7 +86,8 @@ struct agent_execute {
     uint32_t environment_count;
 };
 
-#define AGENT_FREEZE_SYNC 1u /* write dirty pages to the disk first, so that no clone has to */
+#define AGENT_FREEZE_SYNC 1u    /* write dirty pages to the disk first, so that no clone has to */
+#define AGENT_FREEZE_OFFLINE 2u /* take the network down, likewise */
 
 #define AGENT_EXITED_TIMED_OUT 1u
 #define AGENT_EXITED_OOM_KILLED 2u

@@ -12,4 +12,5 @@ struct reseed_device {
     uint64_t acknowledged; /* write the generation here */
     uint64_t time_ns;      /* the host's wall clock */
     uint64_t seed[4];
+    uint64_t link; /* 0 without a network; differs from that of the VM that this one stems from */
 };

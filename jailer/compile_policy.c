@@ -1,6 +1,5 @@
-/* Runs at build time: compiles the policy with libseccomp, and prints the filters as C. */
+/* Runs at build time: compiles a policy with libseccomp, and prints the filters as C. */
 #include <errno.h>
-#include <linux/filter.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +37,7 @@ static void compile(enum jail_thread thread, FILE *output)
 
 int main(void)
 {
+    puts("#include \"jailer/jail.h\"");
     for (int thread = 0; thread < JAIL_THREAD_KINDS; thread++) {
         FILE *program = tmpfile();
         check(program ? 0 : -errno, "tmpfile");
@@ -49,7 +49,7 @@ int main(void)
         puts("};");
         fclose(program);
     }
-    puts("static const struct sock_fprog jail_filters[] = {");
+    puts("const struct sock_fprog jail_filters[] = {");
     for (int thread = 0; thread < JAIL_THREAD_KINDS; thread++)
         printf(
             "    {sizeof(jail_filter_%d) / sizeof(struct sock_filter), (void *)jail_filter_%d},\n",

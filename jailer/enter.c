@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdbool.h>
 #include <sys/capability.h>
@@ -12,8 +11,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "jailer/filters.h" /* compiled from policy.c at build time */
 
 /* 32 vCPUs, and room for the workers that KVM and io_uring start; seccomp forbids any others. */
 #define TASKS_MAX 64
@@ -48,7 +45,7 @@ static bool lower_limits(const struct jail_settings *settings)
     /* Without a user namespace or an id of its own, all the user's processes would count. */
     bool counts_alone = !(layers_dropped & JAIL_USER) || settings->uid != 0;
     return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_MSGQUEUE, 0) &&
-           lower_limit(RLIMIT_NOFILE, JAIL_DESCRIPTORS_MAX) &&
+           lower_limit(RLIMIT_NOFILE, settings->descriptors_max) &&
            lower_limit(RLIMIT_FSIZE, settings->file_size_max) &&
            lower_limit(RLIMIT_AS, settings->address_space_max) &&
            (!counts_alone || lower_limit(RLIMIT_NPROC, TASKS_MAX));

@@ -1,5 +1,5 @@
 /*
- * The monitor's jail. It is built in this order:
+ * The jail of the monitor, and of the network's helpers. It is built in this order:
  *
  *   1. jail_spawn, in the caller: the monitor is born inside its namespaces.
  *   2. jail_assign_uid, in the caller, if that is root.
@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include <linux/filter.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -45,10 +46,10 @@ struct jail_process {
 };
 
 /*
- * Runs the open file `program`, with `socket` as its three standard streams and nothing else.
- * `cgroup` is an open cgroup for it to be born in, or -1.
+ * Runs the open file `program` as `name`, with `socket` as its three standard streams and nothing
+ * else. `cgroup` is an open cgroup for it to be born in, or -1.
  */
-uint32_t jail_spawn(int program, int socket, int cgroup, uint32_t without,
+uint32_t jail_spawn(int program, const char *name, int socket, int cgroup, uint32_t without,
                     struct jail_process *process);
 
 /* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
@@ -57,10 +58,11 @@ uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, u
 struct jail_settings {
     uint32_t without;
     uint32_t uid; /* from jail_assign_uid */
-    uint64_t file_size_max, address_space_max;
+    uint64_t file_size_max, address_space_max, descriptors_max;
 };
 
-#define JAIL_DESCRIPTORS_MAX 512
+/* Compiled at build time from the policy of the program that enters the jail. */
+extern const struct sock_fprog jail_filters[JAIL_THREAD_KINDS];
 
 uint32_t jail_enter(const struct jail_settings *settings);
 uint32_t jail_filter_thread(enum jail_thread thread);

@@ -1,16 +1,15 @@
 libseccomp = dependency('libseccomp')
-policy_sources = files('policy.c')
-
+policy_compiler_sources = files('compile_policy.c')
 jail_filters = custom_target(
-  output: 'filters.h',
+  output: 'filters.c',
   command: executable(
     'compile-policy',
-    'compile_policy.c',
-    policy_sources,
+    policy_compiler_sources,
+    'policy.c',
     dependencies: libseccomp,
   ),
   capture: true,
 )
 
 jail_spawn_sources = files('spawn.c')
-jail_enter_sources = [files('enter.c'), jail_filters]
+jail_enter_sources = files('enter.c')

@@ -3,13 +3,13 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/if_tun.h>
 #include <linux/kvm.h>
 #include <linux/sched.h>
 #include <linux/userfaultfd.h>
 #include <signal.h>
 #include <sys/mman.h>
 
-#define WITH(argument, value) argument, UINT32_MAX, (uint32_t)(value), #value
 #define IOCTL(request) "ioctl", 1, UINT32_MAX, (uint32_t)(request), #request
 
 #define ANY_CLOCK (~(uint32_t)FUTEX_CLOCK_REALTIME)
@@ -37,7 +37,7 @@ const struct policy_rule policy_rules[] = {
 
     /* The event loop. */
     {POLICY_MAIN, "ppoll"},
-    {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, page faults */
+    {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, frames, page faults */
     {POLICY_MAIN, "recvmsg"},             /* control requests with descriptors, vsock data */
     {POLICY_MAIN, "sendmsg"},             /* vsock data */
     {POLICY_MAIN, "shutdown"},            /* a half-closed vsock connection */
@@ -46,9 +46,12 @@ const struct policy_rule policy_rules[] = {
     /* The disk: a restricted ring, or plain calls where the host has switched io_uring off. */
     {POLICY_MAIN, "io_uring_enter"},
     {POLICY_MAIN | POLICY_PAGER, "preadv"}, /* also the snapshot's pages */
-    {POLICY_MAIN, "pwritev"},
+    {POLICY_MAIN, "pwritev2"},              /* also the network's frames */
     {POLICY_MAIN, "fdatasync"},
     {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)},
+
+    /* Tells a TAP device which offloads the guest's driver takes. */
+    {POLICY_MAIN, IOCTL(TUNSETOFFLOAD)},
 
     /* The guest's memory: filling it, and giving back what the guest has freed. */
     {POLICY_PAGER, IOCTL(UFFDIO_COPY)},
@@ -70,8 +73,8 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, IOCTL(KVM_GET_VCPU_EVENTS)},
 
     /* Set-up: memory, none of it executable. */
-    {POLICY_SETUP, "mmap", 2, PROT_EXEC, 0, "no PROT_EXEC"},
-    {POLICY_SETUP, "mprotect", 2, PROT_EXEC, 0, "no PROT_EXEC"},
+    {POLICY_SETUP, "mmap", WITHOUT(2, PROT_EXEC)},
+    {POLICY_SETUP, "mprotect", WITHOUT(2, PROT_EXEC)},
     {POLICY_SETUP, "munmap"},
     {POLICY_SETUP, "madvise"},
     {POLICY_SETUP, "brk"},

@@ -1,4 +1,4 @@
-/* The monitor's seccomp policy as a table. Any call that it does not list kills the process. */
+/* A program's seccomp policy as a table. Any call that it does not list kills the process. */
 #pragma once
 
 #include <seccomp.h>
@@ -20,6 +20,9 @@ struct policy_rule {
     uint32_t mask, value;
     const char *value_name;
 };
+
+#define WITH(argument, value) argument, UINT32_MAX, (uint32_t)(value), #value
+#define WITHOUT(argument, bits) argument, bits, 0, "no " #bits
 
 extern const struct policy_rule policy_rules[];
 extern const size_t policy_rule_count;

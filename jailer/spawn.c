@@ -29,6 +29,7 @@ static const struct {
 
 struct birth {
     int program, socket;
+    const char *name;
     bool has_user_namespace;
     uint32_t failed_layer;
     int error_number;
@@ -64,7 +65,7 @@ __attribute__((no_sanitize("address", "thread"))) static int be_born(void *argum
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             ready = ready && syscall(SYS_dup2, socket, fd) == fd;
         if (ready && syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
-            syscall(SYS_execveat, program, "", (const char *[]){"jiffy-vmm", NULL},
+            syscall(SYS_execveat, program, "", (const char *[]){birth->name, NULL},
                     (const char *[]){NULL}, AT_EMPTY_PATH);
         birth->failed_layer = JAIL_PROCESS;
     }
@@ -149,14 +150,14 @@ static uint32_t find_refused_layer(int wanted, int cgroup)
     return cgroup >= 0 ? JAIL_CGROUP : JAIL_PROCESS;
 }
 
-uint32_t jail_spawn(int program, int socket, int cgroup, uint32_t without,
+uint32_t jail_spawn(int program, const char *name, int socket, int cgroup, uint32_t without,
                     struct jail_process *process)
 {
     int flags = 0;
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
         flags |= without & namespaces[i].layer ? 0 : namespaces[i].flag;
 
-    struct birth birth = {program, socket, !(without & JAIL_USER)};
+    struct birth birth = {program, socket, name, !(without & JAIL_USER)};
     if (!start_child(be_born, &birth, flags, cgroup, process))
         return find_refused_layer(flags, cgroup);
     if (birth.failed_layer) {

@@ -1,6 +1,7 @@
 subdir('lib')
 subdir('cli')
 subdir('keeper')
+subdir('net')
 subdir('emulate')
 subdir('examples')
 subdir('man')

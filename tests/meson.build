@@ -6,6 +6,7 @@ test_programs = [jiffy]
 
 subdir('unit')
 subdir('standin')
+subdir('network')
 subdir('bare')
 subdir('system')
 subdir('library')

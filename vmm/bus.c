@@ -7,6 +7,7 @@
 
 #include "devices/balloon.h"
 #include "devices/block.h"
+#include "devices/net.h"
 #include "devices/reseed.h"
 #include "devices/vmgenid.h"
 #include "devices/vsock.h"
@@ -26,6 +27,7 @@ static bool wake_wanted;
 static struct serial serial;
 static struct reseed reseed;
 static struct vsock *vsock;
+static struct net *net;
 static struct virtio_device *slots[LAYOUT_SLOT_COUNT];
 
 void bus_wake(void)
@@ -62,7 +64,7 @@ static void do_nothing(struct virtio_device *device)
     (void)device;
 }
 
-void bus_init(struct disk *disk, int console)
+void bus_init(struct disk *disk, int console, int link)
 {
     wake_fd = eventfd(0, EFD_NONBLOCK);
     report_unless(wake_fd >= 0, "create an eventfd");
@@ -76,6 +78,10 @@ void bus_init(struct disk *disk, int console)
     struct balloon *balloon = allocate(sizeof(*balloon));
     balloon_init(balloon, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_BALLOON));
     slots[LAYOUT_SLOT_BALLOON] = &balloon->device;
+
+    net = allocate(sizeof(*net));
+    net_init(net, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_NET), link);
+    slots[LAYOUT_SLOT_NET] = &net->device;
 
     struct block *block = allocate(sizeof(*block));
     slots[LAYOUT_SLOT_DISK] = &block->device;
@@ -172,12 +178,15 @@ bool bus_turn(int control)
         eventfd_read(wake_fd, &(eventfd_t){0});
 
     pthread_mutex_lock(&lock);
-    vsock->holding &= !reseed_is_acknowledged(&reseed);
+    if (reseed_is_acknowledged(&reseed))
+        vsock->holding = net->holding = false;
     serial_service(&serial);
     for (unsigned i = 0; i < LAYOUT_SLOT_COUNT; i++)
         virtio_service(slots[i]);
     unlock();
     pthread_cond_broadcast(&serviced);
+    if (net->lost)
+        report_fatal(CONTROL_LINK_LOST, 0, "its link is gone");
     return control_events != 0;
 }
 
@@ -196,7 +205,9 @@ void bus_reseed(const struct control_request *request, bool gated)
     pthread_mutex_lock(&lock);
     reseed_offer(&reseed, request->seed);
     vmgenid_announce(&host, LAYOUT_VMGENID, LAYOUT_LINE_EVENTS, request->vmgenid);
-    vsock->holding = gated;
+    if (net->link >= 0 && reseed.link == 0)
+        reseed.link = reseed.generation;
+    vsock->holding = net->holding = gated;
     unlock();
 }
 
@@ -234,6 +245,9 @@ void bus_state(struct device_state *state)
 {
     serial_state(&serial, state);
     reseed_state(&reseed, state);
-    for (unsigned i = 0; i < LAYOUT_SLOT_COUNT; i++)
+    for (unsigned i = 0; i < LAYOUT_SLOT_NET; i++)
         virtio_state(slots[i], state);
+    /* The state ends here for a guest without a network driver, as those of agent 1 all are. */
+    if (state->loading ? state->position < state->size : net->device.registers.status != 0)
+        virtio_state(&net->device, state);
 }

@@ -5,8 +5,8 @@
 #include "devices/serial.h"
 #include "vmm/control.h"
 
-/* `disk` may be NULL and `console` -1. */
-void bus_init(struct disk *disk, int console);
+/* `disk` may be NULL and the other two -1. */
+void bus_init(struct disk *disk, int console, int link);
 
 /* For vCPU threads. Writing to a port can end the guest; otherwise the result is CONTROL_DONE. */
 void bus_access_memory(uint64_t address, uint8_t *data, unsigned size, bool is_write);
@@ -21,7 +21,7 @@ bool bus_turn(int control);
 /* Finishes what is in flight. Until the next turn, no device touches the guest's memory. */
 void bus_drain(void);
 
-/* With `gated`, no connection reaches the guest until it has acknowledged. */
+/* With `gated`, no connection reaches the guest and no frame passes until it has acknowledged. */
 void bus_reseed(const struct control_request *request, bool gated);
 bool bus_is_gated(void);
 

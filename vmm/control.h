@@ -12,7 +12,7 @@
 #include "snapshot/format.h"
 
 #define CONTROL_FD 0
-#define CONTROL_VERSION 1
+#define CONTROL_VERSION 2
 
 #define CONTROL_CPUS_MAX 32
 #define CONTROL_MEMORY_MIN (64ULL << 20)
@@ -27,6 +27,7 @@ enum control_file {
     CONTROL_FILE_KERNEL, /* with it the machine boots, and without it is restored */
     CONTROL_FILE_INITRD,
     CONTROL_FILE_CONSOLE,
+    CONTROL_FILE_LINK,     /* of the network device */
     CONTROL_FILE_DISK,     /* with a manifest, the private overlay */
     CONTROL_FILE_MANIFEST, /* of the snapshot to restore, or of the image to boot from */
     CONTROL_FILE_LAYERS,
@@ -62,7 +63,7 @@ enum control_request_type {
 };
 
 #define CONTROL_RESUME_RESEED 1u /* start a new generation; the first resume always does */
-#define CONTROL_RESUME_GATED 2u  /* no new connection and no answer until it is acknowledged */
+#define CONTROL_RESUME_GATED 2u  /* no frame, connection or answer until it is acknowledged */
 #define CONTROL_RESUME_SAVED 4u  /* the last save was kept, so the next can build on it */
 
 struct control_request {
@@ -87,6 +88,7 @@ enum control_outcome {
     CONTROL_DAMAGED,
     CONTROL_INCOMPATIBLE,
     CONTROL_NO_JAIL, /* `layer` says which */
+    CONTROL_LINK_LOST,
 };
 
 struct control_status {

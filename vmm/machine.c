@@ -143,7 +143,8 @@ void machine_build(const struct control_start *start, const int *files)
 
     vm_create(files[CONTROL_FILE_KVM]);
     const int *vcpus = cpu_create(start->cpu_count);
-    bus_init(open_disk(start, files[CONTROL_FILE_DISK]), files[CONTROL_FILE_CONSOLE]);
+    bus_init(open_disk(start, files[CONTROL_FILE_DISK]), files[CONTROL_FILE_CONSOLE],
+             files[CONTROL_FILE_LINK]);
     if (booting)
         boot(start, files);
     else

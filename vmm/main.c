@@ -15,6 +15,7 @@
 
 /* Beside the guest's memory: bitmaps, the manifest, vsock backlogs and stacks, mostly untouched. */
 #define ADDRESS_SPACE_EXTRA (2ULL << 30)
+#define DESCRIPTORS_MAX 512
 
 _Static_assert(SERIAL_OUTPUT_SIZE <= CONTROL_TEXT_SIZE, "a report takes all of the console");
 
@@ -157,11 +158,11 @@ int main(void)
     prctl(PR_SET_NAME, "jiffy-vmm", 0, 0, 0);
     signal(SIGPIPE, SIG_IGN);
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
-    close(fcntl(CONTROL_FD, F_DUPFD, JAIL_DESCRIPTORS_MAX - 1));
+    close(fcntl(CONTROL_FD, F_DUPFD, DESCRIPTORS_MAX - 1));
     receive_start(&start, files);
 
     struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
-                                     start.memory_size + ADDRESS_SPACE_EXTRA};
+                                     start.memory_size + ADDRESS_SPACE_EXTRA, DESCRIPTORS_MAX};
     report_jail(jail_enter(&settings));
     report_status.jailed_us = report_clock();
     if (files[CONTROL_FILE_KVM] < 0) {

@@ -34,6 +34,7 @@ monitor_core = static_library(
   device_sources,
   snapshot_sources,
   jail_enter_sources,
+  jail_filters,
   dependencies: [liburing, libcap],
   pic: true,
 )

@@ -15,6 +15,7 @@
 #include "guest/agent/cgroup.h"
 #include "guest/agent/entropy.h"
 #include "guest/agent/hooks.h"
+#include "guest/agent/network.h"
 #include "guest/reseed_device.h"
 
 #define BOOT_ID_FILE "/dev/.boot_id"
@@ -24,6 +25,7 @@ static volatile struct reseed_device *device;
 static uint64_t generation;
 static int boot_id;
 static const char *refusal;
+static bool lacks_interface;
 
 /* The kernel draws its boot id once, so a file is mounted over it and rewritten in each clone. */
 static bool renew_boot_id(void)
@@ -55,9 +57,11 @@ static bool become_unique(uint64_t offered)
         seed[i] = device->seed[i];
     bool unique = entropy_reseed(seed) && renew_boot_id() && set_clock();
     explicit_bzero(seed, sizeof(seed));
-    if (unique)
-        device->acknowledged = generation = offered;
-    return unique;
+    if (!unique)
+        return false;
+    lacks_interface = !network_follow(device->link);
+    device->acknowledged = generation = offered;
+    return true;
 }
 
 const char *clone_init(void)
@@ -76,6 +80,7 @@ const char *clone_init(void)
     if (boot_id < 0 ||
         mount(BOOT_ID_FILE, "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0)
         return "cannot replace the boot id";
+    network_init();
     if (!entropy_init() || !become_unique(device->generation))
         return "cannot reseed the kernel";
     return NULL;
@@ -88,6 +93,8 @@ void clone_freeze(struct channel *channel, uint32_t flags)
         channel_queue_failure(channel, EBUSY, "some of the guest's processes do not freeze");
         return;
     }
+    if (flags & AGENT_FREEZE_OFFLINE)
+        network_follow(0);
     if (flags & AGENT_FREEZE_SYNC)
         sync();
 
@@ -110,5 +117,6 @@ void clone_freeze(struct channel *channel, uint32_t flags)
 
 const char *clone_refusal(void)
 {
-    return refusal;
+    return lacks_interface ? "there is no eth0 to give the network to; the kernel needs virtio-net"
+                           : refusal;
 }

@@ -18,7 +18,7 @@ guest_kernel = custom_target(
     '--option=guest_kernel_deb',
     ['--elf', '@OUTPUT0@', '--bzimage', '@OUTPUT1@', '--modules', '@OUTPUT2@'],
     ['virtio_mmio', 'virtio_blk', 'vmw_vsock_virtio_transport', 'virtio_balloon'],
-    ['crc32c_generic', 'ext4'],
+    ['virtio_net', 'tcp_diag', 'crc32c_generic', 'ext4'],
   ],
   install: true,
   install_dir: [helper_folder, false, false],

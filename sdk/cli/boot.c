@@ -102,11 +102,11 @@ int command_boot(const struct options *options)
         [JIFFY_ENDING_TRIPLE_FAULT] = {"triple_fault", "the guest had a triple fault"},
         [JIFFY_ENDING_STOPPED] = {"stopped", "the machine was stopped"},
     };
-    jiffy_boot_options boot =
-        JIFFY_OPTIONS(jiffy_boot_options, .kernel = options->kernel, .initrd = options->initrd,
-                      .cmdline = options->cmdline, .disk = options->disk,
-                      .disk_read_only = options->read_only, .memory_size = options->memory_size,
-                      .cpus = options->cpus, .unsafe_without = options->unsafe_without);
+    jiffy_boot_options boot = JIFFY_OPTIONS(
+        jiffy_boot_options, .kernel = options->kernel, .initrd = options->initrd,
+        .cmdline = options->cmdline, .disk = options->disk, .disk_read_only = options->read_only,
+        .memory_size = options->memory_size, .cpus = options->cpus,
+        .unsafe_without = options->unsafe_without, .tap = options->network.tap);
     jiffy_error error;
     jiffy_machine *machine = jiffy_machine_boot(&boot, &error);
     if (!machine)

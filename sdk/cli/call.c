@@ -2,6 +2,7 @@
 #include "sdk/cli/call.h"
 
 #include "sdk/cli/copy.h"
+#include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 #include "sdk/cli/relay.h"
 
@@ -74,6 +75,7 @@ static void print_json(const struct call *call)
                                   jiffy_restore_name(figures->restore), "pages_mapped",
                                   figures->pages_mapped, "pages_served", figures->pages_served,
                                   "pages_dirtied", figures->pages_dirtied));
+    json_object_set_new(object, "network", network_describe_json(figures));
     if (call->copy_error.code != JIFFY_OK)
         json_object_set_new(object, "error", output_describe_error(&call->copy_error));
     output_json(object);

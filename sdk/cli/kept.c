@@ -3,16 +3,18 @@
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
+#include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 #include "sdk/lib/error.h"
 
-#define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %s\n"
+#define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %-16s  %s\n"
 
 /* Prints the new sandbox's name, or why there is none. */
-static int announce(jiffy_sandbox *sandbox, const jiffy_error *error)
+static int announce(jiffy_sandbox *sandbox, const struct options *options, const jiffy_error *error)
 {
     if (!sandbox)
         return output_error(error);
+    network_announce_ports(sandbox, options);
     output_name(jiffy_sandbox_id(sandbox));
     jiffy_sandbox_close(sandbox);
     return 0;
@@ -31,7 +33,7 @@ int command_start(const struct options *options)
         jiffy_sandbox_close(sandbox);
         sandbox = NULL;
     }
-    return announce(sandbox, &error);
+    return announce(sandbox, options, &error);
 }
 
 int command_fork(const struct options *options)
@@ -42,11 +44,18 @@ int command_fork(const struct options *options)
     jiffy_snapshot *saved = parent && jiffy_sandbox_get_options(parent, &inherited, &error)
                                 ? jiffy_sandbox_checkpoint(parent, NULL, &error)
                                 : NULL;
+
+    /* Its parent's policy, with ports of its own; or a TAP device of its own. */
+    jiffy_network_options network =
+        inherited.network && !options->network.tap ? *inherited.network : options->network;
+    network.publish = options->network.publish;
+    if (options_for_network(options))
+        inherited.network = &network;
     jiffy_sandbox *child =
         saved ? jiffy_kept_start(options->name, saved, &inherited, &error) : NULL;
     jiffy_snapshot_close(saved);
     jiffy_sandbox_close(parent);
-    return announce(child, &error);
+    return announce(child, options, &error);
 }
 
 int command_exec(const struct options *options)
@@ -113,12 +122,13 @@ static void list_sandbox(const char *name, json_t *list)
         return;
 
     if (list && lives) {
-        json_array_append_new(list, json_pack("{sssssssisIsIsisIsI}", "name", name, "state", state,
-                                              "snapshot", figures.snapshot, "cpus", figures.cpus,
-                                              "memory_size", figures.memory_size, "started",
-                                              figures.started, "monitor_pid", figures.monitor_pid,
-                                              "disk_written", figures.disk_written,
-                                              "checkpoint_pause_us", figures.checkpoint_pause_us));
+        json_array_append_new(
+            list,
+            json_pack("{sssssssisIsIsisIsIso}", "name", name, "state", state, "snapshot",
+                      figures.snapshot, "cpus", figures.cpus, "memory_size", figures.memory_size,
+                      "started", figures.started, "monitor_pid", figures.monitor_pid,
+                      "disk_written", figures.disk_written, "checkpoint_pause_us",
+                      figures.checkpoint_pause_us, "network", network_describe_json(&figures)));
     } else if (list) {
         json_array_append_new(list, json_pack("{ssssso}", "name", name, "state", state, "error",
                                               output_describe_error(&error)));
@@ -126,7 +136,7 @@ static void list_sandbox(const char *name, json_t *list)
         char cpus[16];
         snprintf(cpus, sizeof(cpus), "%u", figures.cpus);
         printf(LIST_FORMAT, name, state, figures.snapshot, cpus, output_size(figures.memory_size),
-               output_time(figures.started));
+               output_time(figures.started), network_list_ports(&figures));
     } else {
         printf("%-20s %-8s (%s)\n", name, state, error.message);
     }
@@ -135,7 +145,7 @@ static void list_sandbox(const char *name, json_t *list)
 int command_list_sandboxes(const struct options *options)
 {
     if (!options->json)
-        printf(LIST_FORMAT, "NAME", "STATE", "SNAPSHOT", "CPUS", "MEMORY", "STARTED");
+        printf(LIST_FORMAT, "NAME", "STATE", "SNAPSHOT", "CPUS", "MEMORY", "STARTED", "PORTS");
     return command_list(options, jiffy_kept_list, list_sandbox);
 }
 
@@ -143,7 +153,9 @@ int command_logs(const struct options *options)
 {
     jiffy_error error;
     size_t size;
-    jiffy_log which = options->console ? JIFFY_LOG_CONSOLE : JIFFY_LOG_OUTPUT;
+    jiffy_log which = options->net       ? JIFFY_LOG_NETWORK
+                      : options->console ? JIFFY_LOG_CONSOLE
+                                         : JIFFY_LOG_OUTPUT;
     jiffy_sandbox *sandbox = jiffy_kept_attach(options->operands.items[0], &error);
     char *log = sandbox ? jiffy_sandbox_log(sandbox, which, &size, &error) : NULL;
     jiffy_sandbox_close(sandbox);

@@ -13,6 +13,7 @@
 #define MANY SIZE_MAX
 #define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE)
 #define ATTENDED (OPTIONS_STREAMS | OPTIONS_COPY_IN | OPTIONS_THEN_COMMAND)
+#define NETWORKED (OPTIONS_EGRESS | OPTIONS_PUBLISH | OPTIONS_TAP)
 #define A_COMMAND (OPTIONS_COMMAND | OPTIONS_TIMEOUT)
 
 static const struct command {
@@ -22,14 +23,15 @@ static const struct command {
     unsigned groups;
 } commands[] = {
     {"run", "-- CMD...", "run one command in a new clone", command_run, 1, MANY,
-     NEW_MACHINE | OPTIONS_CLONE | A_COMMAND | ATTENDED},
+     NEW_MACHINE | OPTIONS_CLONE | NETWORKED | A_COMMAND | ATTENDED},
     {"start", "", "start a sandbox that stays, and print its name", command_start, 0, 0,
-     NEW_MACHINE | OPTIONS_CLONE | OPTIONS_NAME | OPTIONS_KEEP | OPTIONS_COPY_IN},
+     NEW_MACHINE | OPTIONS_CLONE | NETWORKED | OPTIONS_NAME | OPTIONS_KEEP | OPTIONS_COPY_IN},
     {"exec", "SANDBOX -- CMD...", "run a command in a sandbox", command_exec, 2, MANY,
      A_COMMAND | ATTENDED | OPTIONS_DETACH | OPTIONS_AFTER_NAME},
     {"cp", "SRC DST", "copy files; one side is SANDBOX:PATH", command_copy, 2, 2,
      OPTIONS_COPY | OPTIONS_TIMEOUT},
-    {"fork", "SANDBOX", "start a copy of a running sandbox", command_fork, 1, 1, OPTIONS_NAME},
+    {"fork", "SANDBOX", "start a copy of a running sandbox", command_fork, 1, 1,
+     OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP},
     {"pause", "SANDBOX...", "pause sandboxes", command_pause, 1, MANY},
     {"resume", "SANDBOX...", "let paused sandboxes go on", command_resume, 1, MANY},
     {"stop", "SANDBOX...", "end sandboxes, and discard them", command_stop, 1, MANY},
@@ -40,7 +42,8 @@ static const struct command {
     {"image ls", "", "list the images", command_image_list},
     {"image rm", "NAME...", "remove images", command_image_remove, 1, MANY},
     {"snapshot create", "NAME", "save a prepared image, or a running sandbox",
-     command_snapshot_create, 1, 1, NEW_MACHINE | OPTIONS_SETUP | OPTIONS_FROM | A_COMMAND},
+     command_snapshot_create, 1, 1,
+     NEW_MACHINE | OPTIONS_SETUP | OPTIONS_FROM | OPTIONS_EGRESS | OPTIONS_TAP | A_COMMAND},
     {"snapshot ls", "", "list the snapshots", command_snapshot_list},
     {"snapshot rm", "NAME...", "remove snapshots", command_snapshot_remove, 1, MANY},
     {"snapshot inspect", "NAME", "describe a snapshot", command_snapshot_inspect, 1, 1},
@@ -50,7 +53,7 @@ static const struct command {
     {"snapshot import", "NAME FILE", "check such a file, and store it", command_snapshot_import, 2,
      2},
     {"boot", "--kernel FILE", "run a bare machine on its serial console", command_boot, 0, 0,
-     OPTIONS_MACHINE | OPTIONS_BOOT | OPTIONS_TIMEOUT},
+     OPTIONS_MACHINE | OPTIONS_BOOT | OPTIONS_TAP | OPTIONS_TIMEOUT},
     {"doctor", "", "check this host, and say how to mend it", command_doctor},
     {"emulate", "-- CMD...", "run a command on an emulated host that has KVM"},
 };

@@ -1,4 +1,5 @@
 relay_sources = files('relay.c', 'terminal.c')
+option_sources = files('options.c', 'output.c', 'terminal.c', 'values.c')
 
 jiffy = executable(
   'jiffy',
@@ -10,13 +11,12 @@ jiffy = executable(
     'doctor.c',
     'kept.c',
     'main.c',
-    'options.c',
-    'output.c',
+    'network.c',
+    'relay.c',
     'run.c',
     'store.c',
-    'values.c',
   ),
-  relay_sources,
+  option_sources,
   dependencies: [libjiffy, dependency('jansson')],
   install: true,
 )

@@ -1,12 +1,14 @@
 /* The options of every command, parsed from one table that also makes the help. */
 #include "sdk/cli/options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "sdk/cli/output.h"
 #include "sdk/cli/terminal.h"
 #include "sdk/cli/values.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/network_plan.h"
 
 #define FIELD(name) offsetof(struct options, name)
 
@@ -49,6 +51,21 @@ static const struct option_entry {
     {OPTIONS_STREAMS | OPTIONS_COPY, 0, "copy-limit", "SIZE", value_size, FIELD(copy_limit),
      "of each copy out (default: 1G)"},
     {OPTIONS_LOGS, 0, "console", NULL, NULL, FIELD(console), "show the kernel's console instead"},
+    {OPTIONS_LOGS, 0, "net", NULL, NULL, FIELD(net), "show the network's log instead"},
+    {OPTIONS_EGRESS, 0, "net", NULL, NULL, FIELD(net),
+     "reach public addresses (default: no network)"},
+    {OPTIONS_EGRESS, 0, "allow", "HOST[:PORT]", value_list, FIELD(allowed),
+     "reach only these: a name, '*.NAME' or a range"},
+    {OPTIONS_PUBLISH, 'p', "publish", "[HOST:]PORT", value_list, FIELD(published),
+     "open a guest's port on the host's loopback"},
+    {OPTIONS_EGRESS, 0, "net-rate", "SIZE", value_rate, FIELD(network.rate),
+     "per second, each way (default: no limit)"},
+    {OPTIONS_EGRESS, 0, "net-connections", "N", value_count, FIELD(network.connection_limit),
+     "at once (default: 256)"},
+    {OPTIONS_EGRESS, 0, "net-log", "FILE", value_text, FIELD(network.log),
+     "append each look-up and connection, as JSON"},
+    {OPTIONS_TAP, 0, "tap", "DEVICE", value_text, FIELD(network.tap),
+     "use this TAP device, with no policy"},
     {OPTIONS_KEEP, 0, "idle-timeout", "TIME", value_duration, FIELD(idle_timeout_ms),
      "end it when unused for this long (default: never)"},
     {OPTIONS_KEEP, 0, "lifetime", "TIME", value_duration, FIELD(lifetime_ms),
@@ -152,6 +169,23 @@ static void parse_letters(struct parser *parser, const char *letters)
     }
 }
 
+/* Checked here, so that a mistake does not wait for a first boot. */
+static bool complete_network(struct options *options, jiffy_error *error)
+{
+    static const char *const all_public[] = {"*", NULL};
+    jiffy_network_options *network = &options->network;
+    network->size = sizeof(*network);
+    network->allow = options->net && !options->allowed.items ? all_public : options->allowed.items;
+    network->publish = options->published.items;
+    if (!options_for_network(options) && (options->groups_used & OPTIONS_EGRESS))
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the --net- options need a network; add --net, --allow or -p");
+    struct network_plan *plan;
+    bool valid = network_plan_parse(options_for_network(options), &plan, error);
+    free(plan);
+    return valid;
+}
+
 bool options_parse(const char *command, unsigned groups, char **arguments, struct options *options,
                    jiffy_error *error)
 {
@@ -171,7 +205,7 @@ bool options_parse(const char *command, unsigned groups, char **arguments, struc
             parse_letters(&parser, word + 1);
         }
     }
-    return parser.error != NULL;
+    return parser.error && complete_network(options, error);
 }
 
 void options_print_help(unsigned groups, FILE *stream)
@@ -189,6 +223,12 @@ void options_print_help(unsigned groups, FILE *stream)
     }
 }
 
+const jiffy_network_options *options_for_network(const struct options *options)
+{
+    const jiffy_network_options *network = &options->network;
+    return network->allow || network->publish || network->tap ? network : NULL;
+}
+
 jiffy_snapshot_options options_for_snapshot(const struct options *options)
 {
     return JIFFY_OPTIONS(jiffy_snapshot_options, .image = options->image, .kernel = options->kernel,
@@ -204,7 +244,8 @@ jiffy_sandbox_options options_for_sandbox(const struct options *options)
         .unsafe_without = options->unsafe_without, .start_timeout_ms = options->start_timeout_ms,
         .lifetime_ms = options->lifetime_ms, .idle_timeout_ms = options->idle_timeout_ms,
         .memory_limit = options->memory_limit, .cpu_limit = options->cpu_limit,
-        .task_limit = options->task_limit, .disk_quota = options->disk_quota);
+        .task_limit = options->task_limit, .disk_quota = options->disk_quota,
+        .network = options_for_network(options));
 }
 
 jiffy_command options_for_command(const struct options *options, const char *const *arguments)

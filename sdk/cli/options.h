@@ -23,6 +23,9 @@ enum option_group {
     OPTIONS_COPY = 1 << 13,
     OPTIONS_DETACH = 1 << 14,
     OPTIONS_LOGS = 1 << 15,
+    OPTIONS_EGRESS = 1 << 16,
+    OPTIONS_PUBLISH = 1 << 17,
+    OPTIONS_TAP = 1 << 18,
     /* Not groups: options end where a guest's command line starts, at the first or second operand.
      */
     OPTIONS_THEN_COMMAND = 1 << 29,
@@ -55,6 +58,10 @@ struct options {
     struct option_list copies_in, copies_out;
     bool detach, console;
 
+    bool net;
+    struct option_list allowed, published;
+    jiffy_network_options network; /* its lists are filled in from the above */
+
     unsigned groups_used;
     struct option_list operands;
 };
@@ -65,6 +72,7 @@ bool options_parse(const char *command, unsigned groups, char **arguments, struc
 void options_print_help(unsigned groups, FILE *stream);
 
 /* What the options say, in the library's terms. */
+const jiffy_network_options *options_for_network(const struct options *options);
 jiffy_snapshot_options options_for_snapshot(const struct options *options);
 jiffy_sandbox_options options_for_sandbox(const struct options *options);
 jiffy_command options_for_command(const struct options *options, const char *const *arguments);

@@ -92,6 +92,7 @@ int command_snapshot_create(const struct options *options)
     jiffy_command warm =
         options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->warm));
     jiffy_snapshot_options recipe = options_for_snapshot(options);
+    recipe.network = options_for_network(options);
     recipe.setup = options->setup ? &setup : NULL;
     recipe.warm = options->warm ? &warm : NULL;
     return announce(jiffy_snapshot_create(options->operands.items[0], &recipe, &error), options,

@@ -77,6 +77,12 @@ const char *value_thousandths(const char *text, void *field)
     return NULL;
 }
 
+const char *value_list(const char *text, void *field)
+{
+    value_append(field, text);
+    return NULL;
+}
+
 const char *value_pair(const char *text, void *field)
 {
     if (!strchr(text, ':') || text[0] == ':' || text[strlen(text) - 1] == ':')
@@ -98,6 +104,19 @@ const char *value_size(const char *text, void *field)
     };
     bool valid = parse_quantity(text, units, field) && *(uint64_t *)field > 0;
     return valid ? NULL : "a size such as 512M or 2G";
+}
+
+/* A size, perhaps with /s; or bits, which go by powers of 1000. */
+const char *value_rate(const char *text, void *field)
+{
+    static const struct unit units[] = {
+        {"kbit kbps", 1e3 / 8}, {"mbit mbps", 1e6 / 8}, {"gbit gbps", 1e9 / 8}, {0}};
+    char amount[32];
+    size_t length = strcspn(text, "/");
+    snprintf(amount, sizeof(amount), "%.*s", (int)length, text);
+    bool valid = length < sizeof(amount) && is_among(text + length, " /s") &&
+                 (!value_size(amount, field) || parse_quantity(amount, units, field));
+    return valid && *(uint64_t *)field > 0 ? NULL : "a rate such as 10M, in bytes, or 100mbit";
 }
 
 const char *value_duration(const char *text, void *field)

@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #include "guest/agent/entropy.h"
+#include "sdk/lib/emulated.h"
 
 enum control_frame_type {
     CONTROL_BOOTED = 128,
@@ -35,11 +36,14 @@ struct control_setup {
     uint32_t separate_errors; /* standard error goes to the control port, past the terminal */
     uint32_t kept_count, group_count;
     uint32_t groups[CONTROL_GROUPS_MAX];
+    uint32_t online, address_count;
+    uint32_t addresses[NET_OWN_ADDRESSES_MAX]; /* the real host's */
 };
 
 /* The numbers of the serial ports, and the 9p tags. */
 #define CONTROL_PORT "1"
 #define CONTROL_SESSION_PORT "2"
+#define CONTROL_FORWARDER_PORT "3"
 #define CONTROL_ROOT_TAG "root"
 #define CONTROL_KEPT_TAG "kept%u"
 

@@ -3,7 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -12,9 +13,11 @@
 #include <unistd.h>
 
 #include "sdk/cli/terminal.h"
+#include "sdk/emulate/forwarder.h"
 #include "sdk/emulate/qmp.h"
 #include "sdk/emulate/saved.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/thread.h"
 
 /* Far more than the busiest machine takes. */
 #define STEP_TIMEOUT_MS 180000
@@ -75,10 +78,13 @@ static bool boot(struct host *host, const struct qemu_plan *plan, const struct d
         fputs("jiffy: booting the emulated host\n", stderr);
     if (!launch(host, plan, disks, -1, error) || !expect(host, CONTROL_BOOTED, error))
         return false;
-    int monitor = host->qemu.monitor, saved = saved_create();
+    int monitor = host->qemu.monitor;
+    if (!qmp_greet(monitor))
+        return qemu_explain(&host->qemu, error);
+    int saved = saved_create();
     if (saved < 0)
         return true;
-    if (qmp_greet(monitor) && qmp_save(monitor, saved))
+    if (qmp_save(monitor, saved))
         saved_publish(saved, plan->key);
     close(saved);
     return qmp_resume(monitor) || qemu_explain(&host->qemu, error);
@@ -99,6 +105,26 @@ static bool describe_caller(struct control_setup *setup, jiffy_error *error)
     return true;
 }
 
+/* Sandboxes on the emulated host would take these for addresses of others. */
+static bool describe_network(struct control_setup *setup, jiffy_error *error)
+{
+    struct ifaddrs *list;
+    if (getifaddrs(&list) < 0)
+        return error_system(error, "cannot list this machine's addresses");
+    uint32_t count = 0;
+    for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+        const struct sockaddr_in *own = (const struct sockaddr_in *)entry->ifa_addr;
+        if (own && own->sin_family == AF_INET && count++ < NET_OWN_ADDRESSES_MAX)
+            setup->addresses[setup->address_count++] = ntohl(own->sin_addr.s_addr);
+    }
+    freeifaddrs(list);
+    setup->online = true;
+    return count <= NET_OWN_ADDRESSES_MAX ||
+           error_set(error, JIFFY_ERROR_HOST,
+                     "this machine has more than %d addresses to keep closed; use --offline",
+                     NET_OWN_ADDRESSES_MAX);
+}
+
 static bool send_setup(struct host *host, const struct options *options, const struct disks *disks,
                        bool separate_errors, jiffy_error *error)
 {
@@ -106,7 +132,7 @@ static bool send_setup(struct host *host, const struct options *options, const s
                                   .kept_count = options->kept_count};
     struct stat state;
     struct timespec now;
-    if (!describe_caller(&setup, error))
+    if (!describe_caller(&setup, error) || (!options->offline && !describe_network(&setup, error)))
         return false;
     if (getrandom(setup.seed, sizeof(setup.seed), 0) < 0 || fstat(disks->state, &state) < 0 ||
         gethostname(setup.host_name, sizeof(setup.host_name)) < 0 ||
@@ -144,18 +170,6 @@ static void *listen_to_init(void *context)
     return NULL;
 }
 
-/* Signals are for the main thread, whose writes they must interrupt. */
-static bool start_listener(struct host *host, jiffy_error *error)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int result = pthread_create(&host->listener, NULL, listen_to_init, host);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = result;
-    return result == 0 || error_system(error, "cannot start a thread");
-}
-
 bool host_start(struct host *host, const struct options *options, bool separate_errors,
                 jiffy_error *error)
 {
@@ -167,7 +181,8 @@ bool host_start(struct host *host, const struct options *options, bool separate_
         !send_setup(host, options, &disks, separate_errors, error))
         return false;
     if (expect(host, CONTROL_READY, error))
-        return start_listener(host, error);
+        return (options->offline || forwarder_start(&host->qemu, error)) &&
+               thread_launch(&host->listener, listen_to_init, host, error);
     saved_remove(plan.key); /* in case it is to blame */
     return false;
 }

@@ -5,6 +5,7 @@ emulate = executable(
   files(
     'child.c',
     'disks.c',
+    'forwarder.c',
     'host.c',
     'main.c',
     'options.c',
@@ -37,7 +38,7 @@ emulated_kernel = custom_target(
     '--deb=' + get_option('emulated_kernel_deb'),
     '--option=emulated_kernel_deb',
     ['--elf', '@OUTPUT0@', '--modules', '@OUTPUT1@'],
-    ['virtio_pci', 'virtio_console', 'virtio_blk', '9pnet_virtio'],
+    ['virtio_pci', 'virtio_console', 'virtio_blk', 'virtio_net', '9pnet_virtio'],
     ['9p', 'overlay', 'crc32c_generic', 'ext4', 'kvm_amd', 'loop', 'tun', 'veth'],
   ],
   install: true,

@@ -21,10 +21,11 @@ const char options_help[] =
     "\n"
     "Runs a command on an emulated host that has KVM, for machines that have none. It runs as\n"
     "you, in this folder, and sees this machine's files. Its writes are discarded, except below\n"
-    "the current folder and in Jiffy's state. There is no network.\n"
+    "the current folder and in Jiffy's state. It shares this machine's network.\n"
     "\n"
     "      --keep FOLDER  keep writes below this folder too; may be repeated\n"
     "      --fresh        start with empty state and discard it, so calls can run side by side\n"
+    "      --offline      give it no network but its own loopback\n"
     "  -m, --memory SIZE  such as 512M or 8G (default: 4G, or half of this machine's if less)\n"
     "      --count        advance the clock by 1 ns per instruction, so that timings repeat\n"
     "  -q, --quiet        do not report the kept folders or the first boot\n"
@@ -114,6 +115,8 @@ static bool take_option(struct options *options, int letter, const char *word, j
         return options->fresh = true;
     case 'h':
         return options->help = true;
+    case 'o':
+        return options->offline = true;
     case 'q':
         return options->quiet = true;
     case 'k':
@@ -132,13 +135,10 @@ static bool take_option(struct options *options, int letter, const char *word, j
 bool options_parse(struct options *options, int count, char **arguments, jiffy_error *error)
 {
     static const struct option known[] = {
-        {"count", no_argument, NULL, 'c'},
-        {"fresh", no_argument, NULL, 'f'},
-        {"help", no_argument, NULL, 'h'},
-        {"keep", required_argument, NULL, 'k'},
-        {"memory", required_argument, NULL, 'm'},
-        {"quiet", no_argument, NULL, 'q'},
-        {0},
+        {"count", no_argument, NULL, 'c'},        {"fresh", no_argument, NULL, 'f'},
+        {"help", no_argument, NULL, 'h'},         {"keep", required_argument, NULL, 'k'},
+        {"memory", required_argument, NULL, 'm'}, {"offline", no_argument, NULL, 'o'},
+        {"quiet", no_argument, NULL, 'q'},        {0},
     };
     options->memory_size = default_memory();
     for (;;) {

@@ -8,7 +8,7 @@
 
 struct options {
     char **command; /* ends with NULL */
-    bool help, counted, fresh, quiet;
+    bool help, counted, fresh, offline, quiet;
     uint64_t memory_size;
     char folder[PATH_MAX];
     /* Absolute and free of links. None lies within another. */

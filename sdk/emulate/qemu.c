@@ -16,7 +16,7 @@
 #include "sdk/lib/error.h"
 #include "sdk/lib/paths.h"
 
-#define WORDS_MAX (64 + 4 * CONTROL_KEPT_MAX)
+#define WORDS_MAX (80 + 4 * CONTROL_KEPT_MAX)
 #define COUNTED_TSC_MHZ 1000
 #define USUAL_KEPT_MAX 4
 
@@ -94,9 +94,11 @@ static void add_hardware(struct words *words, const struct qemu_plan *plan)
     add(words, "-append", KERNEL_PARAMETERS, plan->tsc_mhz);
 
     /* The kernel names devices in this order. A full disk is an error, not a reason to pause. */
-    add(words, "-device", "virtio-serial-pci,max_ports=3");
+    add(words, "-device", "virtio-serial-pci,max_ports=4");
     add(words, "-device", "virtserialport,chardev=control,nr=" CONTROL_PORT);
     add(words, "-device", "virtserialport,chardev=session,nr=" CONTROL_SESSION_PORT);
+    add(words, "-device", "virtserialport,chardev=forwarder,nr=" CONTROL_FORWARDER_PORT);
+    add(words, "-device", "virtio-net-pci,netdev=net,romfile=");
     add(words, "-device", "virtio-blk-pci,drive=scratch,werror=report");
     add(words, "-device", "virtio-blk-pci,drive=state,werror=report");
     add(words, "-device", "virtio-9p-pci,fsdev=root,mount_tag=" CONTROL_ROOT_TAG);
@@ -183,6 +185,8 @@ bool qemu_start(struct qemu *qemu, const struct qemu_plan *plan, const struct di
     add_folders(&words, plan->options);
     add_disk(&words, "scratch", disks->scratch, false);
     add_disk(&words, "state", disks->state, !plan->options->fresh);
+    add(&words, "-netdev", "user,id=net,ipv6=off,net=" EMULATED_NETWORK ",restrict=%s",
+        plan->options->offline ? "on" : "off");
     add(&words, "-kernel", "%s", plan->kernel);
     add(&words, "-initrd", "%s", plan->initrd);
     if (saved >= 0)
@@ -191,13 +195,15 @@ bool qemu_start(struct qemu *qemu, const struct qemu_plan *plan, const struct di
     int monitor = add_socket(&words, "monitor", &qemu->monitor);
     int control = add_socket(&words, "control", &qemu->control);
     int session = add_socket(&words, "session", &qemu->session);
+    int forwarder = add_socket(&words, "forwarder", &qemu->forwarder);
     qemu->console = memfd_create("console", MFD_CLOEXEC);
     add(&words, "-mon", "chardev=monitor,mode=control");
     add(&words, "-serial", "file:/proc/self/fd/%d", qemu->console);
 
-    int given[] = {monitor, control, session, qemu->console, disks->scratch, disks->state, saved};
+    int given[] = {monitor,       control,        session,      forwarder,
+                   qemu->console, disks->scratch, disks->state, saved};
     bool started =
-        ((monitor >= 0 && control >= 0 && session >= 0 && qemu->console >= 0) ||
+        ((monitor >= 0 && control >= 0 && session >= 0 && forwarder >= 0 && qemu->console >= 0) ||
          error_system(error, "cannot connect to QEMU")) &&
         (!words.incomplete || error_memory(error)) &&
         child_start(&qemu->child, words.list, given, sizeof(given) / sizeof(*given), error);
@@ -205,6 +211,7 @@ bool qemu_start(struct qemu *qemu, const struct qemu_plan *plan, const struct di
     close(monitor);
     close(control);
     close(session);
+    close(forwarder);
     return started;
 }
 
@@ -237,5 +244,6 @@ void qemu_close(struct qemu *qemu)
     close(qemu->monitor);
     close(qemu->control);
     close(qemu->session);
+    close(qemu->forwarder);
     close(qemu->console);
 }

@@ -15,8 +15,8 @@ struct qemu_plan {
 
 struct qemu {
     struct child child;
-    int monitor, control, session; /* sockets */
-    int console;                   /* a file that collects the kernel's messages */
+    int monitor, control, session, forwarder; /* sockets */
+    int console;                              /* a file that collects the kernel's messages */
 };
 
 bool qemu_plan(struct qemu_plan *plan, const struct options *options, jiffy_error *error);

@@ -96,3 +96,14 @@ bool qmp_resume(int socket)
             return true;
     return false;
 }
+
+bool qmp_tell(int socket, const char *command)
+{
+    char request[256];
+    snprintf(request, sizeof(request),
+             "{'execute': 'human-monitor-command', 'arguments': {'command-line': '%s'}}", command);
+    json_t *answer = ask(socket, request, -1);
+    bool is_silent = json_is_string(answer) && json_string_length(answer) == 0;
+    json_decref(answer);
+    return is_silent;
+}

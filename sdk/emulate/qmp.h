@@ -13,3 +13,6 @@ bool qmp_save(int socket, int file);
 bool qmp_await_loaded(int socket);
 
 bool qmp_resume(int socket);
+
+/* A command of the human monitor, without quotes. True if QEMU has nothing to say to it. */
+bool qmp_tell(int socket, const char *command);

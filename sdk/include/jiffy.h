@@ -47,6 +47,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_NO_KVM = 12,      /* this host has no KVM that the caller can run Linux on */
     JIFFY_ERROR_LIMIT = 13,       /* a limit was reached: of a pool, a copy or a sandbox's life */
     JIFFY_ERROR_STATE = 14,       /* the sandbox is paused, or has been stopped */
+    JIFFY_ERROR_NETWORK = 15,     /* the sandbox's network failed, which ends it */
 } jiffy_code;
 
 /* The message is one line of UTF-8 without control characters: what failed, and what to do. */
@@ -97,6 +98,7 @@ typedef struct jiffy_result {
     uint64_t start_us; /* from the request until the guest had started the process */
     uint64_t run_us;   /* from then until the exit status arrived */
     bool output_quota_hit;
+    char id[128]; /* of the sandbox, as in its network's log */
 } jiffy_result;
 
 void jiffy_result_free(jiffy_result *result);
@@ -151,6 +153,30 @@ bool jiffy_image_remove(const char *name, jiffy_error *error);
 char **jiffy_image_list(jiffy_error *error);
 void jiffy_names_free(char **names);
 
+/* Networks. Without one of these structs, a sandbox has none. */
+
+typedef struct jiffy_network_options {
+    size_t size;
+    /*
+     * What the guest may reach; ends with NULL. Each is a name, "*." and a name, an address, a
+     * range such as "192.0.2.0/24", or "*" for all that is public, and may end with ":PORT". The
+     * host and private ranges open only by address. Default: nothing.
+     */
+    const char *const *allow;
+    const char *const *publish; /* [[ADDRESS:][HOST_PORT]:]GUEST_PORT; ends with NULL */
+    const char *log;            /* a file to append the JSON lines to */
+    uint64_t rate;              /* bytes per second, each way; default: no limit */
+    uint32_t connection_limit;  /* default: 256 */
+    const char *tap;            /* in place of all the above: a TAP device of the caller's */
+} jiffy_network_options;
+
+#define JIFFY_PORTS_MAX 16
+
+typedef struct jiffy_port {
+    char address[16];
+    uint16_t host, guest;
+} jiffy_port;
+
 /* Snapshots: machines at rest, stored by name */
 
 typedef struct jiffy_snapshot jiffy_snapshot;
@@ -188,6 +214,8 @@ typedef struct jiffy_snapshot_options {
     void (*on_progress)(void *context, const char *step);
     void (*on_output)(void *context, const jiffy_event *event); /* of `setup` and `warm` */
     void *context;
+
+    const jiffy_network_options *network; /* for `setup` and `warm` only; clones get their own */
 } jiffy_snapshot_options;
 
 /* The snapshot of an image at this machine size. The first call boots it and keeps the result. */
@@ -250,6 +278,8 @@ typedef struct jiffy_sandbox_options {
     uint32_t cpu_limit;    /* thousandths of one processor */
     uint32_t task_limit;   /* the monitor's threads */
     uint64_t disk_quota;   /* bytes of its disk that the guest may write to */
+
+    const jiffy_network_options *network;
 } jiffy_sandbox_options;
 
 /* Returns once the clone has acknowledged its reseed. The snapshot may be closed afterwards. */
@@ -278,7 +308,11 @@ typedef struct jiffy_statistics {
     uint64_t memory_size;
     uint32_t cpus;
     bool paused, disk_quota_hit;
-    char snapshot[128]; /* the name of the one that it comes from */
+    char snapshot[128];                      /* the name of the one that it comes from */
+    uint64_t network_sent, network_received; /* bytes of payload; not counted on a TAP device */
+    uint64_t network_refused;                /* look-ups, connections and packets */
+    uint32_t port_count;
+    jiffy_port ports[JIFFY_PORTS_MAX]; /* those that are published */
 } jiffy_statistics;
 
 /* If the VM has ended, gives the last figures that this handle's own process knows. */
@@ -296,6 +330,7 @@ bool jiffy_sandbox_check(jiffy_sandbox *sandbox, jiffy_error *error);
 typedef enum jiffy_log {
     JIFFY_LOG_OUTPUT = 0,  /* the last 256 KiB that background and detached processes wrote */
     JIFFY_LOG_CONSOLE = 1, /* the last 8 KiB of the kernel's console */
+    JIFFY_LOG_NETWORK = 2, /* the last MiB of its network's log: one JSON object in each line */
 } jiffy_log;
 
 /* The bytes are followed by a NUL that `size` does not count. */
@@ -312,7 +347,7 @@ jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *nam
 jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
                                   jiffy_error *error);
 
-/* The caller sets `size`. */
+/* The caller sets `size`. `network` lasts as long as the handle, and has no ports and no TAP. */
 bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
                                jiffy_error *error);
 
@@ -441,6 +476,7 @@ typedef struct jiffy_boot_options {
     uint32_t cpus;
     uint32_t unsafe_without;
     bool disk_read_only;
+    const char *tap; /* a TAP device for its network */
 } jiffy_boot_options;
 
 typedef struct jiffy_machine jiffy_machine;

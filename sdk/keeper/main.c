@@ -13,6 +13,7 @@
 #include "sdk/lib/error.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/keeper.h"
+#include "sdk/lib/local.h"
 #include "sdk/lib/thread.h"
 
 #define PATIENCE_MS 30000
@@ -79,6 +80,13 @@ static void lend_checkpoint(int connection, struct keeper_reply *reply)
     jiffy_snapshot_close(saved);
 }
 
+static void lend_journal(int connection, struct keeper_reply *reply)
+{
+    int journal = sandbox->driver->open_journal(sandbox, &reply->error);
+    send_reply(connection, reply, &journal, journal >= 0);
+    io_close(&journal);
+}
+
 static void answer(int connection, const struct keeper_request *request)
 {
     struct keeper_reply reply = {0};
@@ -94,12 +102,15 @@ static void answer(int connection, const struct keeper_request *request)
         lend_connection(connection, &reply);
     } else if (request->type == KEEPER_CHECKPOINT) {
         lend_checkpoint(connection, &reply);
+    } else if (request->type == KEEPER_JOURNAL) {
+        lend_journal(connection, &reply);
     } else {
         if (request->type == KEEPER_ACT)
             sandbox->driver->act(sandbox, request->action, &reply.error);
         else if (request->type == KEEPER_STATUS)
             sandbox->driver->status(sandbox, &reply.status, &reply.error);
         reply.status.options = start.options;
+        reply.network = start.network;
         send_reply(connection, &reply, NULL, 0);
         await_hang_up(connection);
     }
@@ -146,7 +157,9 @@ static int take_over(jiffy_error *error)
     }
     folder = files[0];
     jiffy_snapshot *snapshot = keeper_adopt_files(start.snapshot, &files[1], error);
-    sandbox = snapshot ? jiffy_sandbox_start(snapshot, &start.options, error) : NULL;
+    struct local_order order = {start.options, start.options.network ? &start.network : NULL,
+                                start.name};
+    sandbox = snapshot ? local_start(snapshot, &order, error) : NULL;
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;
     if (sandbox && listener < 0) {

@@ -86,6 +86,19 @@ static bool check_cgroup(jiffy_error *finding)
     return true;
 }
 
+/* With no rules and no guest, so nothing is sent anywhere. */
+static bool check_network(jiffy_error *finding)
+{
+    static const struct net_settings settings = {.connections_max = 1};
+    struct network network;
+    network_init(&network);
+    int link = network_start(&network, &(struct network_request){&settings, "", 0, -1}, finding);
+    bool started = link >= 0 && network_await(&network, MONITOR_PATIENCE_MS, finding);
+    io_close(&link);
+    network_release(&network);
+    return started && good(finding, "both helpers start in their jails");
+}
+
 static bool check_guest(jiffy_error *finding)
 {
     char path[PATH_MAX];
@@ -116,6 +129,7 @@ bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void 
         {"guest", check_guest, JIFFY_VERDICT_BROKEN},
         {"state", check_state, JIFFY_VERDICT_BROKEN},
         {"userfaultfd", check_userfaultfd, JIFFY_VERDICT_LIMITED},
+        {"network", check_network, JIFFY_VERDICT_LIMITED},
         {"cgroup", check_cgroup, JIFFY_VERDICT_LIMITED},
         {"io_uring", check_io_uring, JIFFY_VERDICT_LIMITED},
     };

@@ -28,6 +28,7 @@ const char *jiffy_code_name(jiffy_code code)
         [JIFFY_ERROR_NO_KVM] = "no_kvm",
         [JIFFY_ERROR_LIMIT] = "limit",
         [JIFFY_ERROR_STATE] = "state",
+        [JIFFY_ERROR_NETWORK] = "network",
     };
     return (size_t)code < sizeof(names) / sizeof(*names) ? names[code] : "unknown";
 }

@@ -6,6 +6,7 @@
 #include "guest/protocol.h"
 #include "guest/tree.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/io.h"
 #include "sdk/lib/request.h"
 #include "sdk/lib/sandbox.h"
 
@@ -61,11 +62,23 @@ char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, si
                        size, error);
 }
 
+static char *read_network_log(jiffy_sandbox *sandbox, size_t *size, jiffy_error *error)
+{
+    if (!sandbox->network || *sandbox->network->settings.tap)
+        return copy_bytes("", 0, size, error);
+    int journal = sandbox->driver->open_journal(sandbox, error);
+    char *lines = journal >= 0 ? network_read_journal(journal, size, error) : NULL;
+    io_close(&journal);
+    return lines;
+}
+
 char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jiffy_error *error)
 {
     struct sandbox_status status;
     if (log == JIFFY_LOG_OUTPUT)
         return read_output(sandbox, JIFFY_STRINGS("log"), AGENT_LOG_SIZE, size, error);
+    if (log == JIFFY_LOG_NETWORK)
+        return read_network_log(sandbox, size, error);
     if (log != JIFFY_LOG_CONSOLE)
         error_set(error, JIFFY_ERROR_INVALID, "the log is not a jiffy_log");
     else if (sandbox->driver->status(sandbox, &status, error))

@@ -10,7 +10,7 @@
 
 #include "sdk/lib/sandbox.h"
 
-#define KEEPER_VERSION 1
+#define KEEPER_VERSION 2
 #define KEEPER_FOLDER "sandboxes"
 #define KEEPER_SOCKET "socket"
 #define KEEPER_ENDING "ending" /* a jiffy_error, once the VM has ended of itself */
@@ -23,6 +23,7 @@ struct keeper_start {
     uint32_t version;
     char name[STORE_NAME_MAX], snapshot[STORE_NAME_MAX];
     jiffy_sandbox_options options;
+    struct net_settings network; /* if the options have one */
 };
 
 enum keeper_request_type {
@@ -32,6 +33,7 @@ enum keeper_request_type {
     KEEPER_ATTACH,     /* the reply has the options; the connection lasts as long as the keeper */
     KEEPER_CONNECT,    /* the reply brings a connection, which is in use until this one closes */
     KEEPER_CHECKPOINT, /* the reply brings a snapshot */
+    KEEPER_JOURNAL,    /* the reply brings the network's journal */
 };
 
 struct keeper_request {
@@ -42,6 +44,7 @@ struct keeper_request {
 struct keeper_reply {
     jiffy_error error; /* JIFFY_OK for success */
     struct sandbox_status status;
+    struct net_settings network; /* with KEEPER_ATTACH, if the options have one */
 };
 
 /* Fills `files` for sending, and returns their number. */

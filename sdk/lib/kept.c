@@ -125,10 +125,15 @@ jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
                                 const jiffy_sandbox_options *options, jiffy_error *error)
 {
     struct keeper_start start = {KEEPER_VERSION};
+    struct network_plan *network;
     if (!error_check_options(&start.options, sizeof(start.options), options, error) ||
         !(name ? store_check_name("sandbox", name, true, error)
-               : sandbox_make_id(start.name, error)))
+               : sandbox_make_id(start.name, error)) ||
+        !network_plan_parse(start.options.network, &network, error))
         return NULL;
+    if (network)
+        start.network = network->settings;
+    free(network);
     if (name)
         snprintf(start.name, sizeof(start.name), "%s", name);
     snprintf(start.snapshot, sizeof(start.snapshot), "%s", snapshot->name);

@@ -56,7 +56,7 @@ bool layers_explain(uint32_t layer, int error_number, jiffy_error *error)
             "cannot start the monitor in its cgroup: %m; raise its limits, or check that "
             "this process runs inside the delegated cgroup");
     if (!found)
-        return error_system(error, "cannot start the monitor");
+        return error_system(error, "cannot start a jailed process");
     return error_set(error, JIFFY_ERROR_JAIL,
                      "cannot set up the jail's %s layer: %m; %s, or accept the risk with "
                      "--unsafe-without %s",

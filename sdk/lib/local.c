@@ -2,6 +2,7 @@
 #include "sdk/lib/local.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,6 +146,7 @@ static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, ji
     figures->disk_quota_hit = now.disk_quota_hit;
     figures->checkpoint_pause_us = local->checkpoint_pause_us;
     figures->paused = local->paused;
+    network_describe(&local->monitor.network, figures);
     return true;
 }
 
@@ -157,6 +159,14 @@ static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
     return saved;
 }
 
+static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    int fd = fcntl(((struct local *)sandbox)->monitor.network.journal, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        error_system(error, "cannot open the network's log");
+    return fd;
+}
+
 static void destroy(jiffy_sandbox *sandbox)
 {
     struct local *local = (struct local *)sandbox;
@@ -164,6 +174,7 @@ static void destroy(jiffy_sandbox *sandbox)
     monitor_release(&local->monitor);
     jiffy_snapshot_close(local->base);
     pthread_mutex_destroy(&local->changing);
+    free(sandbox->network);
     free(local);
 }
 
@@ -188,8 +199,11 @@ static void close_handle(jiffy_sandbox *sandbox)
 static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *plan,
                                    jiffy_error *error)
 {
-    static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
-                                                 get_status,    checkpoint,       destroy};
+    static const struct sandbox_driver driver = {
+        connect_agent, disconnect_agent, act, get_status, checkpoint, open_journal, destroy};
+    char id[STORE_NAME_MAX];
+    if (!plan->id && !sandbox_make_id(id, error))
+        return NULL;
     struct local *local = calloc(1, sizeof(*local));
     if (!local) {
         error_memory(error);
@@ -197,11 +211,13 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     }
     local->sandbox =
         (jiffy_sandbox){&driver, 1, .patience_ms = MONITOR_PATIENCE_MS, .close = close_handle};
+    snprintf(local->sandbox.id, sizeof(local->sandbox.id), "%s", plan->id ? plan->id : id);
+    plan->id = local->sandbox.id;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
     warden_init(&local->warden, &local->monitor);
     if (!monitor_start(&local->monitor, plan, error) ||
-        !sandbox_make_id(local->sandbox.id, error)) {
+        !network_plan_copy(plan->network, &local->sandbox.network, error)) {
         destroy(&local->sandbox);
         return NULL;
     }
@@ -222,22 +238,32 @@ struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiff
     return local;
 }
 
-static bool plan_restore(const jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+static bool plan_restore(const jiffy_snapshot *snapshot, const struct local_order *order,
                          struct monitor_plan *plan, jiffy_error *error)
 {
+    const jiffy_sandbox_options *options = &order->options;
     const jiffy_snapshot_info *info = &snapshot->info;
     if (!jiffy_restore_name(options->restore))
         return error_set(error, JIFFY_ERROR_INVALID, "the restore mode is not a jiffy_restore");
     if (info->agent_version > AGENT_VERSION)
         return ending_unusable(JIFFY_ERROR_INCOMPATIBLE, "snapshot", info->name,
                                "its agent is from a later release", error);
+    if (order->network && info->agent_version < AGENT_VERSION_NETWORK)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "the snapshot '%s' has no network device, being from an earlier release; "
+                         "make it again, or run it without a network",
+                         info->name);
     if (!monitor_plan_init(plan, info->cpus, info->memory_size, options->unsafe_without, error))
         return false;
-    if (options->task_limit && options->task_limit < info->cpus + TASKS_BESIDE_VCPUS)
+    uint32_t tasks = info->cpus + TASKS_BESIDE_VCPUS + (order->network ? NETWORK_HELPERS : 0);
+    if (options->task_limit && options->task_limit < tasks)
         return error_set(error, JIFFY_ERROR_INVALID,
-                         "the limit on tasks is too low for this machine; the least is %u",
-                         info->cpus + TASKS_BESIDE_VCPUS);
+                         "the limit on tasks is too low for this machine; the least is %u", tasks);
     plan->subject = info->name;
+    plan->network = order->network;
+    plan->id = order->id;
+    plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
+    plan->start.flags = order->record ? CONTROL_START_RECORD : 0;
     plan->limits =
         (struct cgroup_limits){options->memory_limit, options->cpu_limit, options->task_limit};
     plan->start.disk_size = info->disk_size;
@@ -259,22 +285,20 @@ static uint64_t elapsed(uint64_t from, uint64_t to)
     return to > from ? to - from : 0;
 }
 
-struct local *local_restore(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
-                            bool record, jiffy_error *error)
+struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *order,
+                            jiffy_error *error)
 {
     struct monitor_plan plan = {0};
-    if (!plan_restore(snapshot, options, &plan, error))
+    if (!plan_restore(snapshot, order, &plan, error))
         return NULL;
-    plan.start.flags = record ? CONTROL_START_RECORD : 0;
     struct local *local = local_create(snapshot, &plan, error);
     io_close(&plan.files[CONTROL_FILE_USERFAULTFD]);
     if (!local)
         return NULL;
 
     struct control_status times;
-    local->options = *options;
-    if (options->start_timeout_ms)
-        local->sandbox.patience_ms = options->start_timeout_ms;
+    local->options = order->options;
+    local->sandbox.patience_ms = plan.patience_ms;
     if (!monitor_ask(&local->monitor, CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED,
                      local->sandbox.patience_ms, &times, error)) {
         local_close(local);
@@ -297,17 +321,28 @@ bool local_enforce_limits(struct local *local, jiffy_error *error)
                         error);
 }
 
-jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
-                                   jiffy_error *error)
+jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
+                           jiffy_error *error)
 {
-    jiffy_sandbox_options checked;
-    if (!error_check_options(&checked, sizeof(checked), options, error))
-        return NULL;
-    struct local *local = local_restore(snapshot, &checked, false, error);
+    struct local *local = local_restore(snapshot, order, error);
     if (local && local_enforce_limits(local, error))
         return &local->sandbox;
     local_close(local);
     return NULL;
+}
+
+jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+                                   jiffy_error *error)
+{
+    struct local_order order = {0};
+    struct network_plan *network;
+    if (!error_check_options(&order.options, sizeof(order.options), options, error) ||
+        !network_plan_parse(order.options.network, &network, error))
+        return NULL;
+    order.network = network_plan_settings(network);
+    jiffy_sandbox *sandbox = local_start(snapshot, &order, error);
+    free(network);
+    return sandbox;
 }
 
 bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,

@@ -23,9 +23,20 @@ struct local {
 /* Starts a paused monitor on `base`, with KVM and an empty overlay added to the plan. */
 struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
 
-/* With `record`, the monitor notes each page that its pager serves. No time limit runs yet. */
-struct local *local_restore(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
-                            bool record, jiffy_error *error);
+struct local_order {
+    jiffy_sandbox_options options;      /* but not its `network` */
+    const struct net_settings *network; /* or NULL */
+    const char *id;                     /* or NULL for a new one */
+    bool record;                        /* the monitor notes each page that its pager serves */
+};
+
+/* No time limit runs yet. */
+struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *order,
+                            jiffy_error *error);
+
+/* The same, with its time limits running. */
+jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
+                           jiffy_error *error);
 
 /* Starts the clocks of its lifetime and its idle limit. */
 bool local_enforce_limits(struct local *local, jiffy_error *error);

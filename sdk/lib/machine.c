@@ -9,6 +9,7 @@
 #include "sdk/lib/host.h"
 #include "sdk/lib/image.h"
 #include "sdk/lib/io.h"
+#include "sdk/lib/links.h"
 #include "sdk/lib/monitor.h"
 
 _Static_assert((int)JIFFY_ENDING_POWER_OFF == CONTROL_POWER_OFF &&
@@ -51,6 +52,7 @@ static bool open_files(const jiffy_boot_options *options, struct monitor_plan *p
         (options->initrd && (files[CONTROL_FILE_INITRD] = image_open_file(
                                  options->initrd, "initrd", O_RDONLY, &size, error)) < 0) ||
         (options->disk && !open_disk(options, plan, error)) ||
+        (options->tap && (files[CONTROL_FILE_LINK] = links_open_tap(options->tap, error)) < 0) ||
         (files[CONTROL_FILE_KVM] = host_open_kvm(error)) < 0)
         return false;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)

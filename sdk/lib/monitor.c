@@ -3,12 +3,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "guest/clock.h"
@@ -16,8 +13,7 @@
 #include "sdk/lib/error.h"
 #include "sdk/lib/host.h"
 #include "sdk/lib/io.h"
-#include "sdk/lib/layers.h"
-#include "sdk/lib/paths.h"
+#include "sdk/lib/jailed.h"
 
 #define DEFAULT_MEMORY_SIZE (512ULL << 20)
 #define ALL_LAYERS (2 * JIFFY_LAYER_SECCOMP - 1)
@@ -34,6 +30,7 @@ bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory
         .start = {CONTROL_VERSION, .unsafe_without = unsafe_without, .cpu_count = cpus ? cpus : 1,
                   .memory_size = memory_size ? memory_size : DEFAULT_MEMORY_SIZE},
         .subject = "",
+        .patience_ms = MONITOR_PATIENCE_MS,
     };
     for (size_t i = 0; i < CONTROL_FILE_COUNT; i++)
         plan->files[i] = -1;
@@ -60,20 +57,14 @@ bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jif
                      room - sizeof(BASE_CMDLINE " "));
 }
 
-static void kill_process(const struct monitor *monitor)
+/* Returns the signal that ended it, or 0. `link_loss` may be NULL. */
+static int reap(struct monitor *monitor, jiffy_error *link_loss)
 {
-    syscall(SYS_pidfd_send_signal, monitor->process.pidfd, SIGKILL, NULL, 0);
-}
-
-/* Returns the signal that ended it, or 0. The caller's own SIGCHLD handling may reap it first. */
-static int reap(struct monitor *monitor)
-{
-    siginfo_t status = {0};
-    kill_process(monitor);
-    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)monitor->process.pidfd, &status, WEXITED));
+    int signal = jailed_reap(&monitor->process);
+    network_stop(&monitor->network, link_loss);
     cgroup_remove(&monitor->cgroup);
     monitor->ended = true;
-    return status.si_code == CLD_KILLED || status.si_code == CLD_DUMPED ? status.si_status : 0;
+    return signal;
 }
 
 /* With the lock. True for an answer; anything else is the end of the monitor. */
@@ -90,12 +81,15 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
     }
 
     bool over_limit = cgroup_ran_out_of_memory(&monitor->cgroup);
-    int signal = reap(monitor);
+    jiffy_error link_loss;
+    int signal = reap(monitor, &link_loss);
     if (monitor->stop_reason)
         error_copy(&monitor->why_ended, monitor->stop_reason);
     else if (over_limit)
         error_set(&monitor->why_ended, JIFFY_ERROR_LIMIT,
                   "the VM went over its limit on the host's memory; raise --limit-memory");
+    else if (size >= (ssize_t)fixed && report.outcome == CONTROL_LINK_LOST)
+        error_copy(&monitor->why_ended, &link_loss);
     else if (size >= (ssize_t)fixed)
         ending_explain(&monitor->report, monitor->text_size, monitor->subject, &monitor->why_ended);
     else if (size < 0 && silence)
@@ -119,36 +113,27 @@ static bool send_message(struct monitor *monitor, const void *message, size_t si
     if (!monitor->ended && errno != EPIPE && errno != ECONNRESET && errno != ETIMEDOUT)
         return error_system(error, "cannot reach the monitor");
     if (!monitor->ended && receive_report(monitor, deadline, NULL)) {
-        reap(monitor); /* an answer to nothing */
+        reap(monitor, NULL); /* an answer to nothing */
         ending_explain_signal(0, &monitor->why_ended);
     }
     return error_copy(error, &monitor->why_ended);
 }
 
-static bool spawn(struct monitor *monitor, struct control_start *start, jiffy_error *error)
+static bool spawn(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error)
 {
-    char path[PATH_MAX];
-    int ends[2];
-    if (!paths_helper(path, "jiffy-vmm", error))
-        return false;
-    int program = open(path, O_PATH | O_CLOEXEC);
-    if (program < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
-        io_close(&program);
-        return error_system(error, "cannot start %s", path);
+    struct control_start *start = &plan->start;
+    int fds[CONTROL_FILE_COUNT];
+    size_t count = 0;
+    for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++) {
+        if (plan->files[i] >= 0) {
+            fds[count++] = plan->files[i];
+            start->files |= 1u << i;
+        }
     }
-    monitor->control = ends[0];
-
-    struct jail_process process;
-    uint32_t failed =
-        jail_spawn(program, ends[1], monitor->cgroup.folder, start->unsafe_without, &process);
-    io_close(&program);
-    io_close(&ends[1]);
-    if (!failed) {
-        monitor->process = process;
-        monitor->ended = false;
-        failed = jail_assign_uid(&process, start->unsafe_without, &start->uid);
-    }
-    return !failed || layers_explain(failed, errno, error);
+    bool jailed = jailed_start("jiffy-vmm", monitor->cgroup.folder, start->unsafe_without,
+                               &monitor->process, &monitor->control, &start->uid, error);
+    monitor->ended = monitor->process.pidfd < 0;
+    return jailed && send_message(monitor, start, sizeof(*start), fds, count, error);
 }
 
 bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error)
@@ -156,18 +141,19 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
     *monitor = (struct monitor){
         PTHREAD_MUTEX_INITIALIZER, -1, {.pidfd = -1}, .spawned_us = clock_now(), .ended = true};
     snprintf(monitor->subject, sizeof(monitor->subject), "%s", plan->subject);
+    network_init(&monitor->network);
+    if (!cgroup_make(&monitor->cgroup, &plan->limits, error))
+        return false;
 
-    int fds[CONTROL_FILE_COUNT];
-    size_t count = 0;
-    for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++) {
-        if (plan->files[i] >= 0) {
-            fds[count++] = plan->files[i];
-            plan->start.files |= 1u << i;
-        }
-    }
-    return cgroup_make(&monitor->cgroup, &plan->limits, error) &&
-           spawn(monitor, &plan->start, error) &&
-           send_message(monitor, &plan->start, sizeof(plan->start), fds, count, error);
+    /* The helpers get ready while the machine is being built. */
+    struct network_request request = {plan->network, plan->id, plan->start.unsafe_without,
+                                      monitor->cgroup.folder};
+    int *link = &plan->files[CONTROL_FILE_LINK];
+    bool spawned =
+        (!plan->network || (*link = network_start(&monitor->network, &request, error)) >= 0) &&
+        spawn(monitor, plan, error);
+    io_close(link);
+    return spawned && network_await(&monitor->network, plan->patience_ms, error);
 }
 
 /* With the lock. Returns our end of the socket that goes with the request. */
@@ -272,7 +258,7 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
 void monitor_kill(struct monitor *monitor, const jiffy_error *reason)
 {
     monitor->stop_reason = reason;
-    kill_process(monitor);
+    jailed_kill(&monitor->process);
 }
 
 void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
@@ -283,7 +269,7 @@ void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
                  reason); /* first, to free a thread that waits for an answer with the lock */
     pthread_mutex_lock(&monitor->lock);
     if (!monitor->ended) {
-        reap(monitor);
+        reap(monitor, NULL);
         monitor->why_ended = *reason;
     }
     pthread_mutex_unlock(&monitor->lock);
@@ -292,7 +278,8 @@ void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
 void monitor_release(struct monitor *monitor)
 {
     if (!monitor->ended)
-        reap(monitor);
+        reap(monitor, NULL);
+    network_release(&monitor->network);
     cgroup_remove(&monitor->cgroup);
     io_close(&monitor->control);
     io_close(&monitor->process.pidfd);

@@ -5,6 +5,7 @@
 
 #include "jailer/jail.h"
 #include "sdk/lib/cgroup.h"
+#include "sdk/lib/network.h"
 #include "vmm/control.h"
 
 #define MONITOR_PATIENCE_MS 30000
@@ -19,6 +20,7 @@ struct monitor {
     struct control_report report; /* the latest */
     size_t text_size;
     struct cgroup cgroup;
+    struct network network; /* which ends with it */
     const jiffy_error *_Atomic stop_reason;
     _Atomic bool ended;
     jiffy_error why_ended;
@@ -29,6 +31,9 @@ struct monitor_plan {
     int files[CONTROL_FILE_COUNT]; /* they stay the caller's */
     struct cgroup_limits limits;
     const char *subject;
+    const struct net_settings *network; /* or NULL */
+    const char *id;                     /* of the sandbox, or NULL for a new one */
+    uint64_t patience_ms;               /* for the network's helpers to start */
 };
 
 /* Checks the size, where 0 stands for the default, and marks every file as absent. */

@@ -26,7 +26,8 @@
 
 struct jiffy_pool {
     jiffy_snapshot *snapshot;
-    jiffy_sandbox_options options;
+    struct local_order order;
+    struct network_plan *network;
     uint32_t wanted, max_vms;
     uint64_t wait_ms;
     int ready_fd;
@@ -77,7 +78,7 @@ static void count_one_gone(jiffy_pool *pool)
 
 static struct local *make_warm_clone(jiffy_pool *pool, jiffy_error *error)
 {
-    struct local *clone = local_restore(pool->snapshot, &pool->options, false, error);
+    struct local *clone = local_restore(pool->snapshot, &pool->order, error);
     if (clone && sandbox_warm_up(&clone->sandbox, error))
         return clone;
     local_close(clone);
@@ -140,6 +141,7 @@ static void destroy(jiffy_pool *pool)
     pthread_cond_destroy(&pool->has_work);
     pthread_cond_destroy(&pool->has_room);
     pthread_mutex_destroy(&pool->lock);
+    free(pool->network);
     free(pool->ready);
     free(pool);
 }
@@ -195,7 +197,7 @@ static jiffy_sandbox *take(jiffy_pool *pool, uint64_t deadline, bool only_ready,
     for (;;) {
         bool may_restore = !only_ready;
         struct local *clone = reserve(pool, deadline, &may_restore);
-        if (may_restore && !(clone = local_restore(pool->snapshot, &pool->options, false, error))) {
+        if (may_restore && !(clone = local_restore(pool->snapshot, &pool->order, error))) {
             forget_vms(pool, 1);
             return NULL;
         }
@@ -239,11 +241,28 @@ jiffy_result *jiffy_pool_run(jiffy_pool *pool, const jiffy_command *command, jif
     return result;
 }
 
+static bool configure_network(jiffy_pool *pool, jiffy_error *error)
+{
+    if (!network_plan_parse(pool->order.options.network, &pool->network, error))
+        return false;
+    const struct net_settings *settings = pool->order.network =
+        network_plan_settings(pool->network);
+    bool is_exclusive = settings && *settings->tap;
+    for (uint32_t i = 0; settings && i < settings->port_count; i++)
+        is_exclusive |= settings->ports[i].host != 0;
+    return !is_exclusive ||
+           error_set(error, JIFFY_ERROR_INVALID,
+                     "a pool's VMs cannot share a TAP device or a port of the host; publish only "
+                     "the guest's port, and each gets a free one");
+}
+
 static bool configure(jiffy_pool *pool, const jiffy_pool_options *given, jiffy_error *error)
 {
     jiffy_pool_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
-        !error_check_options(&pool->options, sizeof(pool->options), options.sandbox, error))
+        !error_check_options(&pool->order.options, sizeof(pool->order.options), options.sandbox,
+                             error) ||
+        !configure_network(pool, error))
         return false;
     pool->wanted = options.ready ? options.ready : options.max_vms == 1 ? 1 : DEFAULT_READY;
     pool->max_vms = options.max_vms ? options.max_vms : pool->wanted + DEFAULT_EXTRA_VMS;

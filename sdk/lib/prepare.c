@@ -37,6 +37,7 @@ struct recipe {
     jiffy_snapshot *image;
     char kernel[PATH_MAX];
     struct monitor_plan plan;
+    struct network_plan *network;
     uint64_t key;
 };
 
@@ -81,16 +82,19 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
     struct monitor_plan *plan = &recipe->plan;
     char initrd[PATH_MAX];
     recipe->image = NULL;
+    recipe->network = NULL;
     plan->files[CONTROL_FILE_KERNEL] = plan->files[CONTROL_FILE_INITRD] = -1;
     if (!error_check_options(options, sizeof(*options), given, error) ||
         !monitor_plan_init(plan, options->cpus, options->memory_size, options->unsafe_without,
                            error) ||
+        !network_plan_parse(options->network, &recipe->network, error) ||
         !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error) ||
         !(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
         !choose_disk_size(recipe, error))
         return false;
 
     plan->subject = recipe->kernel;
+    plan->network = network_plan_settings(recipe->network);
     recipe->key =
         checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
                     recipe->image->contents.header->preamble.checksum ^ host_processor_key());
@@ -106,6 +110,7 @@ static void close_recipe(struct recipe *recipe)
     io_close(&recipe->plan.files[CONTROL_FILE_KERNEL]);
     io_close(&recipe->plan.files[CONTROL_FILE_INITRD]);
     jiffy_snapshot_close(recipe->image);
+    free(recipe->network);
 }
 
 /* Announced only once the kernel is loaded, so that a bad one gets a single line. */
@@ -187,7 +192,7 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     struct channel frozen = {.fd = -1};
     bool saved = await_agent(recipe, local, &header->agent_version, error) &&
                  set_up(recipe, &local->sandbox, error) &&
-                 local_freeze(local, AGENT_FREEZE_SYNC, &frozen, error);
+                 local_freeze(local, AGENT_FREEZE_SYNC | AGENT_FREEZE_OFFLINE, &frozen, error);
     if (saved)
         announce(recipe, "saving the snapshot");
     saved = saved && capture_changes(&local->monitor, draft, error);
@@ -207,8 +212,10 @@ static jiffy_snapshot *make(struct recipe *recipe, const char *name, uint64_t ke
         boot_and_save(recipe, &draft, error)) {
         announce(recipe, "recording its working set");
         draft.header.source_key = key;
-        if (working_set_record(&draft, options->warm ? options->warm : &sandbox_default_call,
-                               options->unsafe_without, error))
+        struct local_order trial = {{.unsafe_without = options->unsafe_without},
+                                    options->warm ? recipe->plan.network : NULL};
+        if (working_set_record(&draft, options->warm ? options->warm : &sandbox_default_call, trial,
+                               error))
             snapshot = draft_finish(&draft, key != 0, error);
     }
     draft_discard(&draft);
@@ -254,9 +261,10 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
     struct recipe recipe;
     jiffy_snapshot *snapshot = NULL;
     if (open_recipe(&recipe, options, error) &&
-        (!(recipe.options.setup || recipe.options.warm) ||
+        (!(recipe.options.setup || recipe.options.warm || recipe.network) ||
          error_set(error, JIFFY_ERROR_INVALID,
-                   "a snapshot with a set-up or warm-up command needs a name; use "
+                   "a snapshot with a set-up or warm-up command, or a network for those, needs a "
+                   "name; use "
                    "jiffy_snapshot_create"))) {
         char name[STORE_NAME_MAX];
         name_cached(&recipe, name);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -138,6 +139,7 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
         .deadline = clock_limit(owner->patience_ms),
         .result = {.output = "", .errors = ""},
     };
+    snprintf(process->result.id, sizeof(process->result.id), "%s", owner->id ? owner->id : "");
     if (send_request(process, command, error))
         return process;
     jiffy_process_close(process);

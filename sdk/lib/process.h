@@ -15,6 +15,7 @@ struct process_owner {
     void (*release)(void *context);
     /* How long the agent may take to start the command. 0 for no limit. */
     uint64_t patience_ms;
+    const char *id; /* for the result */
 };
 
 /* Takes over the socket and the owner, even if it fails. */

@@ -126,10 +126,19 @@ static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
     return keeper_adopt_files(reply.status.statistics.snapshot, files, error);
 }
 
+static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    struct keeper_reply reply;
+    int journal = -1;
+    ask(sandbox, (struct keeper_request){.type = KEEPER_JOURNAL}, &reply, &journal, 1, error);
+    return journal;
+}
+
 static void destroy(jiffy_sandbox *sandbox)
 {
     io_close(&sandbox->end_fd);
     io_close(&((struct remote *)sandbox)->folder);
+    free(sandbox->network);
     free(sandbox);
 }
 
@@ -151,8 +160,8 @@ int remote_open_folder(const char *name, jiffy_error *error)
 
 jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
 {
-    static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
-                                                 get_status,    checkpoint,       destroy};
+    static const struct sandbox_driver driver = {
+        connect_agent, disconnect_agent, act, get_status, checkpoint, open_journal, destroy};
     struct remote *remote = malloc(sizeof(*remote));
     if (!remote) {
         error_memory(error);
@@ -165,7 +174,9 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
     if (remote->folder < 0 ||
         (sandbox->end_fd =
              request(remote->folder, name, (struct keeper_request){.type = KEEPER_ATTACH}, &reply,
-                     NULL, 0, error)) < 0) {
+                     NULL, 0, error)) < 0 ||
+        !network_plan_copy(reply.status.options.network ? &reply.network : NULL, &sandbox->network,
+                           error)) {
         destroy(sandbox);
         return NULL;
     }

@@ -74,7 +74,7 @@ jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *
     }
     tie->sandbox = sandbox;
     sandbox->references++;
-    struct process_owner owner = {tie, explain, abandon, untie, sandbox->patience_ms};
+    struct process_owner owner = {tie, explain, abandon, untie, sandbox->patience_ms, sandbox->id};
     return process_open(connection, command, &owner, error);
 }
 
@@ -139,8 +139,10 @@ bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *op
                                jiffy_error *error)
 {
     struct sandbox_status status;
-    return sandbox->driver->status(sandbox, &status, error) &&
-           hand_out(options, &status.options, sizeof(status.options), error);
+    if (!sandbox->driver->status(sandbox, &status, error))
+        return false;
+    status.options.network = sandbox->network ? sandbox->network->inherited : NULL;
+    return hand_out(options, &status.options, sizeof(status.options), error);
 }
 
 bool jiffy_sandbox_pause(jiffy_sandbox *sandbox, jiffy_error *error)

@@ -1,6 +1,7 @@
 /* What the two kinds of sandbox have in common: one whose VM this process holds, and a kept one. */
 #pragma once
 
+#include "sdk/lib/network_plan.h"
 #include "sdk/lib/stored.h"
 
 enum sandbox_action {
@@ -28,6 +29,8 @@ struct sandbox_driver {
     bool (*act)(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error);
     bool (*status)(jiffy_sandbox *sandbox, struct sandbox_status *status, jiffy_error *error);
     jiffy_snapshot *(*checkpoint)(jiffy_sandbox *sandbox, jiffy_error *error);
+    /* Returns a new descriptor of the journal of a sandbox that has one, or -1. */
+    int (*open_journal)(jiffy_sandbox *sandbox, jiffy_error *error);
     void (*destroy)(jiffy_sandbox *sandbox);
 };
 
@@ -38,6 +41,7 @@ struct jiffy_sandbox {
     char id[STORE_NAME_MAX];
     int end_fd;
     uint64_t patience_ms;
+    struct network_plan *network; /* or NULL */
 
     /* What jiffy_sandbox_close does, which includes sandbox_release. */
     void (*close)(jiffy_sandbox *sandbox);

@@ -8,7 +8,6 @@
 #include "sdk/lib/capture.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/host.h"
-#include "sdk/lib/local.h"
 
 /*
  * Memory is mapped or served in chunks of 2 MiB. A mapping costs about as much as serving one
@@ -79,11 +78,12 @@ bool working_set_inherit(struct draft *draft, const struct snapshot *source, jif
            error_memory(error);
 }
 
-static bool run_trial(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
-                      const jiffy_command *call, uint64_t *touched, uint64_t *written,
-                      jiffy_error *error)
+static bool run_trial(jiffy_snapshot *snapshot, struct local_order order, const jiffy_command *call,
+                      uint64_t *touched, uint64_t *written, jiffy_error *error)
 {
-    struct local *clone = local_restore(snapshot, options, !written, error);
+    order.record = !written;
+    order.options.restore = order.record ? JIFFY_RESTORE_UFFD : JIFFY_RESTORE_MMAP;
+    struct local *clone = local_restore(snapshot, &order, error);
     jiffy_result *result = clone ? jiffy_sandbox_run(&clone->sandbox, call, error) : NULL;
     bool recorded =
         result &&
@@ -113,7 +113,7 @@ static bool add_runs(struct draft *draft, const uint64_t *touched, const uint64_
  * dirty even if it is only read, so writes show only against a mapping. Without userfaultfd, the
  * written pages have to do, and they lie in most of the chunks that are read.
  */
-bool working_set_record(struct draft *draft, const jiffy_command *call, uint32_t unsafe_without,
+bool working_set_record(struct draft *draft, const jiffy_command *call, struct local_order order,
                         jiffy_error *error)
 {
     size_t words = bitmap_words(draft->header.page_count[SNAPSHOT_MEMORY]);
@@ -125,14 +125,10 @@ bool working_set_record(struct draft *draft, const jiffy_command *call, uint32_t
     if (userfaultfd >= 0)
         close(userfaultfd);
 
-    jiffy_sandbox_options served = JIFFY_OPTIONS(
-        jiffy_sandbox_options, .restore = JIFFY_RESTORE_UFFD, .unsafe_without = unsafe_without);
-    jiffy_sandbox_options mapped = served;
-    mapped.restore = JIFFY_RESTORE_MMAP;
     jiffy_snapshot *trial = draft_write_manifest(draft, error);
     bool recorded = trial &&
-                    (userfaultfd < 0 || run_trial(trial, &served, call, touched, NULL, error)) &&
-                    run_trial(trial, &mapped, call, touched, written, error);
+                    (userfaultfd < 0 || run_trial(trial, order, call, touched, NULL, error)) &&
+                    run_trial(trial, order, call, touched, written, error);
     jiffy_snapshot_close(trial);
 
     for (size_t i = 0; i < words; i++)

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "sdk/lib/draft.h"
+#include "sdk/lib/local.h"
 
 /* Runs `call` in trial clones of a sealed draft, then sets its runs and marks its extents. */
-bool working_set_record(struct draft *draft, const jiffy_command *call, uint32_t unsafe_without,
+bool working_set_record(struct draft *draft, const jiffy_command *call, struct local_order order,
                         jiffy_error *error);
 
 /* Gives a sealed draft the runs of the snapshot that it stems from, and marks its extents. */

@@ -40,7 +40,7 @@ class Emulator:
     def start(self, *arguments, **given):
         defaults = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder}
         settings = {**defaults, "env": self.environment, **self.identity, **given}
-        self.started.append(subprocess.Popen([self.program, *arguments], **settings))
+        self.started.append(subprocess.Popen([self.program, "--offline", *arguments], **settings))
         return self.started[-1]
 
     def run(self, *arguments, feed=None, **given):

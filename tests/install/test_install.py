@@ -159,7 +159,7 @@ def outputs(base, installed, example):
         f"({shlex.join(map(str, words))}; echo status $?) 2>&1 | tail >{name}.out\n"
         for name, words in steps.items()
     )
-    run(EMULATOR, "emulate", "--fresh", "--", "sh", "-c", script, folder=work)
+    run(EMULATOR, "emulate", "--fresh", "--offline", "--", "sh", "-c", script, folder=work)
     return {name: (work / f"{name}.out").read_text() for name in steps}
 
 

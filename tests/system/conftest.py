@@ -20,6 +20,7 @@ pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
 from harness import BUILD, EMULATED, HOUR, PROGRAMS, USERFAULTFD_GROUP, Jiffy  # noqa: E402
+from world import World  # noqa: E402
 
 TIME_LIMIT = 300
 CLONE_NEWNS = 0x20000
@@ -74,6 +75,19 @@ def devices(workspace):
         os.chmod(nodes / name, mode)
         subprocess.check_call(["mount", "--bind", nodes / name, f"/dev/{name}"])
     subprocess.check_call(["umount", nodes])
+
+
+@pytest.fixture(scope="session")
+def whole_world(workspace):
+    (workspace / "world").mkdir()
+    return World(workspace / "world")
+
+
+@pytest.fixture
+def world(whole_world):
+    """Servers in network namespaces. From its first use on, the session has no other network."""
+    whole_world.forget()
+    return whole_world
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 /* Runs in the tests' guests, and does what BusyBox cannot. */
+#include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -171,6 +172,18 @@ static void echo(char **arguments)
         echo_in_child((int)need(accept(listener, NULL, NULL), "accept"));
 }
 
+/* ADDRESS PORT. Sends datagrams for ever, whether there is a network or not. */
+static void flood(char **arguments)
+{
+    static const char payload[1400];
+    struct sockaddr_in peer = {
+        AF_INET, htons((uint16_t)number(arguments[1])), {inet_addr(arguments[0])}};
+    int fd = (int)need(socket(AF_INET, SOCK_DGRAM, 0), "make a socket");
+    for (;;)
+        if (sendto(fd, payload, sizeof(payload), 0, (struct sockaddr *)&peer, sizeof(peer)) < 0)
+            usleep(100000);
+}
+
 int main(int count, char **words)
 {
     static const struct {
@@ -178,8 +191,8 @@ int main(int count, char **words)
         int argument_count;
         void (*run)(char **arguments);
     } commands[] = {
-        {"watch", 0, watch}, {"report", 0, report}, {"fill", 2, fill},
-        {"check", 2, check}, {"hog", 0, hog},       {"echo", 2, echo},
+        {"watch", 0, watch}, {"report", 0, report}, {"fill", 2, fill},   {"check", 2, check},
+        {"hog", 0, hog},     {"echo", 2, echo},     {"flood", 2, flood},
     };
     for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++) {
         if (count == 2 + commands[i].argument_count && strcmp(words[1], commands[i].name) == 0) {

@@ -6,6 +6,7 @@ sanitized = []
 foreach name, sources : {
   'rig': files('driver.c', 'rig.c', 'vsock_guest.c'),
   'core': [device_sources, files('../../vmm/cpuid.c', '../../vmm/loader.c')],
+  'egress': egress_sources,
   'library': library_sources, # with the snapshot reader
 }
   sanitized += static_library(
@@ -21,8 +22,11 @@ foreach name : [
   'block',
   'cpuid',
   'draft',
+  'inspector',
   'loader',
   'memory',
+  'net',
+  'policy',
   'reseed',
   'serial',
   'snapshot',

@@ -189,7 +189,7 @@ TEST(a_chain_that_is_put_back_comes_again)
     start(DRIVER_PLAIN);
     offer_one();
     assert_true(virtqueue_pop(queue, &chain));
-    virtqueue_unpop(queue, &chain);
+    virtqueue_unpop(queue, chain.head);
     complete_one();
     assert_false(virtqueue_pop(queue, &chain));
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "guest/agent/entropy.h"
+#include "guest/agent/interface.h"
 #include "guest/agent/modules.h"
 #include "guest/agent/server.h"
 #include "guest/clock.h"
@@ -78,12 +79,23 @@ static bool receive_call(void)
 
 static bool write_file(const char *path, const void *data, size_t size)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     if (fd < 0)
         return false;
     bool written = write(fd, data, size) == (ssize_t)size;
     close(fd);
     return written;
+}
+
+static bool go_online(const struct control_setup *setup)
+{
+    static const char forwarder[] = PORT_PREFIX CONTROL_FORWARDER_PORT;
+    return write_file(EMULATED_ADDRESSES_FILE, setup->addresses,
+                      setup->address_count * sizeof(*setup->addresses)) &&
+           chown(forwarder, setup->uid, setup->gid) == 0 &&
+           symlink(forwarder, EMULATED_FORWARDER) == 0 &&
+           interface_configure(EMULATED_ADDRESS, EMULATED_NETMASK, EMULATED_RESOLVER) &&
+           interface_raise(EMULATED_GATEWAY);
 }
 
 static const char *set_up(void)
@@ -106,6 +118,9 @@ static const char *set_up(void)
     if (!write_file("/proc/sys/kernel/modprobe", "\n", 1) ||
         sethostname(setup->host_name, strlen(setup->host_name)) < 0 || !server_init(&no_services))
         return "cannot configure the kernel";
+    if (setup->online && !go_online(setup))
+        return "cannot set up the network; use --offline";
+
     int errors[2] = {-1, -1};
     if (setup->separate_errors && pipe2(errors, O_NONBLOCK | O_CLOEXEC) < 0)
         return "cannot make a pipe for standard error";
@@ -150,6 +165,7 @@ int main(int count, char **arguments)
     int session;
     if (mount("devtmpfs", "/dev", "devtmpfs", 0, NULL) < 0 ||
         (control.fd = open_port(PORT_PREFIX CONTROL_PORT)) < 0 ||
+        close(open_port(PORT_PREFIX CONTROL_FORWARDER_PORT)) < 0 ||
         (session = open_port(PORT_PREFIX CONTROL_SESSION_PORT)) < 0) {
         perror("cannot open the serial ports");
         return EXIT_FAILURE;

@@ -1,0 +1,50 @@
+/* Opens ports on this machine for the sandboxes that publish them on the emulated host. */
+#include "sdk/emulate/forwarder.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "guest/clock.h"
+#include "sdk/emulate/qmp.h"
+#include "sdk/lib/io.h"
+#include "sdk/lib/links.h"
+#include "sdk/lib/thread.h"
+#include "sdk/net/rule.h"
+
+/* Returns errno, or 0. */
+static int carry_out(int monitor, struct emulated_forward request)
+{
+    char command[128], outer[RULE_ADDRESS_SIZE], inner[RULE_ADDRESS_SIZE];
+    rule_show_address(request.address, outer);
+    /* Also before adding one: a process that was killed has not withdrawn its own. */
+    snprintf(command, sizeof(command), "hostfwd_remove tcp:%s:%u", outer, request.port);
+    qmp_tell(monitor, command);
+    if (request.inner_port == 0)
+        return 0;
+
+    int trial = links_listen(request.address, &request.port); /* QEMU would not say why not */
+    if (trial < 0)
+        return errno;
+    close(trial);
+    snprintf(command, sizeof(command), "hostfwd_add tcp:%s:%u-%s:%u", outer, request.port,
+             rule_show_address(EMULATED_ADDRESS, inner), request.inner_port);
+    return qmp_tell(monitor, command) ? 0 : EADDRINUSE;
+}
+
+static void *serve(void *context)
+{
+    const struct qemu *qemu = context;
+    struct emulated_forward request;
+    while (io_receive(qemu->forwarder, &request, sizeof(request), CLOCK_NEVER)) {
+        request.error_number = carry_out(qemu->monitor, request);
+        io_send_message(qemu->forwarder, &request, sizeof(request), NULL, 0, CLOCK_NEVER);
+    }
+    return NULL;
+}
+
+bool forwarder_start(struct qemu *qemu, jiffy_error *error)
+{
+    pthread_t thread;
+    return thread_launch(&thread, serve, qemu, error) && pthread_detach(thread) == 0;
+}

@@ -1,0 +1,119 @@
+/*
+ * What libjiffy and the two network helpers say to each other, over sequenced-packet sockets. All
+ * come from one build. Addresses and ports are in host order.
+ *
+ *   monitor  <- frames ->  stack  <- net_messages, streams ->  gateway  <-> the host's network
+ *
+ * The stack turns the guest's packets into streams and datagrams, and has no network of its own.
+ * The gateway enforces the policy, and trusts the stack no more than the guest.
+ */
+#pragma once
+
+#include <limits.h>
+#include <net/if.h>
+#include <stdint.h>
+
+#define NET_VERSION 1
+#define NET_RULES_MAX 256
+#define NET_RULES_SIZE 8192
+#define NET_PORTS_MAX 16
+#define NET_LISTENERS_MAX (2 * NET_PORTS_MAX) /* an emulated host takes two for each port */
+#define NET_OWN_ADDRESSES_MAX 256
+#define NET_CONNECTIONS_DEFAULT 256
+#define NET_CONNECTIONS_MAX 4096
+#define NET_LOOPBACK 0x7f000001u /* the host, which the guest knows by its gateway's address */
+
+struct net_port {
+    uint32_t address;
+    uint16_t host, guest;
+};
+
+/* A sandbox's network, as its user asked for it. */
+struct net_settings {
+    uint64_t rate; /* bytes per second each way, or 0 */
+    uint32_t connections_max;
+    uint32_t rule_count, port_count;
+    struct net_port ports[NET_PORTS_MAX];
+    char tap[IF_NAMESIZE];
+    char log[PATH_MAX];
+    char rules[NET_RULES_SIZE]; /* as rule_format writes them, each with its NUL */
+};
+
+/* The descriptors that come with a net_start. */
+enum net_stack_file {
+    NET_STACK_GATEWAY,
+    NET_STACK_LINK,
+    NET_STACK_FILES
+};
+enum net_gateway_file {
+    NET_GATEWAY_STACK,
+    NET_GATEWAY_JOURNAL,
+    NET_GATEWAY_LISTENERS, /* `listener_count` of them, and then the log if there is one */
+    NET_GATEWAY_FILES = NET_GATEWAY_LISTENERS + NET_LISTENERS_MAX + 1
+};
+
+/* The first and only message to a helper, on its standard input. It ends when that closes. */
+struct net_start {
+    uint32_t version, unsafe_without, uid;
+    char id[128];
+    uint32_t listener_count, own_count;
+    uint16_t guest_ports[NET_LISTENERS_MAX];
+    uint32_t own_addresses[NET_OWN_ADDRESSES_MAX]; /* the real host's, if this one is emulated */
+    struct net_settings settings;
+};
+
+/* A helper's first report, all zeros, says that it is jailed and ready. Any other is its last. */
+struct net_report {
+    uint32_t failed_layer;
+    int32_t error_number;
+    char action[64]; /* completes "cannot ..." */
+};
+
+#define NET_JOURNAL_SIZE (1 << 20)
+#define NET_LINE_MAX 2048
+
+struct net_totals {
+    uint64_t logged; /* bytes ever added to `lines` */
+    uint64_t sent, received, refused;
+};
+
+/* A file in memory, which the gateway writes and libjiffy reads. */
+struct net_journal {
+    struct net_totals totals;
+    char lines[NET_JOURNAL_SIZE]; /* a ring */
+};
+
+enum net_message_type {
+    /* From the stack. */
+    NET_CONNECT, /* `detail` comes back with the answer */
+    NET_DROPPED, /* `detail` is a net_drop, and `address` the source if that was forged */
+    /* Either way, followed by the payload. */
+    NET_DATAGRAM,
+    /* From the gateway. */
+    NET_ANSWER,   /* brings the stream, or nothing if there is no connection */
+    NET_ARRIVAL,  /* brings the stream of a connection to a published port */
+    NET_REJECTED, /* a datagram */
+};
+
+enum net_drop {
+    NET_DROP_MALFORMED,
+    NET_DROP_FORGED,
+    NET_DROP_FRAGMENT,
+    NET_DROP_NOT_IPV4,
+    NET_DROP_PROTOCOL,
+    NET_DROP_UNROUTABLE,
+    NET_DROP_KINDS
+};
+
+struct net_message {
+    uint32_t type, detail;
+    uint32_t address;
+    uint16_t port, guest_port;
+};
+
+#define NET_PAYLOAD_MAX 65507 /* of a UDP datagram in IPv4 */
+
+struct net_datagram {
+    struct net_message message;
+    uint8_t payload[NET_PAYLOAD_MAX];
+};

@@ -1,0 +1,259 @@
+/*
+ * The frames on the guest's link. Reads guest-controlled bytes.
+ *
+ * libslirp's known faults were in its fragments, DHCP, TFTP, ARP, ICMP and IPv6. It gets none of
+ * those: only TCP segments, under an IP header that is written here.
+ */
+#include "sdk/net/stack/packet.h"
+
+#include <linux/virtio_net.h>
+#include <netinet/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/ip_icmp.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <string.h>
+
+#include "guest/addresses.h"
+
+#define IP_START (PACKET_LINK_HEADER + sizeof(struct ether_header))
+#define TRANSPORT_START (IP_START + sizeof(struct iphdr))
+#define QUOTE_SIZE (sizeof(struct iphdr) + 8) /* of a packet in an ICMP error; RFC 792 */
+#define WIRE_MSS (ETH_DATA_LEN - sizeof(struct iphdr) - sizeof(struct tcphdr))
+#define OFFLOADED_MSS (22 * WIRE_MSS) /* two fit into libslirp's window */
+
+_Static_assert(sizeof(struct virtio_net_hdr_v1) == PACKET_LINK_HEADER, "the link's header");
+
+static const struct ether_header to_guest = {{0x02, 'J', 'I', 'F', 'Y', 2},
+                                             {0x02, 'J', 'I', 'F', 'Y', 1}};
+
+/* RFC 1071. The sum is the same in either byte order. */
+static uint16_t checksum(const uint8_t *bytes, size_t size, uint64_t sum)
+{
+    uint32_t word;
+    for (; size >= sizeof(word); bytes += sizeof(word), size -= sizeof(word)) {
+        memcpy(&word, bytes, sizeof(word));
+        sum += word;
+    }
+    word = 0;
+    memcpy(&word, bytes, size);
+    for (sum += word; sum > UINT16_MAX;)
+        sum = (sum & UINT16_MAX) + (sum >> 16);
+    return (uint16_t)~sum;
+}
+
+static void write_ip(uint8_t *place, uint8_t protocol, uint32_t source, uint32_t destination,
+                     size_t payload_size)
+{
+    struct iphdr header = {
+        .version = IPVERSION,
+        .ihl = sizeof(header) / 4,
+        .tot_len = htons((uint16_t)(sizeof(header) + payload_size)),
+        .ttl = IPDEFTTL,
+        .protocol = protocol,
+        .saddr = htonl(source),
+        .daddr = htonl(destination),
+    };
+    header.check = checksum((const uint8_t *)&header, sizeof(header), 0);
+    memcpy(place, &header, sizeof(header));
+}
+
+/* So that libslirp sends large segments, as a network card that merges them would deliver. */
+static void widen_segments(uint8_t *options, size_t size)
+{
+    for (size_t i = 0; i + TCPOLEN_MAXSEG <= size && options[i] != TCPOPT_EOL;) {
+        if (options[i] == TCPOPT_MAXSEG && options[i + 1] == TCPOLEN_MAXSEG)
+            memcpy(&options[i + 2], &(uint16_t){htons(OFFLOADED_MSS)}, sizeof(uint16_t));
+        i += options[i] == TCPOPT_NOP || options[i + 1] == 0 ? 1 : options[i + 1];
+    }
+}
+
+/* The guest has left the checksum to its device. Urgent data becomes ordinary data. */
+static bool normalize_segment(uint8_t *frame, uint32_t destination, size_t size)
+{
+    uint8_t *segment = frame + TRANSPORT_START;
+    struct tcphdr header;
+    if (size < sizeof(header))
+        return false;
+    memcpy(&header, segment, sizeof(header));
+    size_t header_size = (size_t)header.th_off * 4;
+    if (header_size < sizeof(header) || header_size > size)
+        return false;
+
+    if (header.th_flags & TH_SYN)
+        widen_segments(segment + sizeof(header), header_size - sizeof(header));
+    header.th_flags &= (uint8_t)~TH_URG;
+    header.th_sum = header.th_urp = 0;
+    memcpy(segment, &header, sizeof(header));
+    header.th_sum = checksum(segment, size,
+                             (uint64_t)htonl(ADDRESSES_GUEST) + htonl(destination) +
+                                 htons(IPPROTO_TCP) + htons((uint16_t)size));
+    memcpy(segment, &header, sizeof(header));
+    write_ip(frame + IP_START, IPPROTO_TCP, ADDRESSES_GUEST, destination, size);
+    return true;
+}
+
+static struct packet drop(enum net_drop why, uint32_t address, const uint8_t *to_reject)
+{
+    return (struct packet){PACKET_DROPPED, {NET_DROPPED, why, address}, to_reject, QUOTE_SIZE};
+}
+
+static struct packet examine_datagram(const uint8_t *bytes, uint32_t destination, size_t size)
+{
+    struct udphdr header = {0};
+    memcpy(&header, bytes, size < sizeof(header) ? size : sizeof(header));
+    if (size < sizeof(header) || ntohs(header.len) != size)
+        return drop(NET_DROP_MALFORMED, destination, NULL);
+    struct net_message message = {NET_DATAGRAM, 0,
+                                  destination == ADDRESSES_GATEWAY ? NET_LOOPBACK : destination,
+                                  ntohs(header.dest), ntohs(header.source)};
+    return (struct packet){PACKET_UDP, message, bytes + sizeof(header), size - sizeof(header)};
+}
+
+/* libslirp gives a meaning of its own to several of these. */
+static bool is_routable(uint32_t address)
+{
+    uint32_t block = address >> 24;
+    return block != 0 && block != IN_LOOPBACKNET && address < INADDR_UNSPEC_GROUP &&
+           address != ADDRESSES_GUEST;
+}
+
+static struct packet examine_ip(uint8_t *frame, size_t size)
+{
+    struct iphdr header;
+    if (size < TRANSPORT_START)
+        return drop(NET_DROP_MALFORMED, 0, NULL);
+    memcpy(&header, frame + IP_START, sizeof(header));
+    uint32_t destination = ntohl(header.daddr);
+    size_t total = ntohs(header.tot_len);
+    if (header.version != IPVERSION || total < sizeof(header) || total > size - IP_START)
+        return drop(NET_DROP_MALFORMED, destination, NULL);
+    if (header.saddr != htonl(ADDRESSES_GUEST))
+        return drop(NET_DROP_FORGED, ntohl(header.saddr), NULL);
+    if (!is_routable(destination))
+        return drop(NET_DROP_UNROUTABLE, destination, NULL);
+    if (header.ihl != sizeof(header) / 4)
+        return drop(NET_DROP_MALFORMED, destination, NULL);
+
+    /* No error answers a later fragment or another error: RFC 1122, section 3.2.2. */
+    const uint8_t *transport = frame + TRANSPORT_START;
+    bool deserves_error = total >= QUOTE_SIZE && !(ntohs(header.frag_off) & IP_OFFMASK) &&
+                          (header.protocol != IPPROTO_ICMP || transport[0] == ICMP_ECHO);
+    const uint8_t *to_reject = deserves_error ? frame + IP_START : NULL;
+    if (ntohs(header.frag_off) & (IP_MF | IP_OFFMASK))
+        return drop(NET_DROP_FRAGMENT, destination, to_reject);
+    if (header.protocol == IPPROTO_UDP)
+        return examine_datagram(transport, destination, total - sizeof(header));
+    if (header.protocol == IPPROTO_ICMP && total >= QUOTE_SIZE && transport[0] == ICMP_DEST_UNREACH)
+        return (struct packet){PACKET_IGNORED}; /* for a datagram that came too late */
+    if (header.protocol != IPPROTO_TCP)
+        return drop(NET_DROP_PROTOCOL, destination, to_reject);
+    if (!normalize_segment(frame, destination, total - sizeof(header)))
+        return drop(NET_DROP_MALFORMED, destination, NULL);
+    return (struct packet){PACKET_TCP, .bytes = frame + PACKET_LINK_HEADER,
+                           .size = sizeof(struct ether_header) + total};
+}
+
+static struct packet examine_arp(const uint8_t *frame, size_t size)
+{
+    struct ether_arp request;
+    if (size < IP_START + sizeof(request))
+        return drop(NET_DROP_MALFORMED, 0, NULL);
+    memcpy(&request, frame + IP_START, sizeof(request));
+    bool seeks_gateway =
+        request.arp_op == htons(ARPOP_REQUEST) &&
+        memcmp(request.arp_tpa, &(uint32_t){htonl(ADDRESSES_GATEWAY)}, sizeof(uint32_t)) == 0;
+    return (struct packet){seeks_gateway ? PACKET_ARP : PACKET_IGNORED};
+}
+
+struct packet packet_examine(uint8_t *frame, size_t size)
+{
+    struct ether_header header;
+    if (size < IP_START)
+        return drop(NET_DROP_MALFORMED, 0, NULL);
+    memcpy(&header, frame + PACKET_LINK_HEADER, sizeof(header));
+    if (header.ether_type == htons(ETHERTYPE_IP))
+        return examine_ip(frame, size);
+    if (header.ether_type == htons(ETHERTYPE_ARP))
+        return examine_arp(frame, size);
+    return drop(NET_DROP_NOT_IPV4, 0, NULL);
+}
+
+/* `size` is that of all that follows the Ethernet header. Returns the frame's. */
+static size_t write_link_headers(uint8_t *frame, uint16_t type, bool is_segment, size_t size)
+{
+    struct virtio_net_hdr_v1 offload = {.flags = VIRTIO_NET_HDR_F_DATA_VALID};
+    if (is_segment && size > ETH_DATA_LEN) {
+        offload.gso_type = VIRTIO_NET_HDR_GSO_TCPV4;
+        offload.gso_size = WIRE_MSS;
+    }
+    struct ether_header header = to_guest;
+    header.ether_type = htons(type);
+    memcpy(mempcpy(frame, &offload, sizeof(offload)), &header, sizeof(header));
+    return IP_START + size;
+}
+
+size_t packet_answer_arp(uint8_t frame[PACKET_FRAME_MAX])
+{
+    struct ether_arp reply = {
+        {htons(ARPHRD_ETHER), htons(ETHERTYPE_IP), ETH_ALEN, sizeof(uint32_t), htons(ARPOP_REPLY)}};
+    memcpy(reply.arp_sha, to_guest.ether_shost, ETH_ALEN);
+    memcpy(reply.arp_spa, &(uint32_t){htonl(ADDRESSES_GATEWAY)}, sizeof(uint32_t));
+    memcpy(reply.arp_tha, to_guest.ether_dhost, ETH_ALEN);
+    memcpy(reply.arp_tpa, &(uint32_t){htonl(ADDRESSES_GUEST)}, sizeof(uint32_t));
+    memcpy(frame + IP_START, &reply, sizeof(reply));
+    return write_link_headers(frame, ETHERTYPE_ARP, false, sizeof(reply));
+}
+
+size_t packet_wrap_segment(uint8_t frame[PACKET_FRAME_MAX], const uint8_t *ethernet, size_t size)
+{
+    size -= sizeof(struct ether_header);
+    memcpy(frame + IP_START, ethernet + sizeof(struct ether_header), size);
+    return write_link_headers(frame, ETHERTYPE_IP, true, size);
+}
+
+static uint32_t as_guest_knows(uint32_t address)
+{
+    return address == NET_LOOPBACK ? ADDRESSES_GATEWAY : address;
+}
+
+size_t packet_wrap_datagram(uint8_t frame[PACKET_FRAME_MAX], const struct net_message *message,
+                            const uint8_t *payload, size_t size)
+{
+    struct udphdr header = {.source = htons(message->port),
+                            .dest = htons(message->guest_port),
+                            .len = htons((uint16_t)(sizeof(header) + size))};
+    memcpy(mempcpy(frame + TRANSPORT_START, &header, sizeof(header)), payload, size);
+    size += sizeof(header);
+    write_ip(frame + IP_START, IPPROTO_UDP, as_guest_knows(message->address), ADDRESSES_GUEST,
+             size);
+    return write_link_headers(frame, ETHERTYPE_IP, false, sizeof(struct iphdr) + size);
+}
+
+static size_t write_error(uint8_t *frame, uint8_t code, const uint8_t quote[QUOTE_SIZE])
+{
+    uint8_t *error = frame + TRANSPORT_START;
+    struct icmphdr header = {ICMP_DEST_UNREACH, code};
+    size_t size = sizeof(header) + QUOTE_SIZE;
+    memcpy(mempcpy(error, &header, sizeof(header)), quote, QUOTE_SIZE);
+    header.checksum = checksum(error, size, 0);
+    memcpy(error, &header, sizeof(header));
+    write_ip(frame + IP_START, IPPROTO_ICMP, ADDRESSES_GATEWAY, ADDRESSES_GUEST, size);
+    return write_link_headers(frame, ETHERTYPE_IP, false, sizeof(struct iphdr) + size);
+}
+
+size_t packet_reject(uint8_t frame[PACKET_FRAME_MAX], const struct packet *dropped)
+{
+    return write_error(frame, ICMP_PKT_FILTERED, dropped->bytes);
+}
+
+size_t packet_reject_datagram(uint8_t frame[PACKET_FRAME_MAX], const struct net_message *message)
+{
+    uint8_t quote[QUOTE_SIZE];
+    struct udphdr header = {.source = htons(message->guest_port),
+                            .dest = htons(message->port),
+                            .len = htons(sizeof(header))};
+    write_ip(quote, IPPROTO_UDP, ADDRESSES_GUEST, as_guest_knows(message->address), sizeof(header));
+    memcpy(quote + sizeof(struct iphdr), &header, sizeof(header));
+    return write_error(frame, ICMP_PORT_UNREACH, quote);
+}

@@ -1,0 +1,161 @@
+"""How connections behave once they are allowed, and their limits."""
+
+import contextlib
+import socket
+import struct
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from world import ECHO_PORT, GATEWAY, HOST, PATIENCE, WEB, content, inside
+
+PORT = 9000
+RESET = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def read_all(connection):
+    with connection.makefile("rb") as stream:
+        return stream.read()
+
+
+def echo(connection, data):
+    def send():
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    with connection:
+        received = read_all(connection)
+        sender.join()
+    return received
+
+
+@pytest.fixture
+def pair(guest, world):
+    """The guest's end of a connection, and the server's."""
+    box = guest("--net")
+    with inside(world.outside):
+        server = socket.create_server((WEB, PORT))
+    with server, box.connect(WEB, PORT) as client, server.accept()[0] as peer:
+        peer.settimeout(PATIENCE)
+        yield client, peer
+
+
+def test_fifty_connections_at_once_each_carry_their_own_bytes(guest):
+    box = guest("--net")
+    sizes = range(1_000_000, 1_000_050)
+    connections = [box.connect(WEB, ECHO_PORT) for _ in sizes]
+    with ThreadPoolExecutor(len(sizes)) as pool:
+        assert list(pool.map(echo, connections, map(content, sizes))) == list(map(content, sizes))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_either_side_can_end_first_and_still_read(pair, first):
+    pair[first].sendall(b"last words")
+    pair[first].shutdown(socket.SHUT_WR)
+    assert read_all(pair[1 - first]) == b"last words"
+    pair[1 - first].sendall(content(100_000))
+    pair[1 - first].close()
+    assert read_all(pair[first]) == content(100_000)
+
+
+def test_a_reset_by_the_server_does_not_pass_for_an_end(pair):
+    client, server = pair
+    server.setsockopt(*RESET)
+    server.close()
+    with pytest.raises(ConnectionResetError):
+        client.recv(1)
+
+
+def test_a_reset_by_the_guest_frees_its_connection(pair):
+    client, server = pair
+    client.setsockopt(*RESET)
+    client.close()
+    assert server.recv(1) == b""
+    with pytest.raises(OSError, match="reset|pipe"):
+        for _ in range(1000):
+            server.send(b"x")
+            time.sleep(0.01)
+
+
+def test_a_side_that_does_not_read_holds_the_other_up_and_loses_nothing(pair):
+    for sender, receiver in (pair, reversed(pair)):
+        data, sent = memoryview(content(64 << 20)), 0
+        sender.settimeout(0.3)
+        with pytest.raises(TimeoutError):
+            while sent < len(data):
+                sent += sender.send(data[sent:])
+        sender.settimeout(PATIENCE)
+        with receiver.makefile("rb") as stream:
+            assert stream.read(sent) == data[:sent]
+
+
+def test_a_closed_port_is_refused_and_logged_as_the_servers_doing(guest):
+    box = guest("--net")
+    with pytest.raises(ConnectionRefusedError):
+        box.connect(WEB, 1)
+    assert box.events("allowed", "error", event="close") == [(True, "ECONNREFUSED")]
+
+
+def test_one_connection_too_many_is_refused_until_another_ends(guest):
+    box = guest("--net", "--net-connections=3")
+    connections = [box.connect(WEB, ECHO_PORT) for _ in range(3)]
+    with pytest.raises(ConnectionRefusedError):
+        box.connect(WEB, ECHO_PORT)
+    assert echo(connections.pop(), b"x") == b"x"
+    assert echo(box.connect(WEB, ECHO_PORT), b"y") == b"y"
+    assert box.refusals() == {("connect", WEB, "too_many_connections")}
+
+
+def test_one_flow_too_many_ends_the_oldest(guest):
+    box = guest("--net", "--net-connections=2")
+    with contextlib.ExitStack() as held:
+        for size in (1, 2, 3):
+            flow = held.enter_context(box.connect(WEB, ECHO_PORT, socket.SOCK_DGRAM))
+            flow.send(bytes(size))
+            assert flow.recv(10) == bytes(size)
+    assert box.events("event", "sent")[3] == ("close", 1)
+
+
+@pytest.mark.parametrize("direction", ["in", "out"])
+def test_the_rate_holds_for_all_connections_together(guest, direction):
+    box, size = guest("--net", "--net-rate=500K"), 256 << 10
+    arguments = [f"{WEB}/bytes/{size}"] if direction == "in" else ["--data-binary", "@-", WEB]
+    began = time.monotonic()
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: box.curl(*arguments, feed=bytes(size)), range(2)))
+    assert time.monotonic() - began > 0.9  # all but the first tenth of a second
+    assert [result.returncode for result in results] == [0, 0]
+
+
+def test_a_published_port_is_on_loopback_and_gives_no_way_out(guest):
+    box = guest("-p", "80", "-p", "0.0.0.0::81")
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((HOST, box.ports[0]))
+    for port, host_port, address, seen in (
+        (80, box.ports[0], "127.0.0.1", GATEWAY),
+        (81, box.ports[1], HOST, HOST),
+    ):
+        with box.open_socket() as server:
+            server.bind(("", port))
+            server.listen()
+            with socket.create_connection((address, host_port), PATIENCE) as client:
+                accepted, (peer, _) = server.accept()
+                client.sendall(b"in")
+                client.shutdown(socket.SHUT_WR)
+                assert (peer, echo(accepted, b"out"), read_all(client)) == (seen, b"in", b"out")
+    with pytest.raises(ConnectionRefusedError):
+        box.connect(WEB, 80)
+    assert box.events("guest_port", event="accept") == [(80,), (81,)]
+    assert sorted(box.events("sent", "received", event="close")) == [(3, 2), (3, 2)]
+
+
+def test_a_published_port_with_no_server_ends_the_connection(guest):
+    box = guest("-p", "80")
+    with (
+        socket.create_connection(("127.0.0.1", box.ports[0]), PATIENCE) as client,
+        contextlib.suppress(ConnectionResetError),
+    ):
+        assert client.recv(1) == b""

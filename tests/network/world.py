@@ -1,0 +1,243 @@
+"""A small Internet in network namespaces, with no route out of them.
+
+This process moves into a namespace of its own, the "host". A veth pair leads from there to the
+"outside", where the servers listen on addresses from the blocks for documentation. Those are public
+as far as the policy knows.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import http.server
+import os
+import random
+import socket
+import socketserver
+import ssl
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+HOST, RESOLVER = "198.51.100.1", "198.51.100.2"
+WEB, OTHER_RESOLVER = "192.0.2.10", "192.0.2.53"
+GATEWAY, GUEST = "198.19.0.1", "198.19.0.2"
+ECHO_PORT = 7
+PATIENCE = 120
+
+RECORDS = {
+    "good.test": [WEB],
+    "www.good.test": [WEB],
+    "evil.test": [WEB],
+    "mixed.test": ["10.1.2.3", WEB],
+    "private.test": ["10.1.2.3"],
+    "own.test": [HOST],
+}
+
+
+def call(result):
+    assert result == 0, os.strerror(ctypes.get_errno())
+
+
+def ip(*commands):
+    environment = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+    subprocess.run(
+        ["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True, env=environment
+    )
+
+
+def open_namespace():
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def inside(namespace):
+    """The sockets and processes that this thread makes meanwhile belong to that namespace."""
+    own = open_namespace()
+    call(LIBC.setns(namespace, CLONE_NEWNET))
+    try:
+        yield
+    finally:
+        call(LIBC.setns(own, CLONE_NEWNET))
+        os.close(own)
+
+
+def new_namespace():
+    own = open_namespace()
+    with inside(own):
+        call(LIBC.unshare(CLONE_NEWNET))
+        made = open_namespace()
+    os.close(own)
+    return made
+
+
+def cut_off():
+    """From here on, this process has no way to any real network."""
+    uid, gid = os.geteuid(), os.getegid()
+    if uid != 0:
+        call(LIBC.unshare(CLONE_NEWUSER))
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
+        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+    call(LIBC.unshare(CLONE_NEWNS | CLONE_NEWNET))
+    subprocess.check_call(["mount", "--make-rprivate", "/"])
+
+
+@functools.cache
+def content(size):
+    return random.Random(size).randbytes(size)
+
+
+def digest(data):
+    return hashlib.md5(data).hexdigest()
+
+
+def encode_query(name, kind=1, labels=None):
+    labels = labels or name.encode().split(b".")
+    encoded = b"".join(bytes([len(label)]) + label for label in labels)
+    return struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, 0) + encoded + struct.pack("!xHH", kind, 1)
+
+
+class Resolver(socketserver.BaseRequestHandler):
+    def handle(self):
+        query, connection = self.request
+        labels, position = [], 12
+        while length := query[position]:
+            labels.append(query[position + 1 : position + 1 + length].decode())
+            position += 1 + length
+        name = ".".join(labels)
+        self.server.seen.append((name, query[position + 2]))
+        found = RECORDS.get(name, [])
+        header = query[:2] + struct.pack("!5H", 0x8180 if found else 0x8183, 1, len(found), 0, 0)
+        record = struct.pack("!HHHIH", 0xC00C, 1, 1, 300, 4)
+        records = b"".join(record + socket.inet_aton(address) for address in found)
+        connection.sendto(header + query[12 : position + 5] + records, self.client_address)
+
+
+class Web(http.server.SimpleHTTPRequestHandler):
+    """Serves /hello, /bytes/N, /stalled and the world's files, and answers a POST with its MD5."""
+
+    protocol_version = "HTTP/1.1"
+
+    def answer(self, body, length=None):
+        self.send_response(200)
+        self.send_header("Content-Length", str(length or len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self):
+        self.server.seen.append((self.headers["Host"], self.path))
+        if self.path == "/hello":
+            self.answer(b"hello\n")
+        elif self.path.startswith("/bytes/"):
+            self.answer(content(int(self.path.split("/")[2])))
+        elif self.path == "/stalled":  # its second half comes once the test lets it
+            self.answer(b"first\n", length=13)
+            self.server.may_go_on.wait(10 * PATIENCE)
+            self.wfile.write(b"second\n")
+        else:
+            super().do_GET()
+
+    def do_POST(self):
+        self.server.seen.append((self.headers["Host"], self.path))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while "Transfer-Encoding" in self.headers:
+            size = int(self.rfile.readline(), 16)
+            body += self.rfile.read(size + 2)[:size]
+            if size == 0:
+                break
+        self.answer(digest(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self):
+        if isinstance(self.request, tuple):
+            self.server.seen.append(self.request[0])
+            self.request[1].sendto(self.request[0], self.client_address)
+            return
+        while data := self.request.recv(1 << 16):
+            self.request.sendall(data)
+
+
+class StreamServer(socketserver.ThreadingTCPServer):
+    daemon_threads = allow_reuse_address = True
+    request_queue_size = 512
+    tls = None
+
+    def finish_request(self, request, address):
+        with contextlib.suppress(OSError):  # a client that was cut off
+            if self.tls:
+                request = self.tls.wrap_socket(request, server_side=True)
+            with request:
+                super().finish_request(request, address)
+
+
+def serve(kind, address, handler, **attributes):
+    server = kind(address, handler)
+    vars(server).update(seen=[], **attributes)
+    threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
+    return server
+
+
+class World:
+    def __init__(self, folder):
+        cut_off()
+        self.folder, self.files = folder, folder / "www"
+        self.files.mkdir()
+        self.outside = new_namespace()
+        ip(
+            "link set lo up",
+            f"link add uplink type veth peer name downlink netns /proc/{os.getpid()}/fd/{self.outside}",
+            f"address add {HOST}/24 dev uplink",
+            "link set uplink up",
+            f"route add default via {RESOLVER}",
+        )
+        self.replace_file("/etc/resolv.conf", f"nameserver {RESOLVER}\nsearch corp.test\n")
+        self.replace_file("/etc/hosts", f"127.0.0.1 localhost\n{WEB} other Listed.test # a note\n")
+
+        self.may_go_on = threading.Event()
+        web = functools.partial(Web, directory=self.files)
+        with inside(self.outside):
+            addresses = (f"address add {own}/24 dev downlink" for own in (RESOLVER, WEB, OTHER_RESOLVER))
+            ip("link set lo up", *addresses, "link set downlink up")
+            self.resolver = serve(socketserver.UDPServer, (RESOLVER, 53), Resolver)
+            self.other_resolver = serve(socketserver.UDPServer, (OTHER_RESOLVER, 53), Resolver)
+            self.http = serve(StreamServer, (WEB, 80), web, may_go_on=self.may_go_on)
+            self.https = serve(StreamServer, (WEB, 443), web, tls=self.make_tls())
+            self.echo = serve(StreamServer, (WEB, ECHO_PORT), Echo)
+            self.udp_echo = serve(socketserver.UDPServer, (WEB, ECHO_PORT), Echo)
+        self.on_host = serve(StreamServer, ("0.0.0.0", 8000), web)
+
+    def replace_file(self, path, text):
+        stand_in = self.folder / Path(path).name
+        stand_in.write_text(text)
+        subprocess.check_call(["mount", "--bind", stand_in, path])
+
+    def make_tls(self):
+        self.certificate, key = self.folder / "certificate.pem", self.folder / "key.pem"
+        names = ",".join(f"DNS:{name}" for name in RECORDS)
+        subprocess.run(
+            [
+                *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=good.test", "-days", "2"),
+                *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-addext", f"subjectAltName={names}"),
+                *("-keyout", key, "-out", self.certificate),
+            ],
+            check=True,
+            capture_output=True,
+        )
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.certificate, key)
+        return context
+
+    def forget(self):
+        self.may_go_on.clear()
+        for server in vars(self).values():
+            if isinstance(server, socketserver.BaseServer):
+                server.seen.clear()
