@@ -1,5 +1,5 @@
 # These need KVM. tests/system/test_library.py runs them.
-foreach name : ['test_pool', 'test_sandbox']
+foreach name : ['test_network', 'test_pool', 'test_sandbox']
   test_programs += executable(
     name,
     [name + '.c', 'support.c'],

@@ -186,6 +186,32 @@ def serve(kind, address, handler, **attributes):
     return server
 
 
+@contextlib.contextmanager
+def tap_device(owner=0):
+    """Its name. The host is the guest's gateway on it."""
+    ip(
+        f"tuntap add tap0 mode tap user {owner}",
+        f"address add {GATEWAY}/30 dev tap0",
+        "link set tap0 up",
+    )
+    yield "tap0"
+    if "tap0" in dict(socket.if_nameindex()).values():
+        ip("link delete tap0")
+
+
+@contextlib.contextmanager
+def iperf_server(namespace=None):
+    with inside(namespace) if namespace else contextlib.nullcontext():
+        server = subprocess.Popen(["iperf3", "--server", "--forceflush"], stdout=subprocess.PIPE)
+    with server:
+        assert any(b"listening" in line for line in server.stdout)
+        threading.Thread(target=server.stdout.read, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.kill()
+
+
 class World:
     def __init__(self, folder):
         cut_off()
@@ -226,7 +252,7 @@ class World:
         subprocess.run(
             [
                 *("openssl", "req", "-x509", "-nodes", "-subj", "/CN=good.test", "-days", "2"),
-                *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-addext", f"subjectAltName={names}"),
+                *("-newkey", "rsa:2048", "-addext", f"subjectAltName={names}"),
                 *("-keyout", key, "-out", self.certificate),
             ],
             check=True,

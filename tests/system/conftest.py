@@ -65,15 +65,16 @@ def workspace():
 
 @pytest.fixture(scope="session")
 def devices(workspace):
-    """Lets the tests' ordinary user open /dev/kvm, and one group /dev/userfaultfd."""
+    """Lets the tests' ordinary user open /dev/kvm and /dev/net/tun, and one group /dev/userfaultfd."""
     nodes = workspace / "devices"
     nodes.mkdir(0o700)
     subprocess.check_call(["mount", "-t", "tmpfs", "devices", nodes])
-    for name, mode in (("kvm", 0o666), ("userfaultfd", 0o660)):
-        os.mknod(nodes / name, stat.S_IFCHR, os.stat(f"/dev/{name}").st_rdev)
-        os.chown(nodes / name, 0, USERFAULTFD_GROUP)
-        os.chmod(nodes / name, mode)
-        subprocess.check_call(["mount", "--bind", nodes / name, f"/dev/{name}"])
+    for name, mode in (("kvm", 0o666), ("net/tun", 0o666), ("userfaultfd", 0o660)):
+        node = nodes / Path(name).name
+        os.mknod(node, stat.S_IFCHR, os.stat(f"/dev/{name}").st_rdev)
+        os.chown(node, 0, USERFAULTFD_GROUP)
+        os.chmod(node, mode)
+        subprocess.check_call(["mount", "--bind", node, f"/dev/{name}"])
     subprocess.check_call(["umount", nodes])
 
 

@@ -29,6 +29,11 @@ def test_sandboxes(base, folder):
     assert_all_passed(run_program(base, folder, "tests/library/test_sandbox"), 10)
 
 
+def test_networks(base, world, folder):
+    output = run_program(base, folder, "tests/library/test_network", TEST_LOG=f"{folder}/log")
+    assert_all_passed(output, 3)
+
+
 def test_pools_under_thread_sanitizer(base, folder):
     assert_all_passed(run_program(base, folder, "tests/library/test_pool_races"), 4)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, assert_refused, finish, succeeded, wait_until
 from kept import Box, stop_all
-from world import ECHO_PORT, GATEWAY, GUEST, WEB, content, digest, ip
+from world import ECHO_PORT, GATEWAY, GUEST, WEB, content, digest, ip, tap_device
 
 SIZE = 2_000_000
 
@@ -121,9 +121,8 @@ def test_no_packet_leaves_before_the_reseed_is_acknowledged(base, world):
 
 @pytest.fixture
 def tap(world):
-    ip("tuntap add tap0 mode tap", f"address add {GATEWAY}/30 dev tap0", "link set tap0 up")
-    yield "--tap=tap0"
-    subprocess.run(["ip", "link", "delete", "tap0"], check=False)
+    with tap_device() as name:
+        yield f"--tap={name}"
 
 
 def test_a_tap_device_carries_offloaded_frames_and_has_one_user(base, tap):
