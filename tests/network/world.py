@@ -259,6 +259,7 @@ class World:
             capture_output=True,
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")  # BusyBox knows only old signatures
         context.load_cert_chain(self.certificate, key)
         return context
 
