@@ -75,7 +75,8 @@ static bool suits_driver(const struct net *net, const struct virtio_net_hdr_v1 *
 static bool fetch_frame(struct net *net)
 {
     struct virtio_net_hdr_v1 header;
-    ssize_t size = net->events & POLLIN ? read(net->link, net->frame, sizeof(net->frame)) : 0;
+    ssize_t size = net->events & POLLIN ? read(net->link, net->frame, sizeof(net->frame)) : -1;
+    net->lost |= size == 0;
     if (size <= 0) {
         net->events &= ~POLLIN;
         return false;

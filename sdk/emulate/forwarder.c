@@ -2,6 +2,7 @@
 #include "sdk/emulate/forwarder.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -17,9 +18,12 @@ static int carry_out(int monitor, struct emulated_forward request)
 {
     char command[128], outer[RULE_ADDRESS_SIZE], inner[RULE_ADDRESS_SIZE];
     rule_show_address(request.address, outer);
-    /* Also before adding one: a process that was killed has not withdrawn its own. */
+    /* A process that was killed has not withdrawn its own. That is certain where the emulated host
+     * has the address too, since the asker has bound the port there. */
+    bool is_free = request.address == INADDR_ANY || request.address >> 24 == IN_LOOPBACKNET;
     snprintf(command, sizeof(command), "hostfwd_remove tcp:%s:%u", outer, request.port);
-    qmp_tell(monitor, command);
+    if (is_free || request.inner_port == 0)
+        qmp_tell(monitor, command);
     if (request.inner_port == 0)
         return 0;
 

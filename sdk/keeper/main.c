@@ -18,6 +18,8 @@
 
 #define PATIENCE_MS 30000
 
+_Static_assert(1 + KEEPER_SNAPSHOT_FILES <= IO_DESCRIPTORS_MAX, "one message takes every file");
+
 static struct keeper_start start;
 static jiffy_sandbox *sandbox;
 static int folder;

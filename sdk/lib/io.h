@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define IO_DESCRIPTORS_MAX 32
+#define IO_DESCRIPTORS_MAX 40
 
 bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);

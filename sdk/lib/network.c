@@ -25,6 +25,8 @@
 #define SEND_PATIENCE_MS 30000
 #define LINK_BUFFER_SIZE (1 << 20) /* asked for; the host's net.core.wmem_max may be less */
 
+_Static_assert(NET_GATEWAY_FILES <= IO_DESCRIPTORS_MAX, "one message takes every file");
+
 static const char *const programs[NETWORK_HELPERS] = {"jiffy-gateway", "jiffy-stack"};
 
 void network_init(struct network *network)
@@ -32,6 +34,8 @@ void network_init(struct network *network)
     *network = (struct network){.journal = -1};
     for (int i = 0; i < NETWORK_HELPERS; i++)
         network->helpers[i].control = network->helpers[i].process.pidfd = -1;
+    for (int i = 0; i < NET_PORTS_MAX; i++)
+        network->forwarded[i] = -1;
 }
 
 static bool make_pair(int *one, int *other, jiffy_error *error)
@@ -67,7 +71,9 @@ static bool publish(struct network *network, struct net_start *start, int *liste
             io_close(&inner);
             return false;
         }
-        network->forwarded |= (uint32_t)(outer >= 0) << network->port_count;
+        if (outer >= 0)
+            network->forwarded[network->port_count] =
+                fcntl(inner >= 0 ? inner : outer, F_DUPFD_CLOEXEC, 0);
         if (inner < 0 && outer < 0)
             return links_explain_port(port, error_number, error);
 
@@ -219,10 +225,11 @@ void network_stop(struct network *network, jiffy_error *why)
               network->journal >= 0 ? "the network's helper ended" : "the TAP device was removed");
     end_helper(network, NETWORK_STACK, why);
     end_helper(network, NETWORK_GATEWAY, why);
-    for (uint32_t i = 0; i < NET_PORTS_MAX; i++)
-        if (network->forwarded >> i & 1)
+    for (int i = 0; i < NET_PORTS_MAX; i++) {
+        if (network->forwarded[i] >= 0)
             emulated_withdraw(&network->ports[i]);
-    network->forwarded = 0;
+        io_close(&network->forwarded[i]);
+    }
 }
 
 void network_release(struct network *network)

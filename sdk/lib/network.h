@@ -19,7 +19,8 @@ struct network {
     int journal; /* outlasts the helpers */
     uint32_t port_count;
     struct net_port ports[NET_PORTS_MAX]; /* as they were bound */
-    uint32_t forwarded;                   /* a bit for each that is also open on the real host */
+    int forwarded[NET_PORTS_MAX]; /* holds each that is open on the real host too, until it is not
+                                   */
 };
 
 struct network_request {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "guest/clock.h"
@@ -46,6 +47,12 @@ const struct net_start *helper_start(const char *name, int *files, size_t file_c
 
 void helper_confine(uint64_t descriptors_max, uint64_t address_space_max)
 {
+    struct rlimit descriptors;
+    errno = EMFILE;
+    helper_need(getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+                    descriptors.rlim_max >= descriptors_max,
+                "have this many connections; raise ulimit -Hn");
+
     struct jail_settings settings = {start.unsafe_without, start.uid, UINT64_MAX, address_space_max,
                                      descriptors_max};
     struct net_report report = {jail_enter(&settings)};

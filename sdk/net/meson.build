@@ -10,7 +10,7 @@ egress_sources = files(
 
 foreach name, parts : {
   'stack': [
-    [packet_sources, files('stack/main.c', 'stack/sockets.c')],
+    [packet_sources, files('stack/connections.c', 'stack/main.c', 'stack/sockets.c')],
     # Its pkg-config file asks for GLib's development files, which nothing here needs.
     [cc.find_library('slirp', has_headers: 'slirp/libslirp.h')],
   ],

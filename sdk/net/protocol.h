@@ -22,6 +22,7 @@
 #define NET_CONNECTIONS_DEFAULT 256
 #define NET_CONNECTIONS_MAX 4096
 #define NET_LOOPBACK 0x7f000001u /* the host, which the guest knows by its gateway's address */
+#define NET_PORT_DNS 53          /* there, the gateway itself answers */
 
 struct net_port {
     uint32_t address;
@@ -85,15 +86,18 @@ struct net_journal {
 
 enum net_message_type {
     /* From the stack. */
-    NET_CONNECT, /* `detail` comes back with the answer */
+    NET_CONNECT, /* `detail` is a token of the stack's, below NET_GATEWAY_TOKENS */
     NET_DROPPED, /* `detail` is a net_drop, and `address` the source if that was forged */
-    /* Either way, followed by the payload. */
-    NET_DATAGRAM,
+    /* Either way. */
+    NET_DATAGRAM, /* followed by the payload */
+    NET_RESET,    /* precedes the close of a stream that did not end in order */
     /* From the gateway. */
     NET_ANSWER,   /* brings the stream, or nothing if there is no connection */
-    NET_ARRIVAL,  /* brings the stream of a connection to a published port */
+    NET_ARRIVAL,  /* brings the stream of a connection to a published port, with a token */
     NET_REJECTED, /* a datagram */
 };
+
+#define NET_GATEWAY_TOKENS (1u << 31)
 
 enum net_drop {
     NET_DROP_MALFORMED,
@@ -102,6 +106,7 @@ enum net_drop {
     NET_DROP_NOT_IPV4,
     NET_DROP_PROTOCOL,
     NET_DROP_UNROUTABLE,
+    NET_DROP_TOO_MANY,
     NET_DROP_KINDS
 };
 

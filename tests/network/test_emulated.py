@@ -12,7 +12,7 @@ SCRIPT = f"""
 jiffy run --net --memory 128M --net-log log -- sh -c '
     wget -qO- good.test/hello; wget -qO- {HOST}:8000/hello; wget -qO- 198.19.1.2:8000/hello; true'
 jiffy start --memory 128M -p 8000:80 2>&1
-jiffy start --memory 128M -p 8080:80 --name box
+jiffy start --memory 128M --net-log log $(seq -f -p%g 81 95) -p 8080:80 --name box
 jiffy exec box -- httpd -h /etc
 busybox wget -qO- 127.0.0.1:8080/hostname
 read -r _; jiffy stop box; echo stopped; read -r _

@@ -68,7 +68,7 @@ def test_is_refused_and_logged(attach, world, case):
     assert box.refusals() == {("packet", address, reason)}
     assert box.events("protocol", event="connect") == [("udp",)]
 
-    is_told = case in ("a first fragment", "a fragment of a SYN", "a tunnel", "a ping")
+    is_told = case in ("a first fragment", "a fragment of a SYN", "a tunnel", "a ping", "loopback")
     assert [answer[IP_START + 20 : IP_START + 22] for answer in answers] == [b"\3\15"] * is_told
 
 
@@ -102,6 +102,17 @@ def test_a_flood_that_is_never_read_grows_neither_helper_nor_the_log(attach):
     assert "helper ended" in box.ending
     assert sum(entry.get("count", 0) for entry in log) > 50_000
     assert sum("reason" in entry for entry in log) < 3000
+
+
+def test_segments_behind_a_gap_do_not_pile_up(attach):
+    box = attach("--net")
+    box.link.send(frame(syn(), TCP))
+    (theirs,) = struct.unpack_from("!I", box.link.recv(1000), IP_START + 24)
+    for number in range(2000):
+        header = struct.pack("!HHIIBBHHH", 4000, ECHO_PORT, 10 + 2 * number, theirs + 1, 80, 16, 65535, 0, 0)
+        box.link.send(frame(header + b"x", TCP))
+    await_echo(box, b"control")
+    assert anonymous_memory(box.stack) < 3 * MIB
 
 
 def test_the_library_gives_the_newest_whole_lines_of_a_long_log(attach, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from world import ECHO_PORT, GATEWAY, HOST, PATIENCE, WEB, content, inside
 
 PORT = 9000
+UNACKNOWLEDGED_END = (4, 9)  # FIN_WAIT1 and LAST_ACK
 RESET = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
@@ -61,23 +62,60 @@ def test_either_side_can_end_first_and_still_read(pair, first):
     assert read_all(pair[first]) == content(100_000)
 
 
-def test_a_reset_by_the_server_does_not_pass_for_an_end(pair):
-    client, server = pair
-    server.setsockopt(*RESET)
-    server.close()
+@pytest.mark.parametrize("resetting", [0, 1])
+@pytest.mark.parametrize("other_has_ended", [False, True])
+def test_a_reset_does_not_pass_for_an_end(pair, resetting, other_has_ended):
+    other = pair[1 - resetting]
+    if other_has_ended:
+        other.shutdown(socket.SHUT_WR)
+        assert pair[resetting].recv(1) == b""
+    pair[resetting].setsockopt(*RESET)
+    pair[resetting].close()
     with pytest.raises(ConnectionResetError):
-        client.recv(1)
+        other.recv(1)
 
 
-def test_a_reset_by_the_guest_frees_its_connection(pair):
-    client, server = pair
-    client.setsockopt(*RESET)
-    client.close()
-    assert server.recv(1) == b""
-    with pytest.raises(OSError, match="reset|pipe"):
-        for _ in range(1000):
-            server.send(b"x")
+@pytest.mark.parametrize("peer_ends", ["first", "last"])
+def test_what_the_guest_sent_outlasts_both_ends_of_a_slow_connection(guest, world, peer_ends):
+    box, data = guest("--net", "--net-rate=300K"), content(450_000)
+    with inside(world.outside):
+        server = socket.create_server((WEB, PORT))
+    with server, box.connect(WEB, PORT) as client, server.accept()[0] as peer:
+        if peer_ends == "first":
+            peer.shutdown(socket.SHUT_WR)
+            assert client.recv(1) == b""
+        client.sendall(data)
+        client.shutdown(socket.SHUT_WR)
+        while client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] in UNACKNOWLEDGED_END:
             time.sleep(0.01)
+        if peer_ends == "last":
+            peer.shutdown(socket.SHUT_WR)
+        assert read_all(peer) == data
+
+
+def test_connections_that_the_server_closes_leave_nothing_behind(guest, world):
+    box = guest("--net", "--net-connections=4")
+    with inside(world.outside):
+        server = socket.create_server((WEB, PORT))
+    with server:
+        for _ in range(1000):
+            with box.connect(WEB, PORT) as client:
+                server.accept()[0].close()
+                assert client.recv(1) == b""
+    assert box.refusals() == set()
+
+
+def test_a_datagram_larger_than_a_frame_reaches_the_guest(guest, world):
+    box = guest("--net")
+    with inside(world.outside):
+        server = socket.socket(type=socket.SOCK_DGRAM)
+    with server, box.connect(WEB, PORT, socket.SOCK_DGRAM) as client:
+        server.bind((WEB, PORT))
+        client.send(b"")
+        _, address = server.recvfrom(1)
+        for size in (0, 1472, 1473, 65507):
+            server.sendto(content(size), address)
+            assert client.recv(1 << 16) == content(size)
 
 
 def test_a_side_that_does_not_read_holds_the_other_up_and_loses_nothing(pair):
@@ -150,6 +188,10 @@ def test_a_published_port_is_on_loopback_and_gives_no_way_out(guest):
         box.connect(WEB, 80)
     assert box.events("guest_port", event="accept") == [(80,), (81,)]
     assert sorted(box.events("sent", "received", event="close")) == [(3, 2), (3, 2)]
+
+
+def test_the_most_ports_can_be_published_beside_a_log(attach, tmp_path):
+    assert len(set(attach(*["-p80"] * 16, f"--net-log={tmp_path}/log").ports)) == 16
 
 
 def test_a_published_port_with_no_server_ends_the_connection(guest):

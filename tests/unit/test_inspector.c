@@ -130,10 +130,20 @@ TEST(a_websocket_passes_only_once_the_server_has_switched_on_the_first_request)
     }
 }
 
+TEST(an_upgrade_that_cannot_be_followed_does_not_reach_the_server)
+{
+    char requests[] = GET GOOD "Upgrade: h2c\r\n\r\n" UPGRADE;
+    begin(POLICY_WEB_ONLY);
+    assert_int_equal(inspector_clear(&inspector, requests, strlen(requests)), strlen(requests));
+    assert_null(strstr(requests, "Upgrade"));
+}
+
 TEST(a_named_port_takes_other_protocols_at_once_but_no_other_host)
 {
-    static const char *const others[] = {"SSH-2.0-x\r\nHTTP/", "PING", "GET key\r\n", "\x01HTTP/"};
-    static const char *const hidden[] = {EVIL_REQUEST, "\r\n" EVIL_REQUEST, "GET / http/1.1\r\n"};
+    static const char *const others[] = {"SSH-2.0-x\r\nHTTP/", "PING", "GET key\r\n", "\x01HTTP/",
+                                         "\x16\x01mongo"};
+    static const char *const hidden[] = {EVIL_REQUEST, "\r\n" EVIL_REQUEST, "GET / http/1.1\r\n",
+                                         "\x85" EVIL_REQUEST};
     for (size_t step = 1; step <= 100; step += 99) {
         for (size_t i = 0; i < COUNT(others); i++) {
             begin(POLICY_CHECK_WEB);
@@ -180,6 +190,10 @@ TEST(a_hello_passes_only_with_one_allowed_name_however_it_is_cut)
     EXPECT_HELLO(NAME("evil.test"), "wrong_name");
     EXPECT_HELLO(NAME("good.tes\0"), "wrong_name");
     EXPECT_HELLO(OTHER_EXTENSION, "no_name");
+    char nameless[128];
+    size_t size = make_hello(nameless, OTHER_EXTENSION, sizeof(OTHER_EXTENSION) - 1, 100);
+    begin(POLICY_CHECK_WEB);
+    assert_int_equal(feed(nameless, size, size), size);
     EXPECT_HELLO(NAME("good.test") NAME("evil.test"), "malformed");
     EXPECT_HELLO("\0\0\0\x1a\0\x18\0\0\x09good.test\0\0\x09"
                  "evil.test",
@@ -237,6 +251,7 @@ int main(void)
         RIG_TEST(what_servers_might_read_differently_is_refused),
         RIG_TEST(an_endless_head_is_refused_before_the_relay_is_full),
         RIG_TEST(a_websocket_passes_only_once_the_server_has_switched_on_the_first_request),
+        RIG_TEST(an_upgrade_that_cannot_be_followed_does_not_reach_the_server),
         RIG_TEST(a_named_port_takes_other_protocols_at_once_but_no_other_host),
         RIG_TEST(a_hello_passes_only_with_one_allowed_name_however_it_is_cut),
         RIG_TEST(no_change_of_one_byte_in_a_hello_lets_another_name_pass),

@@ -214,6 +214,12 @@ TEST(a_link_that_ends_is_noticed_even_with_no_buffers)
     close(peer);
     driver_turn(0);
     assert_true(net.lost);
+
+    start();
+    shutdown(peer, SHUT_WR);
+    driver_turn(0);
+    driver_turn(0);
+    assert_true(net.lost);
 }
 
 TEST(a_broken_ring_stops_the_device)

@@ -29,8 +29,9 @@ bool gateway_has_allowance(enum gateway_direction direction);
 /* Counts payload against the rate, and in the totals. */
 void gateway_count(enum gateway_direction direction, size_t size);
 
-/* To the stack. `stream` may be -1, and stays the caller's. */
-void gateway_send(const struct net_message *message, size_t payload_size, int stream);
+/* To the stack. `stream` may be -1, and stays the caller's. Sets errno if it fails. */
+bool gateway_send(const struct net_message *message, size_t payload_size, int stream);
+bool gateway_has_messages(void);
 
 /* Returns a non-blocking socket on the host's network that is connecting, or -1 with errno. */
 int gateway_connect(int type, uint32_t address, uint16_t port);
@@ -41,6 +42,7 @@ const char *gateway_error_name(int error_number);
 /* Called as the stack's messages say, and when the gateway ends. */
 void streams_init(const int *listeners);
 void streams_open(const struct net_message *request);
+void streams_reset(uint32_t token);
 void streams_watch(void);
 void streams_serve(void);
 void streams_end(void);

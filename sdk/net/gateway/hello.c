@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define MAJOR_VERSION 3
 #define CLIENT_HELLO 1
 #define HANDSHAKE_HEADER 4
 #define VERSION_AND_RANDOM 34
@@ -80,7 +79,7 @@ enum hello_status hello_find_name(const uint8_t *bytes, size_t size, const char 
     struct cursor stream = {bytes, size};
     for (size_t used = 0;;) {
         size_t type = take_number(&stream, 1), version = take_number(&stream, 2);
-        if (!stream.overrun && (type != HELLO_RECORD_TYPE || version >> 8 != MAJOR_VERSION))
+        if (!stream.overrun && (type != HELLO_RECORD_TYPE || version >> 8 != HELLO_MAJOR_VERSION))
             return HELLO_MALFORMED;
         struct cursor record = take_vector(&stream, 2);
         if (stream.overrun)

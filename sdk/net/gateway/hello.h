@@ -4,7 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define HELLO_RECORD_TYPE 22 /* the first byte of a TLS connection */
+/* The first two bytes of a TLS connection. */
+#define HELLO_RECORD_TYPE 22
+#define HELLO_MAJOR_VERSION 3
+
 #define HELLO_SIZE_MAX (32 << 10)
 
 enum hello_status {

@@ -59,10 +59,12 @@ static bool has_crlf(const char *line, size_t size)
 
 static size_t sniff(struct inspector *inspector, const char *bytes, size_t size)
 {
-    if (bytes[0] == HELLO_RECORD_TYPE)
+    if (bytes[0] == HELLO_RECORD_TYPE && size == 1)
+        return 0;
+    if (bytes[0] == HELLO_RECORD_TYPE && bytes[1] == HELLO_MAJOR_VERSION)
         return pass(inspector, 0, INSPECTOR_HELLO);
     size_t line = line_size(bytes, size);
-    bool is_text = isgraph((unsigned char)bytes[0]) || isspace((unsigned char)bytes[0]);
+    bool is_text = !iscntrl((unsigned char)bytes[0]) || isspace((unsigned char)bytes[0]);
     if (line > 0 && is_text && memmem(bytes, line, VERSION_MARK, strlen(VERSION_MARK)))
         return pass(inspector, 0, INSPECTOR_HEAD);
     if (!inspector->web_only)
@@ -96,10 +98,13 @@ static size_t check_hello(struct inspector *inspector, const char *bytes, size_t
         return wait_for_more(inspector, size);
     if (status == HELLO_MALFORMED)
         return refuse(inspector, "malformed");
-    return check_name(inspector, name, name_size) ? pass(inspector, size, INSPECTOR_DONE) : 0;
+    bool may_be_nameless = name_size == 0 && !inspector->web_only; /* as any other protocol is */
+    return may_be_nameless || check_name(inspector, name, name_size)
+               ? pass(inspector, size, INSPECTOR_DONE)
+               : 0;
 }
 
-static size_t check_head(struct inspector *inspector, const char *bytes, size_t size)
+static size_t check_head(struct inspector *inspector, char *bytes, size_t size)
 {
     size_t head = 0;
     for (size_t line = 0; line != strlen(CRLF); head += line) {
@@ -117,6 +122,8 @@ static size_t check_head(struct inspector *inspector, const char *bytes, size_t 
 
     /* Only the server's very first bytes are sure to be the start of an answer. */
     bool may_switch = request.wants_websocket && !inspector->has_request;
+    if (request.upgrade && !may_switch) /* so the server goes on in HTTP/1, which can be checked */
+        bytes[request.upgrade - bytes] = 'X';
     inspector->has_request = true;
     inspector->remaining = request.length;
     return pass(inspector, head,
@@ -163,7 +170,7 @@ static size_t await_switch(struct inspector *inspector, size_t held)
     return pass(inspector, 0, switched ? INSPECTOR_DONE : INSPECTOR_HEAD);
 }
 
-static size_t step(struct inspector *inspector, const char *bytes, size_t size)
+static size_t step(struct inspector *inspector, char *bytes, size_t size)
 {
     switch (inspector->state) {
     case INSPECTOR_START:
@@ -187,7 +194,7 @@ static size_t step(struct inspector *inspector, const char *bytes, size_t size)
     }
 }
 
-size_t inspector_clear(struct inspector *inspector, const char *bytes, size_t size)
+size_t inspector_clear(struct inspector *inspector, char *bytes, size_t size)
 {
     size_t cleared = 0;
     while (cleared < size && !inspector->refusal) {

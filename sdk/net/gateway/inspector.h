@@ -43,9 +43,10 @@ void inspector_init(struct inspector *inspector, const struct policy *policy,
 
 /*
  * Returns how many of the bytes may go to the server. Show it the others again, with more, unless
- * `refusal` is set. It holds back less than 64 KiB.
+ * `refusal` is set. It holds back less than 64 KiB, and changes one byte of an Upgrade header that
+ * it cannot follow.
  */
-size_t inspector_clear(struct inspector *inspector, const char *bytes, size_t size);
+size_t inspector_clear(struct inspector *inspector, char *bytes, size_t size);
 
 /* Takes what the server sends. */
 void inspector_hear(struct inspector *inspector, const char *bytes, size_t size);

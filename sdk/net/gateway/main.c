@@ -13,10 +13,9 @@
 #include "sdk/net/gateway/journal.h"
 #include "sdk/net/helper.h"
 
-#define PORT_DNS 53
 #define BATCH 32
 #define PATIENCE_MS 120000 /* for the stack to take a message */
-#define SYN_RETRIES 4      /* 31 s, since a guest that gives up sooner does not tell us */
+#define SYN_RETRIES 4      /* 31 s, since a guest that gives up on a connection does not say so */
 #define BURST_SECONDS 0.1
 #define BURST_MIN 2048
 
@@ -65,13 +64,19 @@ void gateway_count(enum gateway_direction direction, size_t size)
     *(direction == GATEWAY_OUT ? &journal_totals->sent : &journal_totals->received) += size;
 }
 
-/* If the stack has ended, the next turn notices. */
-void gateway_send(const struct net_message *message, size_t payload_size, int stream)
+/* If the stack has ended, the next turn notices. The user's other processes can cause the last. */
+bool gateway_send(const struct net_message *message, size_t payload_size, int stream)
 {
-    helper_need(io_send_message(stack, message, sizeof(*message) + payload_size, &stream,
-                                stream >= 0, clock_deadline(PATIENCE_MS)) ||
-                    errno == EPIPE || errno == ECONNRESET,
+    bool sent = io_send_message(stack, message, sizeof(*message) + payload_size, &stream,
+                                stream >= 0, clock_deadline(PATIENCE_MS));
+    helper_need(sent || errno == EPIPE || errno == ECONNRESET || errno == ETOOMANYREFS,
                 "reach the network's stack");
+    return sent;
+}
+
+bool gateway_has_messages(void)
+{
+    return recv(stack, &(char){0}, 1, MSG_PEEK) > 0;
 }
 
 int gateway_connect(int type, uint32_t address, uint16_t port)
@@ -104,9 +109,13 @@ static bool is_own(uint32_t address)
 static void log_drop(const struct net_message *message)
 {
     static const char *const reasons[NET_DROP_KINDS] = {
-        [NET_DROP_MALFORMED] = "malformed",     [NET_DROP_FORGED] = "forged_source",
-        [NET_DROP_FRAGMENT] = "fragment",       [NET_DROP_NOT_IPV4] = "not_ipv4",
-        [NET_DROP_PROTOCOL] = "not_tcp_or_udp", [NET_DROP_UNROUTABLE] = "closed_range",
+        [NET_DROP_MALFORMED] = "malformed",
+        [NET_DROP_FORGED] = "forged_source",
+        [NET_DROP_FRAGMENT] = "fragment",
+        [NET_DROP_NOT_IPV4] = "not_ipv4",
+        [NET_DROP_PROTOCOL] = "not_tcp_or_udp",
+        [NET_DROP_UNROUTABLE] = "closed_range",
+        [NET_DROP_TOO_MANY] = "too_many_connections",
     };
     journal_write(&(struct journal_entry){"packet",
                                           .refusal = reasons[message->detail % NET_DROP_KINDS],
@@ -126,9 +135,11 @@ static bool take_messages(void)
         size_t payload_size = (size_t)size - sizeof(*message);
         if (message->type == NET_CONNECT)
             streams_open(message);
+        else if (message->type == NET_RESET)
+            streams_reset(message->detail);
         else if (message->type != NET_DATAGRAM)
             log_drop(message);
-        else if (message->address == NET_LOOPBACK && message->port == PORT_DNS)
+        else if (message->address == NET_LOOPBACK && message->port == NET_PORT_DNS)
             resolver_take(&received, payload_size);
         else
             flows_send(&received, payload_size);

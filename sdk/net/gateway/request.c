@@ -132,6 +132,7 @@ bool request_parse(const char *head, size_t size, struct request *request)
             if (++framings > 1 || !request->chunked)
                 return false;
         } else if (is(name, "Upgrade")) {
+            request->upgrade = name.bytes;
             request->wants_websocket = is(value, "websocket");
         }
     }

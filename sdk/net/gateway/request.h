@@ -10,7 +10,8 @@
 struct request {
     const char *host; /* without a port; points into the head */
     size_t host_size;
-    uint64_t length; /* of the body */
+    uint64_t length;     /* of the body */
+    const char *upgrade; /* the start of that header's line, or NULL */
     bool chunked, wants_websocket;
 };
 

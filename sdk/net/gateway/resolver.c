@@ -56,7 +56,6 @@ static const char *name_type(uint16_t type, char text[16])
     return type == ns_t_a ? "A" : type == ns_t_aaaa ? "AAAA" : text;
 }
 
-/* A refusal reads as "no such name", the only code that every resolver takes for final. */
 static void conclude(struct lookup *lookup, enum question_code code, struct journal_entry entry)
 {
     static struct net_datagram datagram;
@@ -73,7 +72,7 @@ static void conclude(struct lookup *lookup, enum question_code code, struct jour
     journal_write(&entry);
 
     datagram.message = lookup->ends;
-    size_t size = question_answer(question, entry.refusal ? QUESTION_NO_SUCH_NAME : code, for_guest,
+    size_t size = question_answer(question, code, for_guest,
                                   entry.refusal ? 0 : entry.address_count, datagram.payload);
     gateway_send(&datagram.message, size, -1);
     lookup->is_busy = false;
@@ -88,7 +87,7 @@ static void conclude_with(struct lookup *lookup, const uint32_t *found, size_t f
         if (policy_pin(&gateway_policy, lookup->question.name, found[i]))
             open[count++] = found[i];
     bool is_closed = count == 0 && found_count > 0;
-    conclude(lookup, QUESTION_ANSWERED,
+    conclude(lookup, is_closed ? QUESTION_NO_SUCH_NAME : QUESTION_ANSWERED,
              (struct journal_entry){.refusal = is_closed ? "closed_range" : NULL,
                                     .addresses = is_closed ? found : open,
                                     .address_count = is_closed ? found_count : count});
@@ -157,14 +156,16 @@ void resolver_take(const struct net_datagram *datagram, size_t payload_size)
     while (place < lookups + LOOKUPS_MAX && place->is_busy)
         place++;
 
-    bool is_allowed =
-        question->has_plain_name && policy_may_look_up(&gateway_policy, question->name);
-    const char *refusal = !is_allowed                      ? "not_allowed"
-                          : place == lookups + LOOKUPS_MAX ? "too_frequent"
-                                                           : journal_admit();
+    /* A refusal reads as "no such name", the only code that every resolver takes for final. */
+    if (!question->has_plain_name || !policy_may_look_up(&gateway_policy, question->name)) {
+        conclude(&taken, QUESTION_NO_SUCH_NAME, (struct journal_entry){.refusal = "not_allowed"});
+        return;
+    }
     /* Other records could show a private network's names, and addresses that nothing has judged. */
+    const char *refusal = place == lookups + LOOKUPS_MAX ? "too_frequent" : journal_admit();
     if (refusal || question->type != ns_t_a) {
-        conclude(&taken, QUESTION_ANSWERED, (struct journal_entry){.refusal = refusal});
+        conclude(&taken, refusal ? QUESTION_SERVER_FAILED : QUESTION_ANSWERED,
+                 (struct journal_entry){.refusal = refusal});
         return;
     }
     *place = taken;

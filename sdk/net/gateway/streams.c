@@ -14,10 +14,12 @@
 #include "sdk/net/gateway/journal.h"
 
 #define RELAY_SIZE (64 << 10)
+#define KEEPALIVE_S                                                                                \
+    60 /* the stack answers the guest's own probes, so a dead peer is ours to find */
 
 /* One direction. Bytes from `start` to `cleared` may go on; those up to `end` are held back. */
 struct relay {
-    int source;
+    int source;   /* the stack's is -1 until the connection stands */
     short events; /* of the source */
     size_t start, cleared, end;
     bool ended, has_passed_end;
@@ -27,7 +29,7 @@ struct relay {
 struct stream {
     struct journal_entry entry;
     char name[RULE_NAME_SIZE];
-    uint32_t token; /* until the stack has its answer, and the relay out a source */
+    uint32_t token;
     struct inspector inspector;
     struct relay relays[GATEWAY_DIRECTIONS];
     char bytes[GATEWAY_DIRECTIONS][RELAY_SIZE]; /* last, and touched only as far as they are used */
@@ -68,6 +70,8 @@ static struct stream *add(struct journal_entry entry, int remote, enum policy_ve
     stream->relays[GATEWAY_IN].source = remote;
     inspector_init(&stream->inspector, &gateway_policy, verdict, entry.address, entry.port);
     setsockopt(remote, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(remote, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
+    setsockopt(remote, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     return streams[stream_count++] = stream;
 }
 
@@ -94,10 +98,13 @@ static int join_stack(struct stream *stream, const struct net_message *message)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
         return errno;
-    gateway_send(message, 0, ends[1]);
+    int error_number = gateway_send(message, 0, ends[1]) ? 0 : errno;
     close(ends[1]);
+    if (error_number)
+        io_close(&ends[0]);
+    stream->token = message->detail;
     stream->relays[GATEWAY_OUT].source = ends[0];
-    return 0;
+    return error_number;
 }
 
 /* After an error or a refusal both sides are reset, so that neither takes a part for the whole. */
@@ -105,7 +112,8 @@ static void finish(unsigned index, int error_number)
 {
     struct stream *stream = streams[index];
     struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
-    if (error_number || stream->inspector.refusal)
+    bool is_cut_off = error_number || stream->inspector.refusal || out->start < out->end;
+    if (is_cut_off)
         setsockopt(in->source, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
                    sizeof(struct linger));
 
@@ -123,20 +131,31 @@ static void finish(unsigned index, int error_number)
 
     if (out->source < 0 && !entry->guest_port)
         gateway_send(&(struct net_message){NET_ANSWER, stream->token}, 0, -1);
+    else if (out->source >= 0 && is_cut_off)
+        gateway_send(&(struct net_message){NET_RESET, stream->token}, 0, -1);
     io_close(&out->source);
     io_close(&in->source);
     free(stream);
     streams[index] = streams[--stream_count];
 }
 
+void streams_reset(uint32_t token)
+{
+    for (unsigned i = stream_count; i-- > 0;)
+        if (streams[i]->token == token)
+            finish(i, ECONNRESET);
+}
+
 static void accept_one(unsigned index)
 {
+    static uint32_t serial;
     struct sockaddr_in peer = {0};
     int remote = accept4(listeners[index], (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
                          SOCK_NONBLOCK);
     if (remote < 0)
         return;
-    struct net_message arrival = {NET_ARRIVAL, 0, ntohl(peer.sin_addr.s_addr), ntohs(peer.sin_port),
+    struct net_message arrival = {NET_ARRIVAL, NET_GATEWAY_TOKENS | serial++,
+                                  ntohl(peer.sin_addr.s_addr), ntohs(peer.sin_port),
                                   gateway_start->guest_ports[index]};
     struct journal_entry entry = {
         "accept",          "tcp", admit(), .name = "", .address = arrival.address, arrival.port,
@@ -172,6 +191,9 @@ static int fill(struct stream *stream, enum gateway_direction direction)
     ssize_t count = read(relay->source, bytes + relay->end, room);
     if (count < 0)
         return errno == EAGAIN ? 0 : errno;
+    if (count == 0 && direction == GATEWAY_OUT && (relay->events & POLLHUP) &&
+        gateway_has_messages())
+        return 0; /* one may be its NET_RESET */
     if (direction == GATEWAY_IN)
         inspector_hear(&stream->inspector, bytes + relay->end, (size_t)count);
     gateway_count(direction, (size_t)count);
@@ -184,7 +206,7 @@ static int fill(struct stream *stream, enum gateway_direction direction)
 static int drain(struct stream *stream, enum gateway_direction direction)
 {
     struct relay *relay = &stream->relays[direction], *opposite = &stream->relays[!direction];
-    const char *bytes = stream->bytes[direction];
+    char *bytes = stream->bytes[direction];
     if (direction == GATEWAY_IN)
         relay->cleared = relay->end;
     else

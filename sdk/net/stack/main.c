@@ -3,11 +3,11 @@
  * TCP. It runs in the same jail as a monitor, and enforces no policy.
  */
 #include <errno.h>
-#include <linux/if_ether.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "guest/addresses.h"
@@ -25,7 +25,7 @@
  * for a guest that is behind, and meanwhile no stream is read.
  */
 #define BACKLOG_MAX (4 << 20)
-#define BACKLOG_MAX_FOR_DATAGRAMS (256 << 10)
+#define BACKLOG_MAX_FOR_FLOWS (256 << 10) /* UDP other than DNS, which nothing else holds back */
 
 #define ADDRESS_SPACE_BASE (128 << 20)
 #define ADDRESS_SPACE_PER_SOCKET (384 << 10) /* libslirp's two buffers, with room to spare */
@@ -67,16 +67,34 @@ static void flush_backlog(void)
 static ssize_t send_segment(const void *ethernet, size_t size, void *unused)
 {
     (void)unused;
-    if (size > ETH_HLEN && size <= PACKET_FRAME_MAX - PACKET_LINK_HEADER)
-        send_outgoing(packet_wrap_segment(outgoing, ethernet, size), BACKLOG_MAX);
+    struct packet_segment segment;
+    size_t frame_size = packet_wrap_segment(outgoing, ethernet, size, &segment);
+    if (frame_size > 0) {
+        connections_observe(&segment);
+        send_outgoing(frame_size, BACKLOG_MAX);
+    }
     return (ssize_t)size;
+}
+
+static void send_datagram(const struct net_datagram *datagram, size_t payload_size)
+{
+    bool is_answer =
+        datagram->message.address == NET_LOOPBACK && datagram->message.port == NET_PORT_DNS;
+    for (size_t done = 0, size;
+         (size = packet_wrap_datagram(outgoing, datagram, payload_size, &done));)
+        send_outgoing(size, is_answer ? BACKLOG_MAX : BACKLOG_MAX_FOR_FLOWS);
+}
+
+static bool has_caught_up(void)
+{
+    return buffer_size(&backlog) == 0;
 }
 
 /* False if the gateway is behind. The message is then lost, as a datagram may be. */
 static bool tell_gateway(const struct net_message *message, const uint8_t *payload, size_t size)
 {
     struct iovec parts[] = {{(void *)message, sizeof(*message)}, {(void *)payload, size}};
-    return sendmsg(gateway, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) >= 0;
+    return writev(gateway, parts, 2) >= 0;
 }
 
 static void take_frames(Slirp *slirp)
@@ -91,14 +109,14 @@ static void take_frames(Slirp *slirp)
 
         struct packet packet = packet_examine(frame, (size_t)size);
         if (packet.kind == PACKET_TCP)
-            slirp_input(slirp, packet.bytes, (int)packet.size);
+            sockets_feed(slirp, frame, packet.segment);
         else if (packet.kind == PACKET_UDP)
             tell_gateway(&packet.message, packet.bytes, packet.size);
         else if (packet.kind == PACKET_ARP)
-            send_outgoing(packet_answer_arp(outgoing), BACKLOG_MAX_FOR_DATAGRAMS);
+            send_outgoing(packet_answer_arp(outgoing), BACKLOG_MAX);
         else if (packet.kind == PACKET_DROPPED && tell_gateway(&packet.message, NULL, 0) &&
                  packet.bytes)
-            send_outgoing(packet_reject(outgoing, &packet), BACKLOG_MAX_FOR_DATAGRAMS);
+            send_outgoing(packet_reject(outgoing, &packet), BACKLOG_MAX);
     }
 }
 
@@ -115,11 +133,9 @@ static void take_messages(void)
             _exit(EXIT_SUCCESS);
 
         if (message->type == NET_DATAGRAM)
-            send_outgoing(packet_wrap_datagram(outgoing, message, received.payload,
-                                               (size_t)size - sizeof(*message)),
-                          BACKLOG_MAX_FOR_DATAGRAMS);
+            send_datagram(&received, (size_t)size - sizeof(*message));
         else if (message->type == NET_REJECTED)
-            send_outgoing(packet_reject_datagram(outgoing, message), BACKLOG_MAX_FOR_DATAGRAMS);
+            send_outgoing(packet_reject_datagram(outgoing, message), BACKLOG_MAX);
         else
             sockets_take(message, stream);
         if (message->type == NET_ARRIVAL)
@@ -130,9 +146,9 @@ static void take_messages(void)
 /* It never waits to send, and always reads the gateway, which may therefore wait for it. */
 static void take_turn(Slirp *slirp)
 {
-    static struct pollfd polled[WATCH_SOCKETS + SOCKETS_MAX];
-    bool is_behind = buffer_size(&backlog) > 0;
-    struct sockets_watches sockets = {&polled[WATCH_SOCKETS], .reading = !is_behind};
+    static struct pollfd polled[WATCH_SOCKETS + CONNECTIONS_MAX];
+    bool is_behind = !has_caught_up();
+    struct sockets_watches sockets = {&polled[WATCH_SOCKETS], .may_read = has_caught_up};
     int timeout_ms = sockets_watch(slirp, &sockets);
 
     /* A socket that polls as writable has room for a batch. */
@@ -214,7 +230,7 @@ int main(void)
     helper_need(slirp != NULL, "start libslirp");
     sockets_init(slirp, gateway, start);
 
-    uint64_t sockets = start->settings.connections_max + SOCKETS_SPARE;
+    uint64_t sockets = start->settings.connections_max + CONNECTIONS_SPARE;
     helper_confine(sockets, ADDRESS_SPACE_BASE + sockets * ADDRESS_SPACE_PER_SOCKET);
     for (;;)
         take_turn(slirp);

@@ -42,20 +42,47 @@ static uint16_t checksum(const uint8_t *bytes, size_t size, uint64_t sum)
     return (uint16_t)~sum;
 }
 
-static void write_ip(uint8_t *place, uint8_t protocol, uint32_t source, uint32_t destination,
-                     size_t payload_size)
+static struct iphdr make_ip(uint8_t protocol, uint32_t source, uint32_t destination,
+                            size_t payload_size)
 {
-    struct iphdr header = {
+    return (struct iphdr){
         .version = IPVERSION,
-        .ihl = sizeof(header) / 4,
-        .tot_len = htons((uint16_t)(sizeof(header) + payload_size)),
+        .ihl = sizeof(struct iphdr) / 4,
+        .tot_len = htons((uint16_t)(sizeof(struct iphdr) + payload_size)),
         .ttl = IPDEFTTL,
         .protocol = protocol,
         .saddr = htonl(source),
         .daddr = htonl(destination),
     };
+}
+
+static void write_ip(uint8_t *place, struct iphdr header)
+{
     header.check = checksum((const uint8_t *)&header, sizeof(header), 0);
     memcpy(place, &header, sizeof(header));
+}
+
+static uint64_t sum_pseudo_header(uint32_t peer, size_t size)
+{
+    return (uint64_t)htonl(ADDRESSES_GUEST) + htonl(peer) + htons(IPPROTO_TCP) +
+           htons((uint16_t)size);
+}
+
+/* Describes it as one from the guest. */
+static bool read_segment(const uint8_t *bytes, size_t size, uint32_t peer,
+                         struct packet_segment *segment)
+{
+    struct tcphdr header;
+    if (size < sizeof(header))
+        return false;
+    memcpy(&header, bytes, sizeof(header));
+    size_t header_size = (size_t)header.th_off * 4;
+    *segment = (struct packet_segment){{peer, ntohs(header.th_dport), ntohs(header.th_sport)},
+                                       ntohl(header.th_seq),
+                                       ntohl(header.th_ack),
+                                       header.th_flags,
+                                       size - header_size};
+    return header_size >= sizeof(header) && header_size <= size;
 }
 
 /* So that libslirp sends large segments, as a network card that merges them would deliver. */
@@ -69,28 +96,23 @@ static void widen_segments(uint8_t *options, size_t size)
 }
 
 /* The guest has left the checksum to its device. Urgent data becomes ordinary data. */
-static bool normalize_segment(uint8_t *frame, uint32_t destination, size_t size)
+size_t packet_normalize(uint8_t *frame, const struct packet_segment *segment)
 {
-    uint8_t *segment = frame + TRANSPORT_START;
+    uint8_t *bytes = frame + TRANSPORT_START;
     struct tcphdr header;
-    if (size < sizeof(header))
-        return false;
-    memcpy(&header, segment, sizeof(header));
-    size_t header_size = (size_t)header.th_off * 4;
-    if (header_size < sizeof(header) || header_size > size)
-        return false;
+    memcpy(&header, bytes, sizeof(header));
+    size_t header_size = (size_t)header.th_off * 4, size = header_size + segment->size;
+    if (segment->flags & TH_SYN)
+        widen_segments(bytes + sizeof(header), header_size - sizeof(header));
 
-    if (header.th_flags & TH_SYN)
-        widen_segments(segment + sizeof(header), header_size - sizeof(header));
-    header.th_flags &= (uint8_t)~TH_URG;
+    header.th_seq = htonl(segment->sequence);
+    header.th_flags = segment->flags & (uint8_t)~TH_URG;
     header.th_sum = header.th_urp = 0;
-    memcpy(segment, &header, sizeof(header));
-    header.th_sum = checksum(segment, size,
-                             (uint64_t)htonl(ADDRESSES_GUEST) + htonl(destination) +
-                                 htons(IPPROTO_TCP) + htons((uint16_t)size));
-    memcpy(segment, &header, sizeof(header));
-    write_ip(frame + IP_START, IPPROTO_TCP, ADDRESSES_GUEST, destination, size);
-    return true;
+    memcpy(bytes, &header, sizeof(header));
+    header.th_sum = checksum(bytes, size, sum_pseudo_header(segment->ends.address, size));
+    memcpy(bytes, &header, sizeof(header));
+    write_ip(frame + IP_START, make_ip(IPPROTO_TCP, ADDRESSES_GUEST, segment->ends.address, size));
+    return TRANSPORT_START - PACKET_LINK_HEADER + size;
 }
 
 static struct packet drop(enum net_drop why, uint32_t address, const uint8_t *to_reject)
@@ -118,7 +140,7 @@ static bool is_routable(uint32_t address)
            address != ADDRESSES_GUEST;
 }
 
-static struct packet examine_ip(uint8_t *frame, size_t size)
+static struct packet examine_ip(const uint8_t *frame, size_t size)
 {
     struct iphdr header;
     if (size < TRANSPORT_START)
@@ -130,16 +152,17 @@ static struct packet examine_ip(uint8_t *frame, size_t size)
         return drop(NET_DROP_MALFORMED, destination, NULL);
     if (header.saddr != htonl(ADDRESSES_GUEST))
         return drop(NET_DROP_FORGED, ntohl(header.saddr), NULL);
-    if (!is_routable(destination))
-        return drop(NET_DROP_UNROUTABLE, destination, NULL);
     if (header.ihl != sizeof(header) / 4)
         return drop(NET_DROP_MALFORMED, destination, NULL);
 
-    /* No error answers a later fragment or another error: RFC 1122, section 3.2.2. */
+    /* No error answers a later fragment, a group or another error: RFC 1122, section 3.2.2. */
     const uint8_t *transport = frame + TRANSPORT_START;
     bool deserves_error = total >= QUOTE_SIZE && !(ntohs(header.frag_off) & IP_OFFMASK) &&
+                          !IN_MULTICAST(destination) && destination != INADDR_BROADCAST &&
                           (header.protocol != IPPROTO_ICMP || transport[0] == ICMP_ECHO);
     const uint8_t *to_reject = deserves_error ? frame + IP_START : NULL;
+    if (!is_routable(destination))
+        return drop(NET_DROP_UNROUTABLE, destination, to_reject);
     if (ntohs(header.frag_off) & (IP_MF | IP_OFFMASK))
         return drop(NET_DROP_FRAGMENT, destination, to_reject);
     if (header.protocol == IPPROTO_UDP)
@@ -148,10 +171,10 @@ static struct packet examine_ip(uint8_t *frame, size_t size)
         return (struct packet){PACKET_IGNORED}; /* for a datagram that came too late */
     if (header.protocol != IPPROTO_TCP)
         return drop(NET_DROP_PROTOCOL, destination, to_reject);
-    if (!normalize_segment(frame, destination, total - sizeof(header)))
-        return drop(NET_DROP_MALFORMED, destination, NULL);
-    return (struct packet){PACKET_TCP, .bytes = frame + PACKET_LINK_HEADER,
-                           .size = sizeof(struct ether_header) + total};
+    struct packet packet = {PACKET_TCP};
+    return read_segment(transport, total - sizeof(header), destination, &packet.segment)
+               ? packet
+               : drop(NET_DROP_MALFORMED, destination, NULL);
 }
 
 static struct packet examine_arp(const uint8_t *frame, size_t size)
@@ -166,7 +189,7 @@ static struct packet examine_arp(const uint8_t *frame, size_t size)
     return (struct packet){seeks_gateway ? PACKET_ARP : PACKET_IGNORED};
 }
 
-struct packet packet_examine(uint8_t *frame, size_t size)
+struct packet packet_examine(const uint8_t *frame, size_t size)
 {
     struct ether_header header;
     if (size < IP_START)
@@ -180,13 +203,9 @@ struct packet packet_examine(uint8_t *frame, size_t size)
 }
 
 /* `size` is that of all that follows the Ethernet header. Returns the frame's. */
-static size_t write_link_headers(uint8_t *frame, uint16_t type, bool is_segment, size_t size)
+static size_t write_link_headers(uint8_t *frame, uint16_t type, size_t size)
 {
     struct virtio_net_hdr_v1 offload = {.flags = VIRTIO_NET_HDR_F_DATA_VALID};
-    if (is_segment && size > ETH_DATA_LEN) {
-        offload.gso_type = VIRTIO_NET_HDR_GSO_TCPV4;
-        offload.gso_size = WIRE_MSS;
-    }
     struct ether_header header = to_guest;
     header.ether_type = htons(type);
     memcpy(mempcpy(frame, &offload, sizeof(offload)), &header, sizeof(header));
@@ -202,32 +221,77 @@ size_t packet_answer_arp(uint8_t frame[PACKET_FRAME_MAX])
     memcpy(reply.arp_tha, to_guest.ether_dhost, ETH_ALEN);
     memcpy(reply.arp_tpa, &(uint32_t){htonl(ADDRESSES_GUEST)}, sizeof(uint32_t));
     memcpy(frame + IP_START, &reply, sizeof(reply));
-    return write_link_headers(frame, ETHERTYPE_ARP, false, sizeof(reply));
+    return write_link_headers(frame, ETHERTYPE_ARP, sizeof(reply));
 }
 
-size_t packet_wrap_segment(uint8_t frame[PACKET_FRAME_MAX], const uint8_t *ethernet, size_t size)
+/* A large one must leave its checksum to be completed: virtio 1.2, section 5.1.6.4.1. */
+static void mark_as_merged(uint8_t *frame, const struct packet_segment *segment, size_t tcp_size)
 {
-    size -= sizeof(struct ether_header);
-    memcpy(frame + IP_START, ethernet + sizeof(struct ether_header), size);
-    return write_link_headers(frame, ETHERTYPE_IP, true, size);
+    struct virtio_net_hdr_v1 offload = {
+        .flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
+        .gso_type = VIRTIO_NET_HDR_GSO_TCPV4,
+        .hdr_len = (uint16_t)(TRANSPORT_START - PACKET_LINK_HEADER + tcp_size - segment->size),
+        .gso_size = WIRE_MSS,
+        .csum_start = TRANSPORT_START - PACKET_LINK_HEADER,
+        .csum_offset = offsetof(struct tcphdr, th_sum),
+    };
+    uint16_t partial =
+        (uint16_t)~checksum(frame, 0, sum_pseudo_header(segment->ends.address, tcp_size));
+    memcpy(frame, &offload, sizeof(offload));
+    memcpy(frame + TRANSPORT_START + offload.csum_offset, &partial, sizeof(partial));
 }
 
-static uint32_t as_guest_knows(uint32_t address)
+size_t packet_wrap_segment(uint8_t frame[PACKET_FRAME_MAX], const uint8_t *ethernet, size_t size,
+                           struct packet_segment *segment)
 {
-    return address == NET_LOOPBACK ? ADDRESSES_GATEWAY : address;
+    struct iphdr header;
+    size_t total = PACKET_LINK_HEADER + size, tcp_size = total - TRANSPORT_START;
+    if (total < TRANSPORT_START || total > PACKET_FRAME_MAX)
+        return 0;
+    memcpy(frame + PACKET_LINK_HEADER, ethernet, size);
+    memcpy(&header, frame + IP_START, sizeof(header));
+    if (header.protocol != IPPROTO_TCP ||
+        !read_segment(frame + TRANSPORT_START, tcp_size, ntohl(header.saddr), segment))
+        return 0;
+    segment->ends =
+        (struct packet_ends){segment->ends.address, segment->ends.guest_port, segment->ends.port};
+
+    write_link_headers(frame, ETHERTYPE_IP, total - IP_START);
+    if (total - IP_START > ETH_DATA_LEN)
+        mark_as_merged(frame, segment, tcp_size);
+    return total;
 }
 
-size_t packet_wrap_datagram(uint8_t frame[PACKET_FRAME_MAX], const struct net_message *message,
-                            const uint8_t *payload, size_t size)
+uint32_t packet_as_guest_knows(uint32_t address)
 {
-    struct udphdr header = {.source = htons(message->port),
-                            .dest = htons(message->guest_port),
-                            .len = htons((uint16_t)(sizeof(header) + size))};
-    memcpy(mempcpy(frame + TRANSPORT_START, &header, sizeof(header)), payload, size);
-    size += sizeof(header);
-    write_ip(frame + IP_START, IPPROTO_UDP, as_guest_knows(message->address), ADDRESSES_GUEST,
-             size);
-    return write_link_headers(frame, ETHERTYPE_IP, false, sizeof(struct iphdr) + size);
+    return address >> 24 == IN_LOOPBACKNET ? ADDRESSES_GATEWAY : address;
+}
+
+size_t packet_wrap_datagram(uint8_t frame[PACKET_FRAME_MAX], const struct net_datagram *datagram,
+                            size_t payload_size, size_t *done)
+{
+    static uint16_t serial;
+    const struct net_message *message = &datagram->message;
+    struct udphdr udp = {.source = htons(message->port),
+                         .dest = htons(message->guest_port),
+                         .len = htons((uint16_t)(sizeof(udp) + payload_size))};
+    size_t left = sizeof(udp) + payload_size - *done, most = ETH_DATA_LEN - sizeof(struct iphdr);
+    size_t size = left < most ? left : most;
+    if (size == 0)
+        return 0;
+    if (*done == 0)
+        memcpy(mempcpy(frame + TRANSPORT_START, &udp, sizeof(udp)), datagram->payload,
+               size - sizeof(udp));
+    else
+        memcpy(frame + TRANSPORT_START, datagram->payload + *done - sizeof(udp), size);
+
+    struct iphdr header =
+        make_ip(IPPROTO_UDP, packet_as_guest_knows(message->address), ADDRESSES_GUEST, size);
+    header.id = serial += *done == 0;
+    header.frag_off = htons((uint16_t)(*done / 8 | (size < left ? IP_MF : 0)));
+    write_ip(frame + IP_START, header);
+    *done += size;
+    return write_link_headers(frame, ETHERTYPE_IP, sizeof(header) + size);
 }
 
 static size_t write_error(uint8_t *frame, uint8_t code, const uint8_t quote[QUOTE_SIZE])
@@ -238,8 +302,8 @@ static size_t write_error(uint8_t *frame, uint8_t code, const uint8_t quote[QUOT
     memcpy(mempcpy(error, &header, sizeof(header)), quote, QUOTE_SIZE);
     header.checksum = checksum(error, size, 0);
     memcpy(error, &header, sizeof(header));
-    write_ip(frame + IP_START, IPPROTO_ICMP, ADDRESSES_GATEWAY, ADDRESSES_GUEST, size);
-    return write_link_headers(frame, ETHERTYPE_IP, false, sizeof(struct iphdr) + size);
+    write_ip(frame + IP_START, make_ip(IPPROTO_ICMP, ADDRESSES_GATEWAY, ADDRESSES_GUEST, size));
+    return write_link_headers(frame, ETHERTYPE_IP, sizeof(struct iphdr) + size);
 }
 
 size_t packet_reject(uint8_t frame[PACKET_FRAME_MAX], const struct packet *dropped)
@@ -253,7 +317,8 @@ size_t packet_reject_datagram(uint8_t frame[PACKET_FRAME_MAX], const struct net_
     struct udphdr header = {.source = htons(message->guest_port),
                             .dest = htons(message->port),
                             .len = htons(sizeof(header))};
-    write_ip(quote, IPPROTO_UDP, ADDRESSES_GUEST, as_guest_knows(message->address), sizeof(header));
+    write_ip(quote, make_ip(IPPROTO_UDP, ADDRESSES_GUEST, packet_as_guest_knows(message->address),
+                            sizeof(header)));
     memcpy(quote + sizeof(struct iphdr), &header, sizeof(header));
     return write_error(frame, ICMP_PORT_UNREACH, quote);
 }

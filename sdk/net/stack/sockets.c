@@ -11,95 +11,118 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "guest/addresses.h"
 #include "sdk/lib/io.h"
 #include "sdk/net/helper.h"
 
-#define STAND_IN(name, ...)                                                                        \
-    int stand_in_##name(__VA_ARGS__) __asm__(#name);                                               \
-    int stand_in_##name(__VA_ARGS__)
-
-#define TOKEN_SHIFT 16 /* below it is the descriptor, and above it a serial number */
-
-static struct slot {
-    bool is_placeholder;
-    short events;
-    uint16_t guest_port; /* of a listener */
-    uint32_t token;      /* of a connection that the gateway has yet to answer */
-} slots[SOCKETS_MAX];
+#define STAND_IN(type, name, ...)                                                                  \
+    type stand_in_##name(__VA_ARGS__) __asm__(#name);                                              \
+    type stand_in_##name(__VA_ARGS__)
 
 static int gateway, placeholder, last_made;
+static struct packet_ends being_fed;
 static int arrived = -1;
 static struct net_message arrival;
 
-STAND_IN(socket, int domain, int type, int protocol)
+static bool tell_gateway(struct net_message message)
 {
-    (void)domain, (void)type, (void)protocol;
-    last_made = fcntl(placeholder, F_DUPFD_CLOEXEC, 0);
-    if (last_made >= SOCKETS_MAX) /* only without the jail's limits */
-        io_close(&last_made);
-    if (last_made >= 0)
-        slots[last_made] = (struct slot){.is_placeholder = true};
-    else
-        errno = ECONNREFUSED;
-    return last_made;
+    return write(gateway, &message, sizeof(message)) > 0;
 }
 
-STAND_IN(connect, int fd, const struct sockaddr_in *peer, socklen_t size)
+STAND_IN(int, socket, void)
 {
-    static uint32_t serial;
-    (void)size;
-    slots[fd].token = ++serial << TOKEN_SHIFT | (uint32_t)fd;
-    struct net_message request = {NET_CONNECT, slots[fd].token, ntohl(peer->sin_addr.s_addr),
-                                  ntohs(peer->sin_port)};
-    errno = write(gateway, &request, sizeof(request)) < 0 ? ECONNREFUSED : EINPROGRESS;
+    last_made = fcntl(placeholder, F_DUPFD_CLOEXEC, 0);
+    if (last_made >= CONNECTIONS_MAX) /* only without the jail's limits */
+        io_close(&last_made);
+    if (last_made >= 0) {
+        connections_add(last_made)->is_placeholder = true;
+        return last_made;
+    }
+    tell_gateway((struct net_message){NET_DROPPED, NET_DROP_TOO_MANY, being_fed.address});
+    errno = ECONNREFUSED;
     return -1;
 }
 
-STAND_IN(accept, int fd, struct sockaddr_in *peer, socklen_t *size)
+STAND_IN(int, connect, int fd, const struct sockaddr_in *peer)
+{
+    static uint32_t serial;
+    struct connection *connection = connections_at(fd);
+    connection->token = serial = serial % (NET_GATEWAY_TOKENS - 1) + 1;
+    connection->ends = being_fed;
+    struct net_message request = {NET_CONNECT, serial, ntohl(peer->sin_addr.s_addr),
+                                  ntohs(peer->sin_port)};
+    errno = tell_gateway(request) ? EINPROGRESS : ECONNREFUSED;
+    return -1;
+}
+
+STAND_IN(int, accept, int listener, struct sockaddr_in *peer)
 {
     int stream = arrived;
-    (void)fd, (void)size;
-    *peer = (struct sockaddr_in){AF_INET, htons(arrival.port), {htonl(arrival.address)}};
+    (void)listener;
     arrived = -1;
+    *peer = (struct sockaddr_in){AF_INET, htons(arrival.port), {htonl(arrival.address)}};
+    *connections_add(stream) = (struct connection){
+        arrival.detail, {packet_as_guest_knows(arrival.address), arrival.port, arrival.guest_port}};
     return stream;
 }
 
-/* The gateway passes the peer's end on by a shutdown, and a reset by a close. */
-STAND_IN(getpeername, int fd, struct sockaddr *peer, socklen_t *size)
+/* Whether a NET_RESET may be on its way. */
+static bool awaits_word(int fd)
 {
-    (void)peer, (void)size;
-    errno = ENOTCONN;
-    return poll(&(struct pollfd){fd, 0, 0}, 1, 0) == 0 ? 0 : -1;
+    return poll((struct pollfd[]){{fd, 0, 0}, {gateway, POLLIN, 0}}, 2, 0) == 2;
 }
 
-STAND_IN(getsockopt, int fd, int level, int option, void *value, socklen_t *size)
+/* libslirp hears of the end only when it holds nothing for the stream, or it would drop that. */
+STAND_IN(ssize_t, recv, int fd, void *bytes, size_t size)
+{
+    struct connection *connection = connections_at(fd);
+    ssize_t count = read(fd, bytes, size);
+    if (count != 0)
+        return count;
+    connection->has_end = true;
+    errno = connection->was_reset ? ECONNRESET : EAGAIN;
+    return connection->was_reset || connection->is_flushing || awaits_word(fd) ? -1 : 0;
+}
+
+STAND_IN(int, shutdown, int fd, int how)
+{
+    connections_at(fd)->has_shut_down |= how == SHUT_WR;
+    return how == SHUT_WR ? (int)syscall(SYS_shutdown, fd, how) : 0;
+}
+
+STAND_IN(int, getpeername, void)
+{
+    return 0;
+}
+
+STAND_IN(int, getsockopt, int fd, int level, int option, void *value, socklen_t *size)
 {
     (void)fd, (void)level, (void)option;
     memset(value, 0, *size); /* it asks only for SO_ERROR */
     return 0;
 }
 
-STAND_IN(getsockname, int fd, struct sockaddr_in *own, socklen_t *size)
+STAND_IN(int, getsockname, int fd, struct sockaddr_in *own, socklen_t *size)
 {
     (void)fd, (void)size;
     *own = (struct sockaddr_in){AF_INET};
     return 0;
 }
 
-STAND_IN(setsockopt, void)
+STAND_IN(int, setsockopt, void)
 {
     return 0;
 }
 
-STAND_IN(bind, void)
+STAND_IN(int, bind, void)
 {
     return 0;
 }
 
-STAND_IN(listen, void)
+STAND_IN(int, listen, void)
 {
     return 0;
 }
@@ -114,24 +137,30 @@ void sockets_init(Slirp *slirp, int channel, const struct net_start *start)
                                       (struct in_addr){htonl(ADDRESSES_GUEST)},
                                       start->guest_ports[i]) == 0,
                     "publish a port");
-        slots[last_made].guest_port = start->guest_ports[i];
+        connections_at(last_made)->ends.guest_port = start->guest_ports[i];
     }
 }
 
 void sockets_forget(int fd, void *unused)
 {
     (void)unused;
-    if (fd >= 0)
-        slots[fd] = (struct slot){0};
+    if (fd < 0)
+        return;
+    const struct connection *connection = connections_at(fd);
+    if (connection->token && !connection->has_shut_down && !connection->was_reset)
+        tell_gateway((struct net_message){NET_RESET, connection->token});
+    connections_remove(fd);
 }
 
 static int add_watch(int fd, int wanted, void *context)
 {
     struct sockets_watches *watches = context;
-    int events = (wanted & SLIRP_POLL_IN && watches->reading ? POLLIN : 0) |
-                 (wanted & SLIRP_POLL_OUT ? POLLOUT : 0);
-    slots[fd].events = 0;
-    if (events && !slots[fd].is_placeholder)
+    struct connection *connection = connections_at(fd);
+    connection->is_flushing = wanted & SLIRP_POLL_OUT;
+    bool reads = (wanted & SLIRP_POLL_IN) && watches->may_read() &&
+                 !(connection->has_end && connection->is_flushing);
+    int events = (reads ? POLLIN : 0) | (connection->is_flushing ? POLLOUT : 0);
+    if (events && !connection->is_placeholder)
         watches->polled[watches->count++] = (struct pollfd){fd, (short)events, 0};
     return fd;
 }
@@ -140,47 +169,58 @@ int sockets_watch(Slirp *slirp, struct sockets_watches *watches)
 {
     uint32_t timeout_ms = UINT32_MAX;
     watches->count = 0;
+    connections_begin_turn();
     slirp_pollfds_fill(slirp, &timeout_ms, add_watch, watches);
     return (int)timeout_ms;
 }
 
-static void take_answer(uint32_t token, int stream)
+void sockets_feed(Slirp *slirp, uint8_t *frame, struct packet_segment segment)
 {
-    uint32_t fd = token % (1u << TOKEN_SHIFT);
-    if (fd < SOCKETS_MAX && slots[fd].token == token) /* or the guest has given up */
-        slots[fd] = (struct slot){stream < 0 || dup2(stream, (int)fd) < 0, POLLOUT};
-    io_close(&stream);
+    being_fed = segment.ends;
+    if (!connections_admit(&segment))
+        return;
+    slirp_input(slirp, frame + PACKET_LINK_HEADER, (int)packet_normalize(frame, &segment));
+    if (connections_conclude(&segment))
+        slirp_input(slirp, frame + PACKET_LINK_HEADER, (int)packet_normalize(frame, &segment));
 }
 
 void sockets_take(const struct net_message *message, int stream)
 {
-    if (message->type == NET_ANSWER) {
-        take_answer(message->detail, stream);
+    if (message->type == NET_ARRIVAL && stream < CONNECTIONS_MAX) {
+        arrival = *message;
+        arrived = stream;
         return;
     }
-    arrival = *message;
-    arrived = stream;
-    if (arrived >= SOCKETS_MAX)
-        io_close(&arrived);
+    int fd = connections_find_token(message->detail); /* or the guest has given up */
+    if (fd >= 0 && message->type == NET_RESET) {
+        connections_at(fd)->was_reset = true;
+    } else if (fd >= 0 && message->type == NET_ANSWER) {
+        connections_at(fd)->is_placeholder = stream < 0 || dup2(stream, fd) < 0;
+        connections_at(fd)->was_reset = stream < 0;
+        connections_at(fd)->events = POLLOUT;
+    }
+    io_close(&stream);
 }
 
-static int get_events(int fd, void *unused)
+static int get_events(int fd, void *context)
 {
-    (void)unused;
-    if (arrived >= 0 && slots[fd].guest_port == arrival.guest_port)
-        return SLIRP_POLL_IN;
-    return (slots[fd].events & POLLIN ? SLIRP_POLL_IN : 0) |
-           (slots[fd].events & POLLOUT ? SLIRP_POLL_OUT : 0);
+    const struct sockets_watches *watches = context;
+    const struct connection *connection = connections_at(fd);
+    if (connection->token == 0) /* a listener */
+        return arrived >= 0 && connection->ends.guest_port == arrival.guest_port ? SLIRP_POLL_IN
+                                                                                 : 0;
+    return ((connection->events & POLLIN) && watches->may_read() ? SLIRP_POLL_IN : 0) |
+           (connection->events & POLLOUT ? SLIRP_POLL_OUT : 0);
 }
 
-void sockets_serve(Slirp *slirp, const struct sockets_watches *watches)
+void sockets_serve(Slirp *slirp, struct sockets_watches *watches)
 {
     /* After a hang-up, libslirp is to try what it asked for and no more: it would read even with no
      * room, and take that for the end. */
     for (const struct pollfd *watch = watches->polled; watch < watches->polled + watches->count;
          watch++)
-        slots[watch->fd].events =
+        connections_at(watch->fd)->events =
             (short)(watch->revents & (POLLHUP | POLLERR) ? watch->events : watch->revents);
-    slirp_pollfds_poll(slirp, false, get_events, NULL);
+    slirp_pollfds_poll(slirp, false, get_events, watches);
     io_close(&arrived);
 }

@@ -4,16 +4,12 @@
 #include <poll.h>
 #include <slirp/libslirp.h>
 
-#include "sdk/net/protocol.h"
-
-/* libslirp keeps a closed connection's descriptor for 10 s more. */
-#define SOCKETS_SPARE 2048
-#define SOCKETS_MAX (NET_CONNECTIONS_MAX + SOCKETS_SPARE)
+#include "sdk/net/stack/connections.h"
 
 struct sockets_watches {
-    struct pollfd *polled; /* with room for SOCKETS_MAX */
+    struct pollfd *polled; /* with room for CONNECTIONS_MAX */
     nfds_t count;
-    bool reading; /* false while the guest is behind */
+    bool (*may_read)(void); /* not while the guest is behind */
 };
 
 /* Before the jail. */
@@ -22,11 +18,14 @@ void sockets_init(Slirp *slirp, int gateway, const struct net_start *start);
 /* Adds what libslirp waits for, and returns its time-out. */
 int sockets_watch(Slirp *slirp, struct sockets_watches *watches);
 
-/* Takes a NET_ANSWER or a NET_ARRIVAL with its stream. At most one of the latter in each turn. */
+/* Gives libslirp a segment, if it may have it. `frame` is what that came from. */
+void sockets_feed(Slirp *slirp, uint8_t *frame, struct packet_segment segment);
+
+/* Takes a message about a connection, with its stream. At most one NET_ARRIVAL in each turn. */
 void sockets_take(const struct net_message *message, int stream);
 
 /* Lets libslirp act on all that has happened since sockets_watch. */
-void sockets_serve(Slirp *slirp, const struct sockets_watches *watches);
+void sockets_serve(Slirp *slirp, struct sockets_watches *watches);
 
 /* libslirp's notice that it is about to close one. */
 void sockets_forget(int fd, void *unused);

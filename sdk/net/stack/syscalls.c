@@ -15,7 +15,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "read"},
     {POLICY_MAIN, "write"},
     {POLICY_MAIN, "recvmsg", WITHOUT(2, MSG_OOB)},
-    {POLICY_MAIN, "sendmsg", WITH(2, 0)},
+    {POLICY_MAIN, "writev"}, /* not sendmsg, which could send descriptors */
 
     /* libslirp's streams, and their placeholders. */
     {POLICY_MAIN, "recvfrom", WITHOUT(3, MSG_OOB)},
