@@ -11,6 +11,9 @@
  *             agent: STARTED, then OUTPUT, ERRORS and CREDIT in any order, then EXITED
  *   freeze    host: FREEZE; agent: FROZEN. The guest thaws when the connection ends.
  *
+ * Under another monitor, which has no reseed device, the host sends SEED: in answer to HELLO, and
+ * ahead of the first request after a freeze. Until then the guest stays frozen.
+ *
  * The agent may end any request with FAILURE. A command outlives its connection.
  */
 #pragma once
@@ -38,6 +41,7 @@ enum agent_frame_type {
     AGENT_SIGNAL = 3,  /* uint32_t; SIGKILL reaches every descendant */
     AGENT_RESIZE = 4,  /* struct agent_window */
     AGENT_FREEZE = 5,  /* uint32_t of AGENT_FREEZE_ flags */
+    AGENT_SEED = 6,    /* struct agent_seed; from version 2 */
 
     AGENT_HELLO = 64,   /* uint32_t version */
     AGENT_FAILURE = 65, /* uint32_t errno, then text */
@@ -88,6 +92,11 @@ struct agent_execute {
 
 #define AGENT_FREEZE_SYNC 1u    /* write dirty pages to the disk first, so that no clone has to */
 #define AGENT_FREEZE_OFFLINE 2u /* take the network down, likewise */
+
+/* As in the reseed device's registers. */
+struct agent_seed {
+    uint64_t time_ns, seed[4], link;
+};
 
 #define AGENT_EXITED_TIMED_OUT 1u
 #define AGENT_EXITED_OOM_KILLED 2u

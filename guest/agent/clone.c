@@ -21,11 +21,11 @@
 #define BOOT_ID_FILE "/dev/.boot_id"
 #define NANOSECONDS 1000000000
 
-static volatile struct reseed_device *device;
+static volatile struct reseed_device *device; /* NULL under another monitor */
 static uint64_t generation;
 static int boot_id;
 static const char *refusal;
-static bool lacks_interface;
+static bool lacks_interface, awaits_seed, is_frozen;
 
 /* The kernel draws its boot id once, so a file is mounted over it and rewritten in each clone. */
 static bool renew_boot_id(void)
@@ -43,23 +43,25 @@ static bool renew_boot_id(void)
     return pwrite(boot_id, text, strlen(text), 0) == (ssize_t)strlen(text);
 }
 
-static bool set_clock(void)
+static bool become_unique(struct agent_seed *offer)
 {
-    uint64_t now = device->time_ns;
-    struct timespec time = {(time_t)(now / NANOSECONDS), (long)(now % NANOSECONDS)};
-    return clock_settime(CLOCK_REALTIME, &time) == 0;
+    struct timespec time = {(time_t)(offer->time_ns / NANOSECONDS),
+                            (long)(offer->time_ns % NANOSECONDS)};
+    bool unique =
+        entropy_reseed(offer->seed) && renew_boot_id() && clock_settime(CLOCK_REALTIME, &time) == 0;
+    lacks_interface = unique && !network_follow(offer->link);
+    explicit_bzero(offer, sizeof(*offer));
+    return unique;
 }
 
-static bool become_unique(uint64_t offered)
+static bool take_from_device(uint64_t offered)
 {
-    uint64_t seed[ENTROPY_SEED_WORDS];
+    struct agent_seed offer = {.link = device->link};
     for (size_t i = 0; i < ENTROPY_SEED_WORDS; i++)
-        seed[i] = device->seed[i];
-    bool unique = entropy_reseed(seed) && renew_boot_id() && set_clock();
-    explicit_bzero(seed, sizeof(seed));
-    if (!unique)
+        offer.seed[i] = device->seed[i];
+    offer.time_ns = device->time_ns;
+    if (!become_unique(&offer))
         return false;
-    lacks_interface = !network_follow(device->link);
     device->acknowledged = generation = offered;
     return true;
 }
@@ -72,18 +74,34 @@ const char *clone_init(void)
     device = mmap(NULL, sizeof(*device), PROT_READ | PROT_WRITE, MAP_SHARED, memory,
                   RESEED_DEVICE_ADDRESS);
     close(memory);
-    if (device == MAP_FAILED || device->magic != RESEED_DEVICE_MAGIC)
-        return "cannot find the reseed device";
+    if (device == MAP_FAILED)
+        return "cannot map the reseed device";
     madvise((void *)device, sizeof(*device), MADV_DONTFORK);
+    awaits_seed = device->magic != RESEED_DEVICE_MAGIC;
+    device = awaits_seed ? NULL : device;
 
     boot_id = open(BOOT_ID_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
     if (boot_id < 0 ||
         mount(BOOT_ID_FILE, "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0)
         return "cannot replace the boot id";
     network_init();
-    if (!entropy_init() || !become_unique(device->generation))
+    if (!entropy_init() || (device && !take_from_device(device->generation)))
         return "cannot reseed the kernel";
     return NULL;
+}
+
+static _Noreturn void fail_to_reseed(void)
+{
+    perror("jiffy-agent: cannot reseed the kernel");
+    exit(EXIT_FAILURE); /* the kernel panics, with everything still frozen */
+}
+
+static void thaw(bool cloned)
+{
+    cgroup_thaw();
+    is_frozen = false;
+    if (cloned)
+        refusal = hooks_run();
 }
 
 void clone_freeze(struct channel *channel, uint32_t flags)
@@ -104,19 +122,35 @@ void clone_freeze(struct channel *channel, uint32_t flags)
     while (channel_await(channel, &frame, -1) == CHANNEL_FRAME)
         continue;
 
+    is_frozen = true;
+    awaits_seed = !device;
+    if (awaits_seed)
+        return;
     uint64_t offered = device->generation;
     bool cloned = offered != generation;
-    if (cloned && !become_unique(offered)) {
-        perror("jiffy-agent: cannot reseed the kernel");
-        exit(EXIT_FAILURE); /* the kernel panics, with everything still frozen */
-    }
-    cgroup_thaw();
-    if (cloned)
-        refusal = hooks_run();
+    if (cloned && !take_from_device(offered))
+        fail_to_reseed();
+    thaw(cloned);
+}
+
+bool clone_take_seed(const struct channel_frame *frame)
+{
+    struct agent_seed offer;
+    if (!awaits_seed || frame->type != AGENT_SEED || !channel_payload(frame, &offer, sizeof(offer)))
+        return false;
+    explicit_bzero((void *)frame->payload, frame->size);
+    if (!become_unique(&offer))
+        fail_to_reseed();
+    awaits_seed = false;
+    if (is_frozen)
+        thaw(true);
+    return true;
 }
 
 const char *clone_refusal(void)
 {
+    if (awaits_seed)
+        return "there is no reseed device, and the host has sent no seed";
     return lacks_interface ? "there is no eth0 to give the network to; the kernel needs virtio-net"
                            : refusal;
 }

@@ -3,9 +3,10 @@
 
 #include "guest/channel.h"
 
-/* Finds the reseed device and takes the first seed. Returns what failed, with errno, or NULL. */
+/* Takes the first seed, if there is a reseed device. Returns what failed, with errno, or NULL. */
 const char *clone_init(void);
 
-/* The two session_services. */
+/* The session_services. */
 void clone_freeze(struct channel *channel, uint32_t flags);
+bool clone_take_seed(const struct channel_frame *frame);
 const char *clone_refusal(void);

@@ -17,7 +17,7 @@
 #define HOST_NAME "jiffy"
 #define CONNECT_TIMEOUT_S 60
 
-static const struct session_services services = {clone_freeze, clone_refusal};
+static const struct session_services services = {clone_freeze, clone_take_seed, clone_refusal};
 
 static int listen_for_host(void)
 {
@@ -47,7 +47,7 @@ static bool greet(const char *problem, int error_number)
 {
     struct sockaddr_vm address = {AF_VSOCK, .svm_port = AGENT_PORT, .svm_cid = VMADDR_CID_HOST};
     struct timeval patience = {.tv_sec = CONNECT_TIMEOUT_S};
-    struct channel host = {.fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    struct channel host = {socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0), AGENT_DATA_MAX};
     if (setsockopt(host.fd, AF_VSOCK, SO_VM_SOCKETS_CONNECT_TIMEOUT, &patience, sizeof(patience)) ||
         connect(host.fd, (struct sockaddr *)&address, sizeof(address)))
         return false;
@@ -60,7 +60,8 @@ static bool greet(const char *problem, int error_number)
         channel_queue(&host, AGENT_HELLO, &(uint32_t){AGENT_VERSION}, sizeof(uint32_t));
     }
     struct channel_frame frame;
-    channel_await(&host, &frame, -1);
+    if (channel_await(&host, &frame, -1) == CHANNEL_FRAME)
+        clone_take_seed(&frame);
     channel_close(&host);
     return true;
 }

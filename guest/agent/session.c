@@ -75,6 +75,8 @@ static void execute(struct session *session, const struct channel_frame *frame)
 static void take_request(struct session *session, const struct channel_frame *frame,
                          const struct session_services *services)
 {
+    if (services->take_seed && services->take_seed(frame))
+        return;
     uint32_t flags;
     const char *refusal = services->refusal ? services->refusal() : NULL;
     if (refusal) {

@@ -33,10 +33,12 @@ struct session {
     bool terminal, detaching, input_ended;
 };
 
-/* What the program around the sessions adds to them. Either may be NULL. */
+/* What the program around the sessions adds to them. Any may be NULL. */
 struct session_services {
     /* Serves a FREEZE request, and returns once the guest has thawed. */
     void (*freeze)(struct channel *channel, uint32_t flags);
+    /* Takes a SEED ahead of the request. False for any other frame. */
+    bool (*take_seed)(const struct channel_frame *frame);
     /* Why no command may run, or NULL. */
     const char *(*refusal)(void);
 };

@@ -1,4 +1,4 @@
-"""Runs other programs for the scripts in this folder, and reports a failure in one line."""
+"""What the scripts in this folder share: their cache, running programs, and one-line failures."""
 
 import os
 import shutil
@@ -10,6 +10,11 @@ from pathlib import Path
 
 class BuildError(Exception):
     """Says what failed and what to do about it."""
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".cache") / "jiffy" / "kernels"
 
 
 def run(command: Sequence[str | Path], given: bytes = b"", folder: Path | None = None) -> bytes:

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools import BuildError, run, run_main
+from tools import BuildError, cache_folder, run, run_main
 
 # The setup header of a bzImage: Documentation/arch/x86/boot.rst in Linux.
 SETUP_SECTORS = 0x1F1
@@ -24,11 +24,6 @@ PAYLOAD_OFFSET_AND_LENGTH = 0x248
 SECTOR_SIZE = 512
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 XZ_MAGIC = b"\xfd7zXZ"
-
-
-def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".cache") / "jiffy" / "kernels"
 
 
 def resolve(meta_package: str) -> str | None:

@@ -119,7 +119,7 @@ class Resolver(socketserver.BaseRequestHandler):
 
 
 class Web(http.server.SimpleHTTPRequestHandler):
-    """Serves /hello, /bytes/N, /stalled and the world's files, and answers a POST with its MD5."""
+    """Serves /hello, /bytes/N, /stalled/N and the world's files, and answers a POST with its MD5."""
 
     protocol_version = "HTTP/1.1"
 
@@ -135,10 +135,11 @@ class Web(http.server.SimpleHTTPRequestHandler):
             self.answer(b"hello\n")
         elif self.path.startswith("/bytes/"):
             self.answer(content(int(self.path.split("/")[2])))
-        elif self.path == "/stalled":  # its second half comes once the test lets it
-            self.answer(b"first\n", length=13)
+        elif self.path.startswith("/stalled/"):  # a line, and N bytes once the test lets it
+            rest = content(int(self.path.split("/")[2]))
+            self.answer(b"first\n", length=6 + len(rest))
             self.server.may_go_on.wait(10 * PATIENCE)
-            self.wfile.write(b"second\n")
+            self.wfile.write(rest)
         else:
             super().do_GET()
 

@@ -62,7 +62,7 @@ def fetch_published(port):
 def test_a_fork_in_mid_transfer_has_a_network_of_its_own_without_the_ports(base, world):
     parent = Box.start(base, "--allow=good.test", "-p", "8080:80", "--name=parent")
     parent.output(
-        "httpd -h /etc; (wget -qO /got good.test/stalled; echo $? >/status) &"
+        f"httpd -h /etc; (wget -qO /got good.test/stalled/{SIZE}; echo $? >/status) &"
         "until [ -s /got ]; do sleep 0.1; done"
     )
     assert fetch_published(8080) == b"jiffy\n"
@@ -70,10 +70,11 @@ def test_a_fork_in_mid_transfer_has_a_network_of_its_own_without_the_ports(base,
     child = parent.fork()
     world.may_go_on.set()
 
-    outcome = "until [ -s /status ]; do sleep 0.1; done; cat /got /status"
-    assert parent.output(outcome, "--timeout=60s") == "first\nsecond\n0\n"
+    outcome = "until [ -s /status ]; do sleep 0.1; done; md5sum </got; cat /status"
+    whole, part = digest(b"first\n" + content(SIZE)), digest(b"first\n")
+    assert parent.output(outcome, "--timeout=60s") == f"{whole}  -\n0\n"
     again = f"wget -qO- good.test/hello; ! wget -q evil.test && ! nc {GATEWAY} 8080"
-    assert child.output(f"{outcome}; {again}", "--timeout=60s") == "first\n1\nhello\n"
+    assert child.output(f"{outcome}; {again}", "--timeout=60s") == f"{part}  -\n1\nhello\n"
 
     ports = {entry["name"]: entry["network"]["ports"] for entry in base.json("ps")}
     published = {"address": "127.0.0.1", "host_port": 8080, "guest_port": 80}
@@ -148,9 +149,9 @@ def test_a_tap_device_carries_offloaded_frames_and_has_one_user(base, tap):
 @pytest.mark.time_limit(1800)
 def test_fifty_clones_download_at_once(base, world):
     """The server holds all of them in mid-transfer until the last has begun."""
-    script = f"wget -qO- good.test/stalled good.test/bytes/{SIZE} | {{ read -r first; echo ready; md5sum; }}"
+    script = f"wget -qO- good.test/stalled/{SIZE} | {{ read -r first; echo ready; md5sum; }}"
     options = ("--allow=good.test", "--start-timeout=10m")
     clones = [base.run_until_ready(script, *options) for _ in range(50)]
     world.may_go_on.set()
-    expected = digest(b"second\n" + content(SIZE)) + "  -\n"
+    expected = digest(content(SIZE)) + "  -\n"
     assert [succeeded(finish(clone)) for clone in clones] == [expected] * 50
