@@ -1,6 +1,5 @@
 """Builds the tuned guest kernel from Debian's source, unless it is cached, and prints its path."""
 
-import argparse
 import fcntl
 import hashlib
 import os
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from tools import BuildError, cache_folder, run, run_main
 
+SOURCE = Path("/usr/src/linux-source-6.12.tar.xz")
 SETTINGS = Path(__file__).with_name("tuned.config").resolve()
 
 # Fixed, so that the same input gives the same bytes.
@@ -24,10 +24,10 @@ def check_settings(configuration: Path) -> None:
         raise BuildError(f"this source does not take {', '.join(dropped)}; mend {SETTINGS}")
 
 
-def build(source: Path, work: Path) -> None:
+def build(work: Path) -> None:
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir()
-    run(["tar", "--extract", "--strip-components=1", "--file", source], folder=work)
+    run(["tar", "--extract", "--strip-components=1", "--file", SOURCE], folder=work)
     run(["make", f"KCONFIG_ALLCONFIG={SETTINGS}", "alldefconfig"], folder=work)
     check_settings(work / ".config")
     run(["make", f"--jobs={len(os.sched_getaffinity(0))}", *IDENTITY, "vmlinux"], folder=work)
@@ -35,10 +35,7 @@ def build(source: Path, work: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="the tar file of Debian's linux-source package")
-    source = parser.parse_args().source.resolve()
-    facts = source.stat()
+    facts = SOURCE.stat()
     key = hashlib.sha256(f"{facts.st_size} {facts.st_mtime}".encode() + SETTINGS.read_bytes())
 
     folder = cache_folder() / "tuned"
@@ -48,7 +45,7 @@ def main() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not kernel.exists():
             print("Building the tuned kernel, which takes some minutes", file=sys.stderr, flush=True)
-            build(source, folder / "work")
+            build(folder / "work")
             for older in folder.glob("vmlinux-*"):
                 older.unlink()
             (folder / "work/vmlinux").rename(kernel)
