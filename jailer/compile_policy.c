@@ -18,6 +18,8 @@ static void compile(enum jail_thread thread, FILE *output)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "seccomp_init");
+    /* As a binary tree. To install a filter, the kernel runs it for every system call's number. */
+    check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "seccomp_attr_set");
     for (size_t i = 0; i < policy_rule_count; i++) {
         const struct policy_rule *rule = &policy_rules[i];
         struct scmp_arg_cmp condition = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
