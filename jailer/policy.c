@@ -4,11 +4,12 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/if_tun.h>
-#include <linux/kvm.h>
 #include <linux/sched.h>
 #include <linux/userfaultfd.h>
 #include <signal.h>
 #include <sys/mman.h>
+
+#include "jailer/pre_fault.h"
 
 #define IOCTL(request) "ioctl", 1, UINT32_MAX, (uint32_t)(request), #request
 
@@ -124,6 +125,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_SETUP, IOCTL(KVM_SET_LAPIC)},
     {POLICY_SETUP, IOCTL(KVM_SET_MSRS)},
     {POLICY_SETUP, IOCTL(KVM_SET_VCPU_EVENTS)},
+    {POLICY_SETUP, IOCTL(KVM_PRE_FAULT_MEMORY)},
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);

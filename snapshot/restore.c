@@ -71,14 +71,3 @@ bool restore_memory(const struct snapshot *snapshot, uint8_t *memory, enum resto
     }
     return true;
 }
-
-void restore_prefetch(const struct snapshot *snapshot, uint8_t *memory)
-{
-    /* Only a hint: before Linux 5.14 it fails, and the guest takes the faults itself. */
-    for (uint32_t i = 0; i < snapshot->header->run_count; i++) {
-        const struct snapshot_run *run = &snapshot->runs[i];
-        madvise(memory + (uint64_t)run->first * SNAPSHOT_PAGE_SIZE,
-                (size_t)run->count * SNAPSHOT_PAGE_SIZE,
-                run->flags & SNAPSHOT_RUN_WRITTEN ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
-    }
-}

@@ -12,6 +12,3 @@ enum restore_mode {
 /* `memory` is untouched anonymous memory, which stays so wherever the snapshot has zeros. */
 bool restore_memory(const struct snapshot *snapshot, uint8_t *memory, enum restore_mode mode,
                     struct pager *pager, uint64_t *pages_mapped);
-
-/* Faults in the working set, in far fewer steps than the guest would. The pager must be running. */
-void restore_prefetch(const struct snapshot *snapshot, uint8_t *memory);

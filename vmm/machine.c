@@ -13,6 +13,7 @@
 #include "vmm/bus.h"
 #include "vmm/cpu.h"
 #include "vmm/loader.h"
+#include "vmm/prefetch.h"
 #include "vmm/report.h"
 #include "vmm/thread.h"
 #include "vmm/vcpu.h"
@@ -110,14 +111,14 @@ static void restore_ram(const struct control_start *start, int userfaultfd)
         thread_start(JAIL_THREAD_PAGER, run_pager, &pager);
 }
 
-static void restore_state(void)
+static void restore_state(int vcpu)
 {
     struct device_state state = {(uint8_t *)snapshot.state, snapshot.header->state_size,
                                  .loading = true};
-    restore_prefetch(&snapshot, vm_memory.host);
     machine_state(&state);
     if (state.failed || state.position != state.size)
         report_fatal(CONTROL_DAMAGED, 0, "its machine state is malformed");
+    prefetch_working_set(&snapshot, vcpu);
 }
 
 static void boot(const struct control_start *start, const int *files)
@@ -148,7 +149,7 @@ void machine_build(const struct control_start *start, const int *files)
     if (booting)
         boot(start, files);
     else
-        restore_state();
+        restore_state(vcpus[0]);
     vcpu_start(vcpus, start->cpu_count);
 
     static const enum control_file spent[] = {CONTROL_FILE_KVM, CONTROL_FILE_USERFAULTFD,

@@ -153,13 +153,13 @@ int main(void)
 {
     struct control_start start;
     int files[CONTROL_FILE_COUNT];
-    /* With huge pages, each touch of a sparse table or of the guest's memory would cost 2 MiB. */
-    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     prctl(PR_SET_NAME, "jiffy-vmm", 0, 0, 0);
     signal(SIGPIPE, SIG_IGN);
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
     close(fcntl(CONTROL_FD, F_DUPFD, DESCRIPTORS_MAX - 1));
     receive_start(&start, files);
+    /* A boot fills memory densely. In a clone, each stray touch would cost a huge page. */
+    prctl(PR_SET_THP_DISABLE, files[CONTROL_FILE_KERNEL] < 0, 0, 0, 0);
 
     struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
                                      start.memory_size + ADDRESS_SPACE_EXTRA, DESCRIPTORS_MAX};

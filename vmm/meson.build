@@ -25,6 +25,7 @@ monitor_core = static_library(
     'machine.c',
     'main.c',
     'msr.c',
+    'prefetch.c',
     'report.c',
     'thread.c',
     'vcpu.c',

@@ -35,6 +35,7 @@ void vm_allocate_memory(uint64_t size)
     vm_memory.host = mmap(NULL, size, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     report_unless(vm_memory.host != MAP_FAILED, "allocate the guest's memory");
+    madvise(vm_memory.host, size, MADV_HUGEPAGE); /* unless main has switched them off */
     vm_memory.dirty = calloc(words, sizeof(uint64_t));
     dirty_log = calloc(words, sizeof(uint64_t));
     report_unless(vm_memory.dirty && dirty_log, "allocate the dirty log");

@@ -19,6 +19,11 @@
 
 static int commands = -1; /* the parent of every command's cgroup */
 
+/* A snapshot holds the next cgroup, and the last one stays, so one call neither makes nor removes.
+ */
+static int next = -1;
+static unsigned next_id, spent_id;
+
 static bool write_setting(int folder, const char *name, const char *value)
 {
     int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
@@ -49,13 +54,32 @@ bool cgroup_init(void)
            write_setting(commands, "pids.max", tasks);
 }
 
-int cgroup_create(unsigned id)
+static void remove_spent(void)
 {
     char name[16];
-    snprintf(name, sizeof(name), "%u", id);
-    if (mkdirat(commands, name, 0755) < 0)
-        return -1;
-    return openat(commands, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    snprintf(name, sizeof(name), "%u", spent_id);
+    if (spent_id != 0)
+        unlinkat(commands, name, AT_REMOVEDIR);
+    spent_id = 0;
+}
+
+static void make_next(void)
+{
+    char name[16];
+    if (next >= 0)
+        return;
+    snprintf(name, sizeof(name), "%u", ++next_id);
+    if (mkdirat(commands, name, 0755) == 0)
+        next = openat(commands, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int cgroup_create(unsigned *id)
+{
+    make_next();
+    int cgroup = next;
+    next = -1;
+    *id = next_id;
+    return cgroup;
 }
 
 void cgroup_kill(int cgroup)
@@ -75,14 +99,15 @@ bool cgroup_saw_oom_kill(int cgroup)
 
 void cgroup_release(int cgroup, unsigned id)
 {
-    char name[16];
-    snprintf(name, sizeof(name), "%u", id);
     close(cgroup);
-    unlinkat(commands, name, AT_REMOVEDIR);
+    remove_spent();
+    spent_id = id;
 }
 
 bool cgroup_freeze(void)
 {
+    remove_spent();
+    make_next();
     if (!write_setting(commands, "cgroup.freeze", "1"))
         return false;
     int events = openat(commands, "cgroup.events", O_RDONLY | O_CLOEXEC);

@@ -7,7 +7,7 @@
 bool cgroup_init(void);
 
 /* Returns a descriptor of the new cgroup, or -1. */
-int cgroup_create(unsigned id);
+int cgroup_create(unsigned *id);
 void cgroup_kill(int cgroup);
 bool cgroup_saw_oom_kill(int cgroup);
 

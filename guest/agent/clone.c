@@ -20,6 +20,8 @@
 
 #define BOOT_ID_FILE "/dev/.boot_id"
 #define NANOSECONDS 1000000000
+#define SETTLING_US                                                                                \
+    100000 /* for the kernel's deferred work, which every clone would do otherwise */
 
 static volatile struct reseed_device *device; /* NULL under another monitor */
 static uint64_t generation;
@@ -113,8 +115,10 @@ void clone_freeze(struct channel *channel, uint32_t flags)
     }
     if (flags & AGENT_FREEZE_OFFLINE)
         network_follow(0);
-    if (flags & AGENT_FREEZE_SYNC)
+    if (flags & AGENT_FREEZE_SYNC) {
         sync();
+        usleep(SETTLING_US);
+    }
 
     /* The snapshot is taken during this wait. In a clone, the vsock reset ends it. */
     struct channel_frame frame;

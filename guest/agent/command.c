@@ -178,9 +178,8 @@ static bool open_terminal(struct agent_window window, struct command *command, i
 
 bool command_start(const struct command_request *request, struct command *command)
 {
-    static unsigned last_id;
-    unsigned id = ++last_id;
-    *command = (struct command){-1, id, cgroup_create(id), -1, -1, -1, -1};
+    *command = (struct command){-1, 0, -1, -1, -1, -1, -1};
+    command->cgroup = cgroup_create(&command->id);
 
     uint32_t flags = request->options.flags;
     int ends[END_COUNT] = {-1, -1, -1, -1};

@@ -24,12 +24,12 @@
  * Huge pages in the guest would make every clone touch far more memory than it needs. No device
  * needs bounce buffers, for which a guest with memory above 4 GiB would set 64 MiB aside.
  * Compacting memory ahead of need and folding its statistics would wake an idle guest three times a
- * second.
+ * second. Per-CPU memory would grow in steps that take 4 MiB to keep account of.
  */
 #define GUEST_PARAMETERS                                                                           \
     "quiet 8250.nr_uarts=1 transparent_hugepage=madvise no_timer_check cryptomgr.notests "         \
     "tsc=nowatchdog swiotlb=noforce sysctl.vm.compaction_proactiveness=0 "                         \
-    "sysctl.vm.stat_interval=10 rdinit=/init"
+    "sysctl.vm.stat_interval=10 percpu_alloc=page rdinit=/init"
 
 /* All that a snapshot is made from. */
 struct recipe {
