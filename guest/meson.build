@@ -9,6 +9,7 @@ command_server = static_library(
     'agent/builtin.c',
     'agent/cgroup.c',
     'agent/command.c',
+    'agent/defaults.c',
     'agent/interface.c',
     'agent/log.c',
     'agent/modules.c',
@@ -16,6 +17,7 @@ command_server = static_library(
     'agent/session.c',
     'agent/system.c',
     'agent/user.c',
+    'agent/volume.c',
   ),
 )
 
@@ -23,7 +25,9 @@ agent_sources = files(
   'agent/clone.c',
   'agent/entropy.c',
   'agent/hooks.c',
+  'agent/identity.c',
   'agent/main.c',
+  'agent/modprobe.c',
   'agent/network.c',
 )
 agent = executable(

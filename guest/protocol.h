@@ -22,6 +22,7 @@
 
 #define AGENT_VERSION 2
 #define AGENT_VERSION_NETWORK 2 /* the first that sets up a network */
+#define AGENT_VERSION_VOLUMES 2 /* and mounts volumes */
 
 /* The agent listens on this vsock port, and says HELLO to the same port of the host. */
 #define AGENT_PORT 1024
@@ -67,6 +68,7 @@ struct agent_window {
 #define AGENT_EXECUTE_TERMINAL 2u    /* all three streams are one pseudo-terminal */
 #define AGENT_EXECUTE_MAKE_FOLDER 4u /* create the working folder if it is missing */
 #define AGENT_EXECUTE_DETACH 16u     /* report status 0 as soon as it runs, and log its output */
+#define AGENT_EXECUTE_DEFAULTS 32u   /* from version 2: keep folder, user and environment as such */
 
 /*
  * The arguments name one of the agent's own operations instead of a program. It runs as root, and
@@ -77,6 +79,11 @@ struct agent_window {
  *   remove PATH                         with all that is in it
  *   send SOURCE, receive SOURCE PATH    a tree on standard output, or from standard input
  *   log                                 the last AGENT_LOG_SIZE bytes that no connection took
+ *
+ * From version 2, for the volumes, which are numbered from 0:
+ *
+ *   mount VOLUME PATH ro|rw, unmount VOLUME PATH
+ *   sync, seal                          write all of them out; after the second, writers block
  */
 #define AGENT_EXECUTE_BUILTIN 8u
 #define AGENT_LOG_SIZE (256 << 10)

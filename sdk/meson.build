@@ -1,6 +1,7 @@
 subdir('lib')
 subdir('cli')
 subdir('keeper')
+subdir('import')
 subdir('net')
 subdir('emulate')
 subdir('examples')

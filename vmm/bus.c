@@ -64,7 +64,17 @@ static void do_nothing(struct virtio_device *device)
     (void)device;
 }
 
-void bus_init(struct disk *disk, int console, int link)
+static void fill_disk_slot(unsigned slot, struct disk *disk)
+{
+    static const struct virtio_type empty = {.id = 0, .service = do_nothing};
+    slots[slot] = allocate(disk->size > 0 ? sizeof(struct block) : sizeof(struct virtio_device));
+    if (disk->size > 0)
+        block_init((struct block *)slots[slot], &host, LAYOUT_LINE_VIRTIO(slot), disk, true);
+    else
+        virtio_init(slots[slot], &empty, &host, LAYOUT_LINE_VIRTIO(slot));
+}
+
+void bus_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int console, int link)
 {
     wake_fd = eventfd(0, EFD_NONBLOCK);
     report_unless(wake_fd >= 0, "create an eventfd");
@@ -83,14 +93,10 @@ void bus_init(struct disk *disk, int console, int link)
     net_init(net, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_NET), link);
     slots[LAYOUT_SLOT_NET] = &net->device;
 
-    struct block *block = allocate(sizeof(*block));
-    slots[LAYOUT_SLOT_DISK] = &block->device;
-    if (disk) {
-        block_init(block, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_DISK), disk, true);
-    } else {
-        static const struct virtio_type empty_slot = {.id = 0, .service = do_nothing};
-        virtio_init(&block->device, &empty_slot, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_DISK));
-    }
+    _Static_assert(LAYOUT_SLOT_VOLUMES + CONTROL_VOLUMES_MAX == LAYOUT_SLOT_COUNT, "a slot each");
+    fill_disk_slot(LAYOUT_SLOT_DISK, root);
+    for (unsigned i = 0; i < CONTROL_VOLUMES_MAX; i++)
+        fill_disk_slot(LAYOUT_SLOT_VOLUMES + i, &volumes[i]);
 }
 
 static void write_virtio(struct virtio_device *device, uint64_t offset, unsigned size,
@@ -245,9 +251,10 @@ void bus_state(struct device_state *state)
 {
     serial_state(&serial, state);
     reseed_state(&reseed, state);
-    for (unsigned i = 0; i < LAYOUT_SLOT_NET; i++)
+    /* It ends after the last slot that has a driver, or after the three that every state has. */
+    unsigned count = LAYOUT_SLOT_COUNT;
+    while (!state->loading && count > LAYOUT_SLOT_NET && slots[count - 1]->registers.status == 0)
+        count--;
+    for (unsigned i = 0; i < count && (i < LAYOUT_SLOT_NET || state->position < state->size); i++)
         virtio_state(slots[i], state);
-    /* The state ends here for a guest without a network driver, as those of agent 1 all are. */
-    if (state->loading ? state->position < state->size : net->device.registers.status != 0)
-        virtio_state(&net->device, state);
 }

@@ -5,8 +5,8 @@
 #include "devices/serial.h"
 #include "vmm/control.h"
 
-/* `disk` may be NULL and the other two -1. */
-void bus_init(struct disk *disk, int console, int link);
+/* A disk of no size leaves its slot empty. The last two may be -1. */
+void bus_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int console, int link);
 
 /* For vCPU threads. Writing to a port can end the guest; otherwise the result is CONTROL_DONE. */
 void bus_access_memory(uint64_t address, uint8_t *data, unsigned size, bool is_write);

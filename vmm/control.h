@@ -15,6 +15,7 @@
 #define CONTROL_VERSION 2
 
 #define CONTROL_CPUS_MAX 32
+#define CONTROL_VOLUMES_MAX 4
 #define CONTROL_MEMORY_MIN (64ULL << 20)
 #define CONTROL_MEMORY_MAX (512ULL << 30)
 #define CONTROL_MEMORY_STEP (1ULL << 20)
@@ -30,7 +31,8 @@ enum control_file {
     CONTROL_FILE_LINK,     /* of the network device */
     CONTROL_FILE_DISK,     /* with a manifest, the private overlay */
     CONTROL_FILE_MANIFEST, /* of the snapshot to restore, or of the image to boot from */
-    CONTROL_FILE_LAYERS,
+    CONTROL_FILE_VOLUMES,
+    CONTROL_FILE_LAYERS = CONTROL_FILE_VOLUMES + CONTROL_VOLUMES_MAX,
     CONTROL_FILE_COUNT = CONTROL_FILE_LAYERS + SNAPSHOT_LAYERS_MAX
 };
 
@@ -46,6 +48,9 @@ struct control_start {
     uint32_t restore_mode;
     uint32_t cpu_count;
     uint64_t memory_size, disk_size, disk_quota;
+    struct {
+        uint64_t size, is_read_only;
+    } volumes[CONTROL_VOLUMES_MAX];
     char cmdline[CONTROL_CMDLINE_SIZE];
 };
 

@@ -28,7 +28,7 @@ _Static_assert(FIRST_LAYER_FILE + SNAPSHOT_LAYERS_MAX <= DISK_FILES_MAX,
 
 static struct snapshot snapshot;
 static struct pager pager;
-static struct disk disk;
+static struct disk disk, volumes[CONTROL_VOLUMES_MAX];
 
 static void machine_state(struct device_state *state)
 {
@@ -61,10 +61,10 @@ static struct disk_run locate_in_snapshot(const void *context, uint64_t offset)
                              (uint64_t)extent->count * SNAPSHOT_PAGE_SIZE - (offset - start)};
 }
 
-static struct disk *open_disk(const struct control_start *start, int fd)
+static void open_disk(const struct control_start *start, int fd)
 {
     if (fd < 0)
-        return NULL;
+        return;
     disk = (struct disk){
         .mode = start->flags & CONTROL_START_READ_ONLY ? DISK_READ_ONLY : DISK_WRITABLE,
         .size = start->disk_size,
@@ -80,7 +80,15 @@ static struct disk *open_disk(const struct control_start *start, int fd)
             disk.files[disk.file_count++] = snapshot.layers[i];
     }
     report_unless(disk_init(&disk), "allocate the disk's bitmaps");
-    return &disk;
+}
+
+static void open_volumes(const struct control_start *start, const int *fds)
+{
+    for (unsigned i = 0; i < CONTROL_VOLUMES_MAX; i++)
+        volumes[i] = (struct disk){start->volumes[i].is_read_only ? DISK_READ_ONLY : DISK_WRITABLE,
+                                   start->volumes[i].size,
+                                   {[DISK_OWN_FILE] = fds[i]},
+                                   1};
 }
 
 static void run_pager(void *argument)
@@ -144,8 +152,9 @@ void machine_build(const struct control_start *start, const int *files)
 
     vm_create(files[CONTROL_FILE_KVM]);
     const int *vcpus = cpu_create(start->cpu_count);
-    bus_init(open_disk(start, files[CONTROL_FILE_DISK]), files[CONTROL_FILE_CONSOLE],
-             files[CONTROL_FILE_LINK]);
+    open_disk(start, files[CONTROL_FILE_DISK]);
+    open_volumes(start, &files[CONTROL_FILE_VOLUMES]);
+    bus_init(&disk, volumes, files[CONTROL_FILE_CONSOLE], files[CONTROL_FILE_LINK]);
     if (booting)
         boot(start, files);
     else

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -163,6 +164,8 @@ int main(void)
 
     struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
                                      start.memory_size + ADDRESS_SPACE_EXTRA, DESCRIPTORS_MAX};
+    for (unsigned i = 0; i < CONTROL_VOLUMES_MAX; i++)
+        settings.file_size_max = MAX(settings.file_size_max, start.volumes[i].size);
     report_jail(jail_enter(&settings));
     report_status.jailed_us = report_clock();
     if (files[CONTROL_FILE_KVM] < 0) {

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "guest/agent/log.h"
+#include "guest/agent/volume.h"
 #include "guest/protocol.h"
 
 #define OPEN_FOLDERS_MAX 64
@@ -71,9 +72,10 @@ static bool write_file(char **operands, const struct user *owner, struct tree_st
 {
     mode_t mode = (mode_t)strtoul(operands[1], NULL, 8);
     make_parents(operands[0], owner);
+    bool is_new = access(operands[0], F_OK) < 0;
     int fd = open(operands[0], O_WRONLY | O_CREAT | O_TRUNC, 0644);
-    return (fd >= 0 && (mode == 0 || fchmod(fd, mode) == 0) && pour(STDIN_FILENO, fd) &&
-            close(fd) == 0) ||
+    return (fd >= 0 && (!is_new || fchown(fd, owner->uid, owner->gid) == 0) &&
+            (mode == 0 || fchmod(fd, mode) == 0) && pour(STDIN_FILENO, fd) && close(fd) == 0) ||
            tree_fail(stream, "write", operands[0]);
 }
 
@@ -146,9 +148,10 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
         size_t operand_count;
         bool (*run)(char **operands, const struct user *owner, struct tree_stream *stream);
     } builtins[] = {
-        {"read", 1, read_file},       {"write", 2, write_file},   {"stat", 1, stat_file},
-        {"list", 1, list_folder},     {"remove", 1, remove_tree}, {"send", 1, send_tree},
-        {"receive", 2, receive_tree}, {"log", 0, print_log},
+        {"read", 1, read_file},         {"write", 2, write_file},   {"stat", 1, stat_file},
+        {"list", 1, list_folder},       {"remove", 1, remove_tree}, {"send", 1, send_tree},
+        {"receive", 2, receive_tree},   {"log", 0, print_log},      {"mount", 3, volume_mount},
+        {"unmount", 2, volume_unmount}, {"sync", 0, volume_sync},   {"seal", 0, volume_seal},
     };
     size_t count = 0;
     while (arguments[count + 1])

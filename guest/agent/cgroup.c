@@ -2,11 +2,17 @@
 #include "guest/agent/cgroup.h"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <poll.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "guest/clock.h"
@@ -52,6 +58,40 @@ bool cgroup_init(void)
     return write_setting(AT_FDCWD, ROOT "/cgroup.subtree_control", "+memory +pids") &&
            write_setting(commands, "cgroup.subtree_control", "+memory") &&
            write_setting(commands, "pids.max", tasks);
+}
+
+/* Its root is where a child is born, since moving the agent there and back would take longer. */
+static bool enter_namespace(void)
+{
+    int child = -1;
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP | CLONE_NEWCGROUP | CLONE_PIDFD,
+        .pidfd = (uintptr_t)&child,
+        .exit_signal = SIGCHLD,
+        .cgroup = (uint64_t)commands,
+    };
+    pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    if (pid == 0)
+        _exit(pause());
+    if (pid < 0)
+        return false;
+    bool entered = setns(child, CLONE_NEWCGROUP) == 0;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    close(child);
+    return entered;
+}
+
+bool cgroup_confine(void)
+{
+    static const char *const optional[] = {"+cpu", "+cpuset", "+io"};
+    for (size_t i = 0; i < sizeof(optional) / sizeof(*optional); i++)
+        write_setting(AT_FDCWD, ROOT "/cgroup.subtree_control", optional[i]);
+    /* A cgroup that hands a controller down can hold no process. */
+    return write_setting(commands, "cgroup.subtree_control", "-memory") && enter_namespace() &&
+           write_setting(commands, "cgroup.subtree_control", "+memory") &&
+           umount2(ROOT, MNT_DETACH) == 0 &&
+           mount("cgroup2", ROOT, "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0;
 }
 
 static void remove_spent(void)

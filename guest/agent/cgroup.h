@@ -6,6 +6,10 @@
 /* Needs cgroup2 on /sys/fs/cgroup. */
 bool cgroup_init(void);
 
+/* Shows commands their common parent as the root, so that a container's cgroup freezes with them.
+ */
+bool cgroup_confine(void);
+
 /* Returns a descriptor of the new cgroup, or -1. */
 int cgroup_create(unsigned *id);
 void cgroup_kill(int cgroup);

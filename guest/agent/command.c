@@ -56,6 +56,7 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
         }
     }
     request->arguments = strings;
+    request->default_environment = NULL;
     request->environment = strings ? strings + options->argument_count + 1 : NULL;
     return strings != NULL;
 }
@@ -111,6 +112,8 @@ static _Noreturn void run_child(const struct command_request *request, const int
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(ends[fd], fd);
     clearenv();
+    for (char **variable = request->default_environment; variable && *variable; variable++)
+        putenv(*variable);
     for (char **variable = request->environment; *variable; variable++)
         putenv(*variable);
     setenv("PATH", DEFAULT_PATH, 0);

@@ -10,6 +10,7 @@ struct command_request {
     struct agent_execute options;
     const char *folder, *user; /* empty for the defaults */
     char **arguments, **environment;
+    char **default_environment; /* or NULL */
 };
 
 /* The descriptors are the agent's ends, non-blocking, and -1 where there is none. */

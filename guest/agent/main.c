@@ -9,12 +9,14 @@
 
 #include <linux/vm_sockets.h>
 
+#include "guest/agent/cgroup.h"
 #include "guest/agent/clone.h"
+#include "guest/agent/identity.h"
+#include "guest/agent/modprobe.h"
 #include "guest/agent/modules.h"
 #include "guest/agent/server.h"
 #include "guest/agent/system.h"
 
-#define HOST_NAME "jiffy"
 #define CONNECT_TIMEOUT_S 60
 
 static const struct session_services services = {clone_freeze, clone_take_seed, clone_refusal};
@@ -35,9 +37,10 @@ static const char *set_up(void)
     if ((problem = system_enter_root()) || (problem = system_populate()) ||
         (problem = clone_init()))
         return problem;
-    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+    modprobe_register();
+    if (!identity_init())
         return "cannot set the host name";
-    if (!server_init(&services))
+    if (!server_init(&services) || !cgroup_confine())
         return "cannot set up cgroups; the kernel needs the memory and pids controllers";
     return NULL;
 }
@@ -66,13 +69,16 @@ static bool greet(const char *problem, int error_number)
     return true;
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    if (getpid() != 1 && count > 1 && strcmp(basename(arguments[0]), "modprobe") == 0)
+        return modprobe_main(count, arguments);
     if (getpid() != 1) {
         fputs("jiffy-agent: runs only as PID 1 of a guest\n", stderr);
         return EXIT_FAILURE;
     }
     modules_load();
+    modprobe_keep();
     int listener = listen_for_host();
     const char *problem = listener < 0 ? NULL : set_up();
     if (listener < 0 || !greet(problem, errno)) {

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "guest/agent/cgroup.h"
+#include "guest/agent/defaults.h"
 #include "guest/agent/log.h"
 #include "guest/clock.h"
 
@@ -56,7 +57,7 @@ static void execute(struct session *session, const struct channel_frame *frame)
         refuse(session, EINVAL, "the agent cannot read the command");
         return;
     }
-    if (command_start(&request, &session->command)) {
+    if (defaults_apply(frame, &request) && command_start(&request, &session->command)) {
         uint32_t pid = (uint32_t)session->command.pid;
         session->state = SESSION_RUNNING;
         session->terminal = request.options.flags & AGENT_EXECUTE_TERMINAL;

@@ -1,6 +1,7 @@
 /* Turns the initial RAM disk into an ordinary Linux system on the root disk. */
 #include "guest/agent/system.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <stdbool.h>
@@ -27,6 +28,7 @@ static const struct {
     {"devtmpfs", "/dev", NULL, MS_NOSUID},
     {"devpts", "/dev/pts", "gid=5,mode=620,ptmxmode=666", MS_NOSUID | MS_NOEXEC},
     {"tmpfs", "/dev/shm", "mode=1777", MS_NOSUID | MS_NODEV},
+    {"mqueue", "/dev/mqueue", NULL, PLAIN},
 };
 
 static const char *const links[][2] = {
@@ -88,7 +90,8 @@ const char *system_populate(void)
     for (size_t i = 0; i < sizeof(file_systems) / sizeof(*file_systems); i++) {
         mkdir(file_systems[i].folder, 0755);
         if (mount(file_systems[i].type, file_systems[i].folder, file_systems[i].type,
-                  file_systems[i].flags, file_systems[i].options) < 0) {
+                  file_systems[i].flags, file_systems[i].options) < 0 &&
+            errno != ENODEV) {
             snprintf(failure, sizeof(failure), "cannot mount %s", file_systems[i].folder);
             return failure;
         }

@@ -40,10 +40,11 @@ def entries(init: Path, modules: Path) -> Iterator[Entry]:
     yield Entry("dev", stat.S_IFDIR | 0o755)
     yield Entry("dev/console", stat.S_IFCHR | 0o600, device=CONSOLE_DEVICE)
     yield Entry("modules", stat.S_IFDIR | 0o755)
+    yield Entry("on-demand", stat.S_IFDIR | 0o755)
     with tarfile.open(modules) as archive:
         for member in archive:
             if module := archive.extractfile(member):
-                yield Entry(f"modules/{member.name}", stat.S_IFREG | 0o644, module.read())
+                yield Entry(member.name, stat.S_IFREG | 0o644, module.read())
     yield Entry("TRAILER!!!", 0)
 
 

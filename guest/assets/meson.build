@@ -8,6 +8,13 @@ make_initrd = [python, files('make_initrd.py')]
 # Takes OUTPUT, and any number of --add FILE PATH_IN_IMAGE.
 make_image = [python, files('make_image.py'), '--busybox', find_program('busybox')]
 
+# What tuned.config builds in beside the machine's drivers, mostly for containers.
+on_demand = [
+  'overlay,fuse,loop,binfmt_misc,tun,veth,bridge,br_netfilter,unix_diag,udp_diag',
+  'nf_conntrack_netlink,nf_tables,nft_chain_nat,nft_compat,nft_ct,nft_fib_inet,nft_masq,nft_nat',
+  'xt_MASQUERADE,xt_addrtype,xt_comment,xt_conntrack,xt_mark,xt_multiport,xt_nat,xt_tcpudp',
+]
+
 guest_kernel = custom_target(
   'guest-kernel',
   output: ['vmlinux', 'bzImage', 'modules.tar'],
@@ -17,6 +24,7 @@ guest_kernel = custom_target(
     '--deb=' + get_option('guest_kernel_deb'),
     '--option=guest_kernel_deb',
     ['--elf', '@OUTPUT0@', '--bzimage', '@OUTPUT1@', '--modules', '@OUTPUT2@'],
+    '--on-demand=' + ','.join(on_demand),
     ['virtio_mmio', 'virtio_blk', 'vmw_vsock_virtio_transport', 'virtio_balloon'],
     ['virtio_net', 'tcp_diag', 'crc32c_generic', 'ext4'],
   ],

@@ -98,40 +98,59 @@ def module_name(path: str) -> str:
     return Path(path).name.partition(".")[0].replace("-", "_")
 
 
-def collect_modules(tree: Path, wanted: list[str]) -> dict[str, bytes]:
-    """Each module comes after those that it depends on. Built-in ones are left out."""
-    files = {module_name(path.name): path for path in tree.rglob("*.ko*")}
-    built_in = {
-        module_name(line)
-        for listing in tree.rglob("modules.builtin")
-        for line in listing.read_text().split()
-    }
-    ordered: dict[str, bytes] = {}
+class Modules:
+    """Those of one package. Any that is built in counts as having no file."""
 
-    def add(name: str) -> None:
-        if name in ordered or name in built_in:
-            return
-        if name not in files:
+    def __init__(self, tree: Path) -> None:
+        self.files = {module_name(path.name): path for path in tree.rglob("*.ko*")}
+        self.built_in = {
+            module_name(line)
+            for listing in tree.rglob("modules.builtin")
+            for line in listing.read_text().split()
+        }
+        self.unpacked: dict[str, bytes] = {}
+
+    def read(self, name: str) -> bytes:
+        if name not in self.files:
             raise BuildError(f"the kernel has no module {name}; use another of Debian's flavours")
-        module = files[name].read_bytes()
-        if module.startswith(XZ_MAGIC):
-            module = lzma.decompress(module)
-        match = re.search(rb"\0depends=([^\0]+)", module)
-        for dependency in match[1].decode().split(",") if match else []:
-            add(module_name(dependency))
-        ordered[name] = module
+        if name not in self.unpacked:
+            module = self.files[name].read_bytes()
+            self.unpacked[name] = lzma.decompress(module) if module.startswith(XZ_MAGIC) else module
+        return self.unpacked[name]
 
-    for name in wanted:
-        add(name)
-    return ordered
+    def facts(self, name: str, field: bytes) -> list[str]:
+        return [text.decode() for text in re.findall(rb"\0%b=([^\0]+)" % field, self.read(name))]
+
+    def closure(self, names: list[str]) -> list[str]:
+        """Each module comes after those that it depends on."""
+        ordered: list[str] = []
+        for name in map(module_name, names):
+            if name not in self.built_in:
+                needs = [need for text in self.facts(name, b"depends") for need in text.split(",")]
+                ordered += [*self.closure(needs), name]
+        return list(dict.fromkeys(ordered))
 
 
-def write_modules(path: Path, modules: dict[str, bytes]) -> None:
+def collect_files(modules: Modules, at_boot: list[str], on_demand: list[str]) -> dict[str, bytes]:
+    """By their paths in the initial RAM disk. guest/agent/modprobe.c reads the index."""
+    loaded = modules.closure(at_boot)
+    files = {f"modules/{at:02}-{name}.ko": modules.read(name) for at, name in enumerate(loaded)}
+    index = ""
+    for name in modules.closure(on_demand):
+        if name not in loaded:
+            needed = " ".join(need for need in modules.closure([name]) if need not in loaded)
+            aliases = [name, *modules.facts(name, b"alias")]
+            index += "".join(f"{alias} {needed}\n" for alias in aliases)
+            files[f"on-demand/{name}"] = modules.files[name].read_bytes()
+    return files | {"on-demand/index": index.encode()}
+
+
+def write_tar(path: Path, files: dict[str, bytes]) -> None:
     with tarfile.open(path, "w") as archive:
-        for position, (name, module) in enumerate(modules.items()):
-            member = tarfile.TarInfo(f"{position:02}-{name}.ko")
-            member.size = len(module)
-            archive.addfile(member, io.BytesIO(module))
+        for name, contents in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(contents)
+            archive.addfile(member, io.BytesIO(contents))
 
 
 def main() -> None:
@@ -141,8 +160,9 @@ def main() -> None:
     parser.add_argument("--option", required=True, help="the build option that sets --deb")
     parser.add_argument("--elf", type=Path, required=True)
     parser.add_argument("--bzimage", type=Path)
-    parser.add_argument("--modules", type=Path, required=True, help="a tar file, in load order")
-    parser.add_argument("names", nargs="*", metavar="MODULE")
+    parser.add_argument("--modules", type=Path, required=True, help="a tar file")
+    parser.add_argument("--on-demand", default="", metavar="MODULE,...")
+    parser.add_argument("names", nargs="*", metavar="MODULE", help="to load at boot")
     options = parser.parse_args()
 
     with (
@@ -159,7 +179,8 @@ def main() -> None:
         options.elf.write_bytes(extract_elf(image.read_bytes()))
         if options.bzimage:
             shutil.copyfile(image, options.bzimage)
-        write_modules(options.modules, collect_modules(tree, options.names))
+        on_demand = [name for name in options.on_demand.split(",") if name]
+        write_tar(options.modules, collect_files(Modules(tree), options.names, on_demand))
 
 
 if __name__ == "__main__":

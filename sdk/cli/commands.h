@@ -10,6 +10,7 @@ typedef int command_function(const struct options *options);
 command_function command_run;
 command_function command_boot;
 command_function command_doctor;
+command_function command_prune;
 
 command_function command_start;
 command_function command_exec;
@@ -24,6 +25,10 @@ command_function command_logs;
 command_function command_image_import;
 command_function command_image_list;
 command_function command_image_remove;
+
+command_function command_volume_create;
+command_function command_volume_list;
+command_function command_volume_remove;
 
 command_function command_snapshot_create;
 command_function command_snapshot_list;

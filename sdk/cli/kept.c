@@ -3,6 +3,7 @@
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
+#include "sdk/cli/entrypoint.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 #include "sdk/lib/error.h"
@@ -20,6 +21,26 @@ static int announce(jiffy_sandbox *sandbox, const struct options *options, const
     return 0;
 }
 
+/* A snapshot has running what it was meant to, so only an image's own command starts unasked. */
+static bool start_first_command(jiffy_sandbox *sandbox, const jiffy_snapshot *snapshot,
+                                const struct options *options, jiffy_error *error)
+{
+    static struct option_list words;
+    if (!options->snapshot || options->operands.count > 0 || options->entrypoint)
+        words = entrypoint_arguments(snapshot, options);
+    if (words.count == 0)
+        return !(options->environment.count > 0 || options->folder || options->user) ||
+               error_set(
+                   error, JIFFY_ERROR_INVALID,
+                   "-e, -w and -u are for a command, and there is none to start; give them to "
+                   "jiffy exec");
+    jiffy_command command = options_for_command(options, words.items);
+    command.flags |= JIFFY_COMMAND_DETACH;
+    jiffy_result *result = jiffy_sandbox_run(sandbox, &command, error);
+    jiffy_result_free(result);
+    return result != NULL;
+}
+
 int command_start(const struct options *options)
 {
     jiffy_error error;
@@ -27,12 +48,13 @@ int command_start(const struct options *options)
     jiffy_snapshot *snapshot = command_choose_snapshot(options, &error);
     jiffy_sandbox *sandbox =
         snapshot ? jiffy_kept_start(options->name, snapshot, &clone, &error) : NULL;
-    jiffy_snapshot_close(snapshot);
-    if (sandbox && !copy_all_in(sandbox, options, &error)) {
+    if (sandbox && (!copy_all_in(sandbox, options, &error) ||
+                    !start_first_command(sandbox, snapshot, options, &error))) {
         jiffy_sandbox_stop(sandbox);
         jiffy_sandbox_close(sandbox);
         sandbox = NULL;
     }
+    jiffy_snapshot_close(snapshot);
     return announce(sandbox, options, &error);
 }
 

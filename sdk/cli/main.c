@@ -11,7 +11,8 @@
 #include "sdk/lib/paths.h"
 
 #define MANY SIZE_MAX
-#define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE)
+#define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE | OPTIONS_VOLUMES)
+#define NEW_CLONE (NEW_MACHINE | OPTIONS_CLONE | NETWORKED | OPTIONS_ENTRYPOINT)
 #define ATTENDED (OPTIONS_STREAMS | OPTIONS_COPY_IN | OPTIONS_THEN_COMMAND)
 #define NETWORKED (OPTIONS_EGRESS | OPTIONS_PUBLISH | OPTIONS_TAP)
 #define A_COMMAND (OPTIONS_COMMAND | OPTIONS_TIMEOUT)
@@ -22,10 +23,12 @@ static const struct command {
     size_t least, most;
     unsigned groups;
 } commands[] = {
-    {"run", "-- CMD...", "run one command in a new clone", command_run, 1, MANY,
-     NEW_MACHINE | OPTIONS_CLONE | NETWORKED | A_COMMAND | ATTENDED},
-    {"start", "", "start a sandbox that stays, and print its name", command_start, 0, 0,
-     NEW_MACHINE | OPTIONS_CLONE | NETWORKED | OPTIONS_NAME | OPTIONS_KEEP | OPTIONS_COPY_IN},
+    {"run", "-- CMD...", "run one command in a new clone", command_run, 0, MANY,
+     NEW_CLONE | A_COMMAND | ATTENDED},
+    {"start", "[-- CMD...]", "start a sandbox that stays, and print its name", command_start, 0,
+     MANY,
+     NEW_CLONE | OPTIONS_COMMAND | OPTIONS_THEN_COMMAND | OPTIONS_NAME | OPTIONS_KEEP |
+         OPTIONS_COPY_IN},
     {"exec", "SANDBOX -- CMD...", "run a command in a sandbox", command_exec, 2, MANY,
      A_COMMAND | ATTENDED | OPTIONS_DETACH | OPTIONS_AFTER_NAME},
     {"cp", "SRC DST", "copy files; one side is SANDBOX:PATH", command_copy, 2, 2,
@@ -38,7 +41,8 @@ static const struct command {
     {"ps", "", "list the sandboxes", command_list_sandboxes},
     {"logs", "SANDBOX", "show what its background processes wrote", command_logs, 1, 1,
      OPTIONS_LOGS},
-    {"image import", "NAME FILE", "store a raw ext4 file as an image", command_image_import, 2, 2},
+    {"image import", "NAME SOURCE", "store a container image, a folder or a disk",
+     command_image_import, 2, 2, OPTIONS_IMPORT},
     {"image ls", "", "list the images", command_image_list},
     {"image rm", "NAME...", "remove images", command_image_remove, 1, MANY},
     {"snapshot create", "NAME", "save a prepared image, or a running sandbox",
@@ -52,6 +56,11 @@ static const struct command {
      command_snapshot_export, 2, 2},
     {"snapshot import", "NAME FILE", "check such a file, and store it", command_snapshot_import, 2,
      2},
+    {"volume create", "NAME [SOURCE]", "make a disk that lasts, empty or from a folder",
+     command_volume_create, 1, 2, OPTIONS_NEW_VOLUME},
+    {"volume ls", "", "list the volumes", command_volume_list},
+    {"volume rm", "NAME...", "remove volumes", command_volume_remove, 1, MANY},
+    {"prune", "", "free what nothing uses", command_prune, 0, 0, OPTIONS_PRUNE},
     {"boot", "--kernel FILE", "run a bare machine on its serial console", command_boot, 0, 0,
      OPTIONS_MACHINE | OPTIONS_BOOT | OPTIONS_TAP | OPTIONS_TIMEOUT},
     {"doctor", "", "check this host, and say how to mend it", command_doctor},
@@ -77,7 +86,7 @@ static void print_overview(const char *group, FILE *stream)
         char usage[64];
         snprintf(usage, sizeof(usage), "%s %s", command->name, command->operands);
         if (!group || begins_with_word(command->name, group))
-            fprintf(stream, "  %-28s%s\n", usage, command->summary);
+            fprintf(stream, "  %-29s%s\n", usage, command->summary);
     }
     fputs("\njiffy COMMAND --help lists a command's options.\n", stream);
 }

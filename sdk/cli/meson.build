@@ -1,5 +1,5 @@
 relay_sources = files('relay.c', 'terminal.c')
-option_sources = files('options.c', 'output.c', 'terminal.c', 'values.c')
+option_sources = files('environment.c', 'options.c', 'output.c', 'terminal.c', 'values.c')
 
 jiffy = executable(
   'jiffy',
@@ -9,12 +9,15 @@ jiffy = executable(
     'commands.c',
     'copy.c',
     'doctor.c',
+    'entrypoint.c',
     'kept.c',
     'main.c',
     'network.c',
+    'prune.c',
     'relay.c',
     'run.c',
     'store.c',
+    'volume.c',
   ),
   option_sources,
   dependencies: [libjiffy, dependency('jansson')],

@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sdk/cli/environment.h"
 #include "sdk/cli/output.h"
 #include "sdk/cli/terminal.h"
 #include "sdk/cli/values.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/mounts.h"
 #include "sdk/lib/network_plan.h"
 
 #define FIELD(name) offsetof(struct options, name)
@@ -38,10 +40,16 @@ static const struct option_entry {
      "leave it running, with its output in the log"},
     {OPTIONS_COMMAND, 'e', "env", "NAME[=VALUE]", value_environment, FIELD(environment),
      "set a variable, or pass one on"},
+    {OPTIONS_COMMAND, 0, "env-file", "FILE", value_list, FIELD(environment_files),
+     "the same for each line of a file"},
+    {OPTIONS_ENTRYPOINT, 0, "entrypoint", "PROGRAM", value_text, FIELD(entrypoint),
+     "in place of the image's; '' for none"},
+    {OPTIONS_VOLUMES, 'v', "volume", "NAME:PATH[:ro]", value_list, FIELD(volumes),
+     "mount a volume; with :ro, shared and read-only"},
     {OPTIONS_COMMAND, 'w', "workdir", "FOLDER", value_text, FIELD(folder),
-     "the working folder (default: /)"},
+     "the working folder (default: the image's, or /)"},
     {OPTIONS_COMMAND | OPTIONS_COPY, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
-     "by name or number (default: root)"},
+     "by name or number (default: the image's, or root)"},
     {OPTIONS_TIMEOUT, 0, "timeout", "TIME", value_duration, FIELD(timeout_ms),
      "end it after, say, 30s (default: never)"},
     {OPTIONS_COPY_IN, 0, "copy", "SRC:DST", value_pair, FIELD(copies_in),
@@ -98,6 +106,12 @@ static const struct option_entry {
      "for the clone to get going (default: 30s)"},
     {OPTIONS_MACHINE, 0, "unsafe-without", "LAYER", value_layer, FIELD(unsafe_without),
      "do without one layer of the jail"},
+    {OPTIONS_IMPORT, 0, "limit-size", "SIZE", value_size, FIELD(size),
+     "of all that its layers hold (default: 32G)"},
+    {OPTIONS_NEW_VOLUME, 0, "size", "SIZE", value_size, FIELD(size),
+     "of the sparse disk (default: 16G)"},
+    {OPTIONS_PRUNE, 'a', "all", NULL, NULL, FIELD(all),
+     "also images' snapshots that are up to date"},
     {OPTIONS_ALWAYS, 0, "json", NULL, NULL, FIELD(json), "print one JSON value"},
     {OPTIONS_ALWAYS, 'h', "help", NULL, NULL, FIELD(help), "print this"},
 };
@@ -141,8 +155,9 @@ static void apply(struct parser *parser, const struct option_entry *entry, const
         error_set(parser->error, JIFFY_ERROR_INVALID, "--%s lacks its value; write --%s %s",
                   entry->name, entry->name, entry->placeholder);
     } else if (entry->parse && (expected = entry->parse(value, field))) {
+        bool is_secret = entry->parse == value_environment && *value;
         error_set(parser->error, JIFFY_ERROR_INVALID, "--%s cannot be '%.100s'; it takes %s",
-                  entry->name, value, expected);
+                  entry->name, is_secret ? "=..." : value, expected);
     } else {
         if (!entry->parse)
             *(bool *)field = true;
@@ -205,7 +220,10 @@ bool options_parse(const char *command, unsigned groups, char **arguments, struc
             parse_letters(&parser, word + 1);
         }
     }
-    return parser.error && complete_network(options, error);
+    struct mounts mounts;
+    return parser.error && complete_network(options, error) &&
+           mounts_parse(options->volumes.items, &mounts, error) &&
+           environment_complete(options, error);
 }
 
 void options_print_help(unsigned groups, FILE *stream)
@@ -217,9 +235,9 @@ void options_print_help(unsigned groups, FILE *stream)
         if (!(entry->groups & (groups | OPTIONS_ALWAYS)))
             continue;
         if (entry->letter)
-            fprintf(stream, "  -%c, --%-22s%s\n", entry->letter, usage, entry->help);
+            fprintf(stream, "  -%c, --%-23s%s\n", entry->letter, usage, entry->help);
         else
-            fprintf(stream, "      --%-22s%s\n", usage, entry->help);
+            fprintf(stream, "      --%-23s%s\n", usage, entry->help);
     }
 }
 
@@ -245,7 +263,7 @@ jiffy_sandbox_options options_for_sandbox(const struct options *options)
         .lifetime_ms = options->lifetime_ms, .idle_timeout_ms = options->idle_timeout_ms,
         .memory_limit = options->memory_limit, .cpu_limit = options->cpu_limit,
         .task_limit = options->task_limit, .disk_quota = options->disk_quota,
-        .network = options_for_network(options));
+        .network = options_for_network(options), .volumes = options->volumes.items);
 }
 
 jiffy_command options_for_command(const struct options *options, const char *const *arguments)

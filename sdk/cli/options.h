@@ -26,6 +26,11 @@ enum option_group {
     OPTIONS_EGRESS = 1 << 16,
     OPTIONS_PUBLISH = 1 << 17,
     OPTIONS_TAP = 1 << 18,
+    OPTIONS_VOLUMES = 1 << 19,
+    OPTIONS_ENTRYPOINT = 1 << 20,
+    OPTIONS_IMPORT = 1 << 21,
+    OPTIONS_NEW_VOLUME = 1 << 22,
+    OPTIONS_PRUNE = 1 << 23,
     /* Not groups: options end where a guest's command line starts, at the first or second operand.
      */
     OPTIONS_THEN_COMMAND = 1 << 29,
@@ -45,8 +50,10 @@ struct options {
     uint32_t cpus, unsafe_without;
     jiffy_restore restore;
     uint64_t start_timeout_ms, timeout_ms;
-    struct option_list environment;
-    const char *folder, *user;
+    struct option_list environment, environment_files, volumes;
+    const char *folder, *user, *entrypoint;
+    uint64_t size;
+    bool all;
     bool interactive, terminal;
     const char *setup, *warm;
     const char *initrd, *cmdline, *disk;

@@ -12,7 +12,9 @@ int command_image_import(const struct options *options)
 {
     jiffy_error error;
     const char *name = options->operands.items[0];
-    if (!jiffy_image_import(name, options->operands.items[1], &error))
+    jiffy_import_options rules = JIFFY_OPTIONS(jiffy_import_options, .size_limit = options->size,
+                                               .on_progress = output_progress);
+    if (!jiffy_image_import_with(name, options->operands.items[1], &rules, &error))
         return output_error(&error);
     output_name(name);
     return 0;
@@ -93,6 +95,7 @@ int command_snapshot_create(const struct options *options)
         options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->warm));
     jiffy_snapshot_options recipe = options_for_snapshot(options);
     recipe.network = options_for_network(options);
+    recipe.volumes = options->volumes.items;
     recipe.setup = options->setup ? &setup : NULL;
     recipe.warm = options->warm ? &warm : NULL;
     return announce(jiffy_snapshot_create(options->operands.items[0], &recipe, &error), options,

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "sdk/cli/output.h"
 
@@ -152,13 +151,8 @@ const char *value_layer(const char *text, void *field)
 /* As in Docker, a name alone takes its value from this process, if it has one. */
 const char *value_environment(const char *text, void *field)
 {
-    size_t length = strcspn(text, "=");
-    if (length == 0)
+    if (strcspn(text, "=") == 0)
         return "NAME=VALUE or NAME";
-    if (text[length])
-        value_append(field, text);
-    for (char **own = environ; !text[length] && *own; own++)
-        if (strncmp(*own, text, length) == 0 && (*own)[length] == '=')
-            value_append(field, *own);
+    value_append(field, text);
     return NULL;
 }

@@ -19,7 +19,7 @@ _jiffy_names() {
 _jiffy_value() {
     case $1:$2 in
     SANDBOX*) _jiffy_offer < <(_jiffy_names ps) ;;
-    NAME*:image | NAME*:snapshot) _jiffy_offer < <(_jiffy_names "$2" ls) ;;
+    NAME*:image | NAME*:snapshot | NAME*:volume) _jiffy_offer < <(_jiffy_names "$2" ls) ;;
     MODE:*) _jiffy_offer < <(sed -n "s/.*--$2 MODE *\([^(]*\).*/\1/p" <<<"$help" |
         grep -oE '[a-z]+' | grep -vx or) ;;
     SRC:cp | DST:cp)
@@ -27,7 +27,7 @@ _jiffy_value() {
         _jiffy_offer < <(_jiffy_names ps | sed 's/$/:/')
         ((${#COMPREPLY[@]} == 0)) || _jiffy_offer < <(compgen -f -- "$current")
         ;;
-    FILE:* | FOLDER:* | SRC:* | *ARGUMENT*) compopt -o default 2>/dev/null ;;
+    FILE:* | FOLDER:* | *SOURCE*:* | SRC:* | *ARGUMENT*) compopt -o default 2>/dev/null ;;
     COMMAND:*) _jiffy_offer < <(compgen -c -- "$current") ;;
     esac
 }
@@ -51,7 +51,7 @@ _jiffy_arguments() {
         <<<"$help")
     while (($# > 0)); do
         if [[ $ended || $1 != -* ]]; then
-            [[ ${operands[position]-} != @(CMD...|COMMAND) ]] || ended=yes
+            [[ ${operands[position]-} != @(*CMD...*|COMMAND) ]] || ended=yes
             [[ ${operands[position]-} == *...* ]] || position=$((position + 1))
         elif [[ $1 == -- ]]; then
             ended=yes

@@ -71,10 +71,10 @@ const char *jiffy_code_name(jiffy_code code);
 typedef struct jiffy_command {
     size_t size;
     const char *const *arguments;   /* ends with NULL; the first is looked up in PATH */
-    const char *const *environment; /* NAME=VALUE; ends with NULL */
-    const char *folder;             /* default: / */
-    const char *user;               /* USER[:GROUP], by name or number; default: root */
-    uint64_t timeout_ms;            /* default: none, but 60 s in jiffy_pool_run */
+    const char *const *environment; /* NAME=VALUE, over the image's; ends with NULL */
+    const char *folder;             /* default: the image's, or / */
+    const char *user;    /* USER[:GROUP], by name or number; default: the image's, or root */
+    uint64_t timeout_ms; /* default: none, but 60 s in jiffy_pool_run */
     uint32_t flags;
     uint16_t rows, columns; /* of the terminal */
 
@@ -145,13 +145,56 @@ void jiffy_process_close(jiffy_process *process);
 
 /* Images: root disks, stored by name */
 
-/* Takes a copy of a raw ext4 file. It replaces an image of that name; snapshots are unaffected. */
+typedef struct jiffy_import_options {
+    size_t size;
+    uint64_t
+        size_limit; /* of all its layers, where each entry counts 4 KiB more; default: 32 GiB */
+    void (*on_progress)(void *context, const char *step); /* optional; on the caller's thread */
+    void *context;
+} jiffy_import_options;
+
+/*
+ * The source is a reference such as "docker://debian:12", or the path of an OCI layout or archive,
+ * the output of docker save, a root folder, a tar file of one, or a raw ext4 file. ":TAG" after a
+ * path chooses one of several images, and "-" is standard input. It replaces an image of that name;
+ * named snapshots are unaffected.
+ */
 bool jiffy_image_import(const char *name, const char *source, jiffy_error *error);
+bool jiffy_image_import_with(const char *name, const char *source,
+                             const jiffy_import_options *options, jiffy_error *error);
 bool jiffy_image_remove(const char *name, jiffy_error *error);
 
 /* Sorted names, ending with NULL. */
 char **jiffy_image_list(jiffy_error *error);
 void jiffy_names_free(char **names);
+
+/* Volumes: further disks, stored by name. Each has one writer or any number of readers at a time.
+ */
+
+#define JIFFY_VOLUMES_MAX 4 /* in one sandbox */
+
+typedef struct jiffy_volume_options {
+    size_t size;
+    uint64_t volume_size; /* it is sparse; default: 16 GiB */
+    const char *source;   /* a folder or a tar file to fill it from; default: none */
+    void (*on_progress)(void *context, const char *step);
+    void *context;
+} jiffy_volume_options;
+
+/* The caller sets `size`. */
+typedef struct jiffy_volume_info {
+    size_t size;
+    uint64_t volume_size, stored_size;
+    uint64_t created; /* seconds since 1970 */
+    bool has_writer, has_readers;
+} jiffy_volume_info;
+
+bool jiffy_volume_create(const char *name, const jiffy_volume_options *options, jiffy_error *error);
+bool jiffy_volume_describe(const char *name, jiffy_volume_info *info, jiffy_error *error);
+
+/* Fails while it is in use. */
+bool jiffy_volume_remove(const char *name, jiffy_error *error);
+char **jiffy_volume_list(jiffy_error *error);
 
 /* Networks. Without one of these structs, a sandbox has none. */
 
@@ -216,6 +259,7 @@ typedef struct jiffy_snapshot_options {
     void *context;
 
     const jiffy_network_options *network; /* for `setup` and `warm` only; clones get their own */
+    const char *const *volumes;           /* likewise */
 } jiffy_snapshot_options;
 
 /* The snapshot of an image at this machine size. The first call boots it and keeps the result. */
@@ -236,6 +280,10 @@ typedef struct jiffy_snapshot_info {
     uint64_t stored_size; /* on the host's disk, with what it shares with its image */
     uint64_t memory_pages, working_set_pages;
     uint64_t memory_extents, mapped_extents;
+
+    /* The image's ENTRYPOINT and CMD, which jiffy_sandbox_run does not apply. Both end with NULL.
+     */
+    const char *const *entrypoint, *const *command;
 } jiffy_snapshot_info;
 
 /* Lasts as long as the handle. */
@@ -251,6 +299,16 @@ jiffy_snapshot *jiffy_snapshot_import(const char *name, const char *path, jiffy_
 /* Open handles, running clones and snapshots made from them keep working. */
 bool jiffy_snapshot_remove(const char *name, jiffy_error *error);
 char **jiffy_snapshot_list(jiffy_error *error);
+
+#define JIFFY_PRUNE_ALL 1u /* also the snapshots of images that are up to date */
+
+/*
+ * Removes the snapshots of images that have gone or changed, sandboxes that have ended, and what
+ * killed commands left behind. `report` may be NULL; `kind` is "snapshot", "sandbox" or "leftover".
+ */
+bool jiffy_prune(uint32_t flags,
+                 void (*report)(void *context, const char *kind, const char *name, uint64_t freed),
+                 void *context, jiffy_error *error);
 
 /* Sandboxes: running clones */
 
@@ -280,6 +338,7 @@ typedef struct jiffy_sandbox_options {
     uint64_t disk_quota;   /* bytes of its disk that the guest may write to */
 
     const jiffy_network_options *network;
+    const char *const *volumes; /* NAME:PATH, or NAME:PATH:ro for a reader; ends with NULL */
 } jiffy_sandbox_options;
 
 /* Returns once the clone has acknowledged its reseed. The snapshot may be closed afterwards. */
@@ -338,7 +397,8 @@ char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jif
 
 /*
  * Saves memory, processes and disk, storing only what has changed, and lets the sandbox go on.
- * Without a name, the snapshot lasts only as long as its handle and its clones.
+ * Without a name, the snapshot lasts only as long as its handle and its clones. Those get its
+ * read-only volumes, which must not have changed. It fails with a writable one.
  */
 jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *name,
                                          jiffy_error *error);
@@ -351,7 +411,10 @@ jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_op
 bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
                                jiffy_error *error);
 
-/* Ends the VM and discards all that it wrote. Calls under way on other threads fail. */
+/* Writes its volumes out. Stopping it does so too, but cannot tell of a failure. */
+bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error);
+
+/* Ends the VM and discards all that it wrote outside volumes. Calls under way elsewhere fail. */
 void jiffy_sandbox_stop(jiffy_sandbox *sandbox);
 
 /*
@@ -373,7 +436,8 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error);
 bool jiffy_kept_remove(const char *name, jiffy_error *error);
 char **jiffy_kept_list(jiffy_error *error);
 
-/* Files in a sandbox. These act as root, and need no program in the image. */
+/* Files in a sandbox. These act as root, give new files to the image's user, and need no program.
+ */
 
 typedef enum jiffy_file_type {
     JIFFY_FILE_REGULAR = 1,
@@ -410,8 +474,8 @@ bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *er
 
 typedef struct jiffy_copy_options {
     size_t size;
-    const char *folder;  /* in the guest, for a relative path; default: / */
-    const char *user;    /* who owns what is copied in; default: root */
+    const char *folder;  /* in the guest, for a relative path; default: the image's, or / */
+    const char *user;    /* who owns what is copied in; default: the image's user, or root */
     uint64_t size_limit; /* of a copy out, where each entry counts 4 KiB more; default: 1 GiB */
     uint64_t timeout_ms; /* default: 10 minutes */
 } jiffy_copy_options;

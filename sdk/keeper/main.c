@@ -160,7 +160,7 @@ static int take_over(jiffy_error *error)
     folder = files[0];
     jiffy_snapshot *snapshot = keeper_adopt_files(start.snapshot, &files[1], error);
     struct local_order order = {start.options, start.options.network ? &start.network : NULL,
-                                start.name};
+                                start.name, .mounts = start.mounts};
     sandbox = snapshot ? local_start(snapshot, &order, error) : NULL;
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;

@@ -68,7 +68,8 @@ jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error)
 {
     struct draft draft;
     jiffy_snapshot *saved = NULL;
-    if (draft_begin(&draft, STORE_SNAPSHOT, local->base->name, local->base, error)) {
+    if (draft_begin(&draft, STORE_SNAPSHOT, local->base->name, local->base, error) &&
+        mounts_note(&local->mounts, &draft.notes, error)) {
         uint64_t began = clock_now();
         saved = save_while_frozen(local, &draft, error);
         local->checkpoint_pause_us = clock_now() - began;
@@ -85,5 +86,6 @@ jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error)
     }
     jiffy_snapshot_close(local->base);
     local->base = stored_retain(saved);
+    local->mounts.inherited = local->mounts.count;
     return saved;
 }

@@ -113,3 +113,15 @@ bool error_check_options(void *copy, size_t size, const void *given, jiffy_error
     *(size_t *)copy = size;
     return true;
 }
+
+bool error_hand_out(void *wanted, const void *known, size_t size, jiffy_error *error)
+{
+    size_t room = *(size_t *)wanted;
+    if (room < sizeof(size_t))
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "a struct has no valid size; make it with JIFFY_OPTIONS");
+    size = room < size ? room : size;
+    memcpy(wanted, known, size);
+    *(size_t *)wanted = size;
+    return true;
+}

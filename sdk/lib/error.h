@@ -1,4 +1,4 @@
-/* Fills in a jiffy_error. Everything here returns false, so that a caller can return it. */
+/* Fills in a jiffy_error. What only does that returns false, so that a caller can return it. */
 #pragma once
 
 #include "sdk/include/jiffy.h"
@@ -16,3 +16,6 @@ bool error_copy(jiffy_error *error, const jiffy_error *source);
 
 /* Copies a caller's option struct, which may be NULL, or from an earlier or later release. */
 bool error_check_options(void *copy, size_t size, const void *given, jiffy_error *error);
+
+/* Fills in as much as the caller's release knows of a struct that starts with its size. */
+bool error_hand_out(void *wanted, const void *known, size_t size, jiffy_error *error);

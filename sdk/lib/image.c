@@ -9,11 +9,14 @@
 
 #include "sdk/lib/draft.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/importer.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/paths.h"
 #include "snapshot/checksum.h"
 
 #define BATCH_SIZE (1 << 20)
+#define TAR_MAGIC "ustar"
+#define TAR_MAGIC_OFFSET 257
 
 /* Documentation/filesystems/ext4/super.rst in Linux. */
 #define EXT4_SUPERBLOCK_OFFSET 1024
@@ -55,16 +58,22 @@ int image_open_file(const char *path, const char *role, int flags, uint64_t *siz
     return -1;
 }
 
+/* Where a tar file has its own mark, ext4 has zeros. */
+static bool read_superblock(int fd, struct superblock *super)
+{
+    char mark[sizeof(TAR_MAGIC) - 1];
+    return io_read_at(fd, super, sizeof(*super), EXT4_SUPERBLOCK_OFFSET) &&
+           super->magic == EXT4_MAGIC && super->log_block_size <= EXT4_LOG_BLOCK_SIZE_MAX &&
+           io_read_at(fd, mark, sizeof(mark), TAR_MAGIC_OFFSET) &&
+           memcmp(mark, TAR_MAGIC, sizeof(mark)) != 0;
+}
+
 static bool check_ext4(int fd, uint64_t size, const char *path, jiffy_error *error)
 {
     struct superblock super;
-    if (!io_read_at(fd, &super, sizeof(super), EXT4_SUPERBLOCK_OFFSET) ||
-        super.magic != EXT4_MAGIC || super.log_block_size > EXT4_LOG_BLOCK_SIZE_MAX)
-        return error_set(
-            error, JIFFY_ERROR_INVALID,
-            "%s is not a raw ext4 file system; make one with: mke2fs -t ext4 -d FOLDER "
-            "FILE SIZE",
-            path);
+    if (!read_superblock(fd, &super))
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "%s is not an ext4 file system; install Jiffy again", path);
     uint64_t blocks = super.block_count;
     if (super.incompatible_features & EXT4_FEATURE_64BIT)
         blocks |= (uint64_t)super.block_count_high << 32;
@@ -112,7 +121,7 @@ static bool copy_blocks(struct draft *draft, int fd, uint64_t size, const char *
 }
 
 static jiffy_snapshot *import(const char *name, const char *path, uint64_t source_key,
-                              jiffy_error *error)
+                              const struct buffer *notes, jiffy_error *error)
 {
     uint64_t size;
     int fd = image_open_file(path, "image", O_RDONLY, &size, error);
@@ -123,6 +132,8 @@ static jiffy_snapshot *import(const char *name, const char *path, uint64_t sourc
     struct draft draft;
     jiffy_snapshot *image = NULL;
     if (draft_begin(&draft, STORE_IMAGE, name, NULL, error) &&
+        (buffer_append(&draft.notes, buffer_front(notes), buffer_size(notes)) ||
+         error_memory(error)) &&
         copy_blocks(&draft, fd, size, path, error)) {
         draft.header.source_key = source_key;
         image = draft_finish(&draft, true, error);
@@ -140,7 +151,7 @@ struct installed_image {
 static jiffy_snapshot *import_installed(void *context, const char *name, jiffy_error *error)
 {
     const struct installed_image *installed = context;
-    return import(name, installed->path, installed->key, error);
+    return import(name, installed->path, installed->key, &(struct buffer){0}, error);
 }
 
 jiffy_snapshot *image_open(const char *name, jiffy_error *error)
@@ -160,12 +171,68 @@ jiffy_snapshot *image_open(const char *name, jiffy_error *error)
                               error);
 }
 
-bool jiffy_image_import(const char *name, const char *source, jiffy_error *error)
+static bool is_ext4_file(const char *path)
 {
-    jiffy_snapshot *image =
-        store_check_name("image", name, true, error) ? import(name, source, 0, error) : NULL;
+    uint64_t size;
+    struct stat file;
+    struct superblock super;
+    if (stat(path, &file) < 0 || S_ISFIFO(file.st_mode)) /* whose writer would lose its reader */
+        return false;
+    int fd = image_open_file(path, "image", O_RDONLY, &size, NULL);
+    bool is_ext4 = fd >= 0 && read_superblock(fd, &super);
+    io_close(&fd);
+    return is_ext4;
+}
+
+static bool read_notes(int folder, struct buffer *notes, jiffy_error *error)
+{
+    struct stat file;
+    int fd = openat(folder, IMPORT_NOTES, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return true;
+    char *room =
+        fd >= 0 && fstat(fd, &file) == 0 ? buffer_reserve(notes, (size_t)file.st_size) : NULL;
+    bool is_read = room && io_read_at(fd, room, notes->end = (size_t)file.st_size, 0);
+    io_close(&fd);
+    return is_read || error_system(error, "cannot read the image's settings");
+}
+
+static jiffy_snapshot *convert(const char *name, const char *source,
+                               const jiffy_import_options *options, jiffy_error *error)
+{
+    struct store_stage stage;
+    struct buffer notes = {0};
+    char disk[PATH_MAX];
+    jiffy_snapshot *image = NULL;
+    if (store_begin(&stage, error) && importer_run(&stage, source, 0, options, error) &&
+        read_notes(stage.folder, &notes, error) &&
+        paths_format(disk, error, "%s/" IMPORT_DISK, stage.path)) {
+        if (options->on_progress)
+            options->on_progress(options->context, "storing the image");
+        image = import(name, disk, 0, &notes, error);
+    }
+    buffer_free(&notes);
+    store_discard(&stage);
+    return image;
+}
+
+bool jiffy_image_import_with(const char *name, const char *source,
+                             const jiffy_import_options *given, jiffy_error *error)
+{
+    jiffy_import_options options;
+    if (!error_check_options(&options, sizeof(options), given, error) ||
+        !store_check_name("image", name, true, error))
+        return false;
+    jiffy_snapshot *image = is_ext4_file(source)
+                                ? import(name, source, 0, &(struct buffer){0}, error)
+                                : convert(name, source, &options, error);
     jiffy_snapshot_close(image);
     return image != NULL;
+}
+
+bool jiffy_image_import(const char *name, const char *source, jiffy_error *error)
+{
+    return jiffy_image_import_with(name, source, NULL, error);
 }
 
 bool jiffy_image_remove(const char *name, jiffy_error *error)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "sdk/lib/mounts.h"
 #include "sdk/lib/sandbox.h"
 
 #define KEEPER_VERSION 2
@@ -24,6 +25,7 @@ struct keeper_start {
     char name[STORE_NAME_MAX], snapshot[STORE_NAME_MAX];
     jiffy_sandbox_options options;
     struct net_settings network; /* if the options have one */
+    struct mounts mounts;
 };
 
 enum keeper_request_type {
@@ -66,3 +68,6 @@ int keeper_open_socket(int folder, bool listening);
 
 /* Removes the folder of a sandbox whose lock the caller holds. */
 void keeper_remove_folder(const char *name);
+
+/* The same for one whose keeper has gone. False, with nothing done, for any other. */
+bool kept_forget_if_ended(const char *name);

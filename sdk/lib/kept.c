@@ -1,8 +1,6 @@
 /* Starts, lists and removes kept sandboxes. */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +12,7 @@
 
 #include "guest/clock.h"
 #include "sdk/lib/error.h"
+#include "sdk/lib/helper.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/keeper.h"
 #include "sdk/lib/paths.h"
@@ -66,38 +65,19 @@ static bool format_setting(char setting[PATH_MAX], const char *name, const char 
  */
 static bool spawn_keeper(int socket, jiffy_error *error)
 {
-    char program[PATH_MAX], state[PATH_MAX], helpers[PATH_MAX], settings[3][PATH_MAX];
-    if (!paths_helper(program, "jiffy-keeper", error) || !paths_helper(helpers, ".", error) ||
-        !paths_state(state, ".", error) ||
+    char state[PATH_MAX], helpers[PATH_MAX], settings[3][PATH_MAX];
+    if (!paths_helper(helpers, ".", error) || !paths_state(state, ".", error) ||
         !format_setting(settings[0], "JIFFY_HOME", state, error) ||
         !format_setting(settings[1], "JIFFY_LIBEXEC", helpers, error) ||
         !format_setting(settings[2], "JIFFY_CGROUP", secure_getenv("JIFFY_CGROUP"), error))
         return false;
 
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_init(&actions);
-    pid_t pid;
-    bool spawned =
-        (errno = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)) == 0 &&
-        (errno = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR,
-                                                  0)) == 0 &&
-        (errno = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO)) == 0 &&
-        (errno = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)) == 0 &&
-        (errno = posix_spawn(&pid, program, &actions, &attributes, (char *[]){"jiffy-keeper", NULL},
-                             (char *[]){settings[0], settings[1], settings[2], NULL})) == 0;
-    if (spawned) /* it forks and exits at once, so that the keeper is no child of the caller's */
+    pid_t pid =
+        helper_spawn(JIFFY_STRINGS("jiffy-keeper"),
+                     (char *[]){settings[0], settings[1], settings[2], NULL}, socket, -1, error);
+    if (pid > 0) /* it forks and exits at once, so that the keeper is no child of the caller's */
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    else
-        error_system(error, "cannot start %s", program);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return spawned;
+    return pid > 0;
 }
 
 static bool hand_over(const struct keeper_start *start, int folder, const jiffy_snapshot *snapshot,
@@ -129,6 +109,7 @@ jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
     if (!error_check_options(&start.options, sizeof(start.options), options, error) ||
         !(name ? store_check_name("sandbox", name, true, error)
                : sandbox_make_id(start.name, error)) ||
+        !mounts_parse(start.options.volumes, &start.mounts, error) ||
         !network_plan_parse(start.options.network, &network, error))
         return NULL;
     if (network)
@@ -163,6 +144,20 @@ bool jiffy_kept_remove(const char *name, jiffy_error *error)
     }
     io_unlock(&folder);
     return removed;
+}
+
+bool kept_forget_if_ended(const char *name)
+{
+    char parent_path[PATH_MAX], path[PATH_MAX];
+    int parent = store_open_folder(parent_path, KEEPER_FOLDER, NULL), folder = -1;
+    if (parent >= 0 && TEMP_FAILURE_RETRY(flock(parent, LOCK_EX)) == 0)
+        folder = lock_folder(parent, name);
+    bool has_ended = folder >= 0 && paths_format(path, NULL, "%s/%s", parent_path, name);
+    if (has_ended)
+        store_remove_folder(path);
+    io_unlock(&folder);
+    io_unlock(&parent);
+    return has_ended;
 }
 
 char **jiffy_kept_list(jiffy_error *error)

@@ -96,6 +96,21 @@ static bool set_paused(struct local *local, bool paused, jiffy_error *error)
     return done;
 }
 
+/* A second caller waits here until the volumes are written out. */
+static void stop(void *context, const jiffy_error *reason)
+{
+    struct local *local = context;
+    if (local->owes_seal) {
+        pthread_mutex_lock(&local->changing);
+        if (local->owes_seal && (!local->paused || monitor_ask(&local->monitor, CONTROL_RESUME, 0,
+                                                               MONITOR_PATIENCE_MS, NULL, NULL)))
+            mounts_seal(&local->monitor);
+        local->owes_seal = false;
+        pthread_mutex_unlock(&local->changing);
+    }
+    monitor_stop(&local->monitor, reason);
+}
+
 /* A guest that powers off or reboots resets its devices first, which closes every connection. */
 static void await_ending(const struct local *local)
 {
@@ -109,7 +124,7 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
     struct local *local = (struct local *)sandbox;
     switch (action) {
     case SANDBOX_STOP:
-        monitor_stop(&local->monitor, &stopped);
+        stop(local, &stopped);
         return true;
     case SANDBOX_CHECK:
         return poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0 ||
@@ -187,7 +202,7 @@ void local_close(struct local *local)
 {
     if (!local)
         return;
-    monitor_stop(&local->monitor, &stopped);
+    stop(local, &stopped);
     sandbox_release(&local->sandbox);
 }
 
@@ -215,7 +230,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     plan->id = local->sandbox.id;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
-    warden_init(&local->warden, &local->monitor);
+    warden_init(&local->warden, stop, local);
     if (!monitor_start(&local->monitor, plan, error) ||
         !network_plan_copy(plan->network, &local->sandbox.network, error)) {
         destroy(&local->sandbox);
@@ -253,6 +268,12 @@ static bool plan_restore(const jiffy_snapshot *snapshot, const struct local_orde
                          "the snapshot '%s' has no network device, being from an earlier release; "
                          "make it again, or run it without a network",
                          info->name);
+    if (order->mounts.count > 0 && info->agent_version < AGENT_VERSION_VOLUMES)
+        return error_set(
+            error, JIFFY_ERROR_INCOMPATIBLE,
+            "the snapshot '%s' has no slots for volumes, being from an earlier release; "
+            "make it again",
+            info->name);
     if (!monitor_plan_init(plan, info->cpus, info->memory_size, options->unsafe_without, error))
         return false;
     uint32_t tasks = info->cpus + TASKS_BESIDE_VCPUS + (order->network ? NETWORK_HELPERS : 0);
@@ -291,7 +312,12 @@ struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *
     struct monitor_plan plan = {0};
     if (!plan_restore(snapshot, order, &plan, error))
         return NULL;
-    struct local *local = local_create(snapshot, &plan, error);
+    struct mounts mounts = order->mounts;
+    struct local *local =
+        mounts_inherit(snapshot, &mounts, error) && mounts_open_files(&mounts, &plan, error)
+            ? local_create(snapshot, &plan, error)
+            : NULL;
+    mounts_close_files(&plan);
     io_close(&plan.files[CONTROL_FILE_USERFAULTFD]);
     if (!local)
         return NULL;
@@ -312,7 +338,17 @@ struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *
         .reseed_us = elapsed(times.resumed_us, clock_now()), .started = (uint64_t)time(NULL),
         .memory_size = snapshot->info.memory_size, .cpus = snapshot->info.cpus);
     snprintf(local->at_start.snapshot, sizeof(local->at_start.snapshot), "%s", snapshot->name);
-    return local;
+    if (local_mount(local, &mounts, error))
+        return local;
+    local_close(local);
+    return NULL;
+}
+
+bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error)
+{
+    local->mounts = *mounts;
+    local->owes_seal = mounts_find_writable(mounts) != NULL;
+    return mounts_attach(mounts, &local->sandbox, error);
 }
 
 bool local_enforce_limits(struct local *local, jiffy_error *error)
@@ -337,6 +373,7 @@ jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox
     struct local_order order = {0};
     struct network_plan *network;
     if (!error_check_options(&order.options, sizeof(order.options), options, error) ||
+        !mounts_parse(order.options.volumes, &order.mounts, error) ||
         !network_plan_parse(order.options.network, &network, error))
         return NULL;
     order.network = network_plan_settings(network);

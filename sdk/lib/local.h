@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guest/channel.h"
+#include "sdk/lib/mounts.h"
 #include "sdk/lib/sandbox.h"
 #include "sdk/lib/warden.h"
 
@@ -14,7 +15,9 @@ struct local {
 
     pthread_mutex_t changing; /* held through a pause, a resume or a checkpoint */
     jiffy_snapshot *base;     /* what its memory and its disk differ from */
+    struct mounts mounts;
     uint64_t held_since;
+    _Atomic bool owes_seal; /* a writable volume is mounted */
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;
@@ -24,10 +27,11 @@ struct local {
 struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
 
 struct local_order {
-    jiffy_sandbox_options options;      /* but not its `network` */
+    jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
     const struct net_settings *network; /* or NULL */
     const char *id;                     /* or NULL for a new one */
     bool record;                        /* the monitor notes each page that its pager serves */
+    struct mounts mounts;
 };
 
 /* No time limit runs yet. */
@@ -37,6 +41,9 @@ struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *
 /* The same, with its time limits running. */
 jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
                            jiffy_error *error);
+
+/* Has the agent mount them. Stopping the sandbox then writes them out first. */
+bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error);
 
 /* Starts the clocks of its lifetime and its idle limit. */
 bool local_enforce_limits(struct local *local, jiffy_error *error);

@@ -256,13 +256,23 @@ static bool configure_network(jiffy_pool *pool, jiffy_error *error)
                      "the guest's port, and each gets a free one");
 }
 
+static bool configure_volumes(struct local_order *order, jiffy_error *error)
+{
+    if (!mounts_parse(order->options.volumes, &order->mounts, error))
+        return false;
+    const struct mount *writable = mounts_find_writable(&order->mounts);
+    return !writable ||
+           error_set(error, JIFFY_ERROR_INVALID,
+                     "a pool's VMs cannot all write to the volume '%s'; add :ro", writable->name);
+}
+
 static bool configure(jiffy_pool *pool, const jiffy_pool_options *given, jiffy_error *error)
 {
     jiffy_pool_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
         !error_check_options(&pool->order.options, sizeof(pool->order.options), options.sandbox,
                              error) ||
-        !configure_network(pool, error))
+        !configure_network(pool, error) || !configure_volumes(&pool->order, error))
         return false;
     pool->wanted = options.ready ? options.ready : options.max_vms == 1 ? 1 : DEFAULT_READY;
     pool->max_vms = options.max_vms ? options.max_vms : pool->wanted + DEFAULT_EXTRA_VMS;

@@ -1,4 +1,6 @@
 /* Makes a snapshot from an image: boots it, sets it up, freezes it, saves it and tries it out. */
+#include "sdk/lib/prepare.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,10 +15,12 @@
 #include "sdk/lib/local.h"
 #include "sdk/lib/paths.h"
 #include "sdk/lib/process.h"
+#include "sdk/lib/settings.h"
 #include "sdk/lib/working_set.h"
 #include "snapshot/checksum.h"
 
 #define DEFAULT_DISK_SIZE (8ULL << 30)
+#define KERNEL_NOTE "kernel="
 #define BOOT_TIMEOUT_MS 300000
 #define MIB(size) ((unsigned long long)(size) >> 20)
 
@@ -38,6 +42,7 @@ struct recipe {
     char kernel[PATH_MAX];
     struct monitor_plan plan;
     struct network_plan *network;
+    struct mounts mounts;
     uint64_t key;
 };
 
@@ -87,6 +92,7 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
     if (!error_check_options(options, sizeof(*options), given, error) ||
         !monitor_plan_init(plan, options->cpus, options->memory_size, options->unsafe_without,
                            error) ||
+        !mounts_parse(options->volumes, &recipe->mounts, error) ||
         !network_plan_parse(options->network, &recipe->network, error) ||
         !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error) ||
         !(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
@@ -185,13 +191,20 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     snprintf(text, sizeof(text), "image=%s", recipe->image->name);
     if (!buffer_append_string(&draft->notes, text))
         return error_memory(error);
-    struct local *local = local_create(recipe->image, &recipe->plan, error);
+    struct local *local = mounts_open_files(&recipe->mounts, &recipe->plan, error)
+                              ? local_create(recipe->image, &recipe->plan, error)
+                              : NULL;
+    mounts_close_files(&recipe->plan);
     if (!local)
         return false;
 
     struct channel frozen = {.fd = -1};
     bool saved = await_agent(recipe, local, &header->agent_version, error) &&
+                 settings_apply(recipe->image, &local->sandbox, error) &&
+                 local_mount(local, &recipe->mounts, error) &&
                  set_up(recipe, &local->sandbox, error) &&
+                 mounts_detach(&recipe->mounts, &local->sandbox, error) &&
+                 local_mount(local, &(struct mounts){0}, error) &&
                  local_freeze(local, AGENT_FREEZE_SYNC | AGENT_FREEZE_OFFLINE, &frozen, error);
     if (saved)
         announce(recipe, "saving the snapshot");
@@ -199,6 +212,16 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     local_close(local);
     channel_close(&frozen);
     return saved;
+}
+
+/* So that prune can tell whether a cached snapshot is still up to date. */
+static bool note_kernel(const struct recipe *recipe, struct draft *draft, jiffy_error *error)
+{
+    char path[PATH_MAX];
+    return !recipe->options.kernel || !realpath(recipe->options.kernel, path) ||
+           (buffer_append(&draft->notes, KERNEL_NOTE, strlen(KERNEL_NOTE)) &&
+            buffer_append_string(&draft->notes, path)) ||
+           error_memory(error);
 }
 
 /* With a key, the snapshot is a cached one, and replaces its predecessor. */
@@ -209,11 +232,13 @@ static jiffy_snapshot *make(struct recipe *recipe, const char *name, uint64_t ke
     struct draft draft;
     jiffy_snapshot *snapshot = NULL;
     if (draft_begin(&draft, STORE_SNAPSHOT, name, recipe->image, error) &&
-        boot_and_save(recipe, &draft, error)) {
+        (key == 0 || note_kernel(recipe, &draft, error)) && boot_and_save(recipe, &draft, error)) {
         announce(recipe, "recording its working set");
         draft.header.source_key = key;
         struct local_order trial = {{.unsafe_without = options->unsafe_without},
                                     options->warm ? recipe->plan.network : NULL};
+        if (options->warm)
+            trial.mounts = recipe->mounts;
         if (working_set_record(&draft, options->warm ? options->warm : &sandbox_default_call, trial,
                                error))
             snapshot = draft_finish(&draft, key != 0, error);
@@ -261,11 +286,11 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
     struct recipe recipe;
     jiffy_snapshot *snapshot = NULL;
     if (open_recipe(&recipe, options, error) &&
-        (!(recipe.options.setup || recipe.options.warm || recipe.network) ||
-         error_set(error, JIFFY_ERROR_INVALID,
-                   "a snapshot with a set-up or warm-up command, or a network for those, needs a "
-                   "name; use "
-                   "jiffy_snapshot_create"))) {
+        (!(recipe.options.setup || recipe.options.warm || recipe.network || recipe.mounts.count) ||
+         error_set(
+             error, JIFFY_ERROR_INVALID,
+             "a snapshot with a set-up or warm-up command, or a network or volumes for those, "
+             "needs a name; use jiffy_snapshot_create"))) {
         char name[STORE_NAME_MAX];
         name_cached(&recipe, name);
         snapshot =
@@ -273,4 +298,16 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
     }
     close_recipe(&recipe);
     return snapshot;
+}
+
+bool prepare_is_current(const jiffy_snapshot *cached)
+{
+    const char *kernel = stored_find_note(cached, KERNEL_NOTE);
+    jiffy_snapshot_options options = JIFFY_OPTIONS(
+        jiffy_snapshot_options, .image = cached->info.image, .kernel = *kernel ? kernel : NULL);
+    struct recipe recipe;
+    bool is_current =
+        open_recipe(&recipe, &options, NULL) && recipe.key == cached->contents.header->source_key;
+    close_recipe(&recipe);
+    return is_current;
 }

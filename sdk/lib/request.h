@@ -4,7 +4,8 @@
 #include "guest/buffer.h"
 #include "sdk/include/jiffy.h"
 
-#define REQUEST_BUILTIN (1u << 31)      /* beside the JIFFY_COMMAND_ flags */
+#define REQUEST_BUILTIN (1u << 31) /* beside the JIFFY_COMMAND_ flags */
+#define REQUEST_DEFAULTS (1u << 30)
 #define REQUEST_SIZE_LIMIT (1ULL << 30) /* the default for what comes out of a guest */
 
 /* One of the agent's own operations, which guest/protocol.h lists, and whether it succeeded. */

@@ -8,6 +8,7 @@
 #include "sdk/lib/error.h"
 #include "sdk/lib/host.h"
 #include "sdk/lib/process.h"
+#include "sdk/lib/request.h"
 
 #define ID_BYTES 6
 #define DEFAULT_CALL_TIMEOUT_MS 60000
@@ -102,6 +103,14 @@ jiffy_result *jiffy_sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *com
     return sandbox_run(sandbox, command, NULL, NULL, error);
 }
 
+bool sandbox_run_builtin(jiffy_sandbox *sandbox, const jiffy_command *command, jiffy_error *error)
+{
+    jiffy_result *result = jiffy_sandbox_run(sandbox, command, error);
+    bool succeeded = result && request_check_builtin(command, result, error);
+    jiffy_result_free(result);
+    return succeeded;
+}
+
 bool sandbox_warm_up(jiffy_sandbox *sandbox, jiffy_error *error)
 {
     jiffy_result *result = jiffy_sandbox_run(sandbox, &sandbox_default_call, error);
@@ -114,25 +123,12 @@ const char *jiffy_sandbox_id(const jiffy_sandbox *sandbox)
     return sandbox->id;
 }
 
-/* Fills in as much as the caller's release knows of a struct that starts with its size. */
-static bool hand_out(void *wanted, const void *known, size_t size, jiffy_error *error)
-{
-    size_t room = *(size_t *)wanted;
-    if (room < sizeof(size_t))
-        return error_set(error, JIFFY_ERROR_INVALID,
-                         "a struct has no valid size; make it with JIFFY_OPTIONS");
-    size = room < size ? room : size;
-    memcpy(wanted, known, size);
-    *(size_t *)wanted = size;
-    return true;
-}
-
 bool jiffy_sandbox_statistics(jiffy_sandbox *sandbox, jiffy_statistics *statistics,
                               jiffy_error *error)
 {
     struct sandbox_status status;
     return sandbox->driver->status(sandbox, &status, error) &&
-           hand_out(statistics, &status.statistics, sizeof(status.statistics), error);
+           error_hand_out(statistics, &status.statistics, sizeof(status.statistics), error);
 }
 
 bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
@@ -142,7 +138,8 @@ bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *op
     if (!sandbox->driver->status(sandbox, &status, error))
         return false;
     status.options.network = sandbox->network ? sandbox->network->inherited : NULL;
-    return hand_out(options, &status.options, sizeof(status.options), error);
+    status.options.volumes = NULL;
+    return error_hand_out(options, &status.options, sizeof(status.options), error);
 }
 
 bool jiffy_sandbox_pause(jiffy_sandbox *sandbox, jiffy_error *error)

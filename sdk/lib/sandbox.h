@@ -59,5 +59,8 @@ jiffy_result *sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
                           void (*observe)(void *context, const jiffy_event *event), void *context,
                           jiffy_error *error);
 
+/* Runs a request_builtin whose output is of no use. */
+bool sandbox_run_builtin(jiffy_sandbox *sandbox, const jiffy_command *command, jiffy_error *error);
+
 /* Runs sandbox_default_call, whatever its exit status. */
 bool sandbox_warm_up(jiffy_sandbox *sandbox, jiffy_error *error);

@@ -4,10 +4,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "sdk/lib/error.h"
@@ -20,12 +22,12 @@
 
 const char *store_noun(enum store_kind kind)
 {
-    return kind == STORE_IMAGE ? "image" : "snapshot";
+    return kind == STORE_IMAGE ? "image" : kind == STORE_VOLUME ? "volume" : "snapshot";
 }
 
 static const char *folder_of(enum store_kind kind)
 {
-    return kind == STORE_IMAGE ? "images" : "snapshots";
+    return kind == STORE_IMAGE ? "images" : kind == STORE_VOLUME ? "volumes" : "snapshots";
 }
 
 bool store_check_name(const char *noun, const char *name, bool is_new, jiffy_error *error)
@@ -56,11 +58,11 @@ static bool explain_failure(enum store_kind kind, const char *name, const char *
         return error_system(error, "cannot use %s", path);
     if (kind == STORE_IMAGE)
         return error_set(error, JIFFY_ERROR_NOT_FOUND,
-                         "there is no image '%s'; import it with: jiffy image import %s FILE", name,
-                         name);
+                         "there is no image '%s'; import it with: jiffy image import %s SOURCE",
+                         name, name);
     return error_set(error, JIFFY_ERROR_NOT_FOUND,
-                     "there is no snapshot '%s'; make it with: jiffy snapshot create %s", name,
-                     name);
+                     "there is no %s '%s'; make it with: jiffy %s create %s", store_noun(kind),
+                     name, store_noun(kind), name);
 }
 
 int store_open(enum store_kind kind, const char *name, jiffy_error *error)
@@ -177,20 +179,37 @@ int store_make_scratch_file(jiffy_error *error)
     return fd;
 }
 
+/* Returns the bytes on the disk of the files that have no other name. */
+static uint64_t walk_folder(const char *path, bool removes)
+{
+    uint64_t size = 0;
+    FTS *walk =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_F && entry->fts_statp->st_nlink == 1)
+            size += (uint64_t)entry->fts_statp->st_blocks * S_BLKSIZE;
+        if (removes && entry->fts_info != FTS_D)
+            remove(entry->fts_path);
+    }
+    if (walk)
+        fts_close(walk);
+    return size;
+}
+
 void store_remove_folder(const char *path)
 {
-    int folder = open(path, FOLDER_FLAGS | O_NOFOLLOW);
-    char **names = folder >= 0 ? list_names(path, NULL) : NULL;
-    for (size_t i = 0; names && names[i]; i++)
-        unlinkat(folder, names[i], 0);
-    jiffy_names_free(names);
-    io_close(&folder);
-    remove(path);
+    walk_folder(path, true);
+}
+
+uint64_t store_measure_folder(const char *path)
+{
+    return walk_folder(path, false);
 }
 
 /* A stage in use is locked. So is their parent, from a stage's mkdir until its lock. */
-static void sweep(const char *parent)
+static uint64_t sweep(const char *parent)
 {
+    uint64_t freed = 0;
     char **names = list_names(parent, NULL);
     for (size_t i = 0; names && names[i]; i++) {
         char path[PATH_MAX];
@@ -198,10 +217,23 @@ static void sweep(const char *parent)
                      ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
                      : -1;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            store_remove_folder(path);
+            freed += walk_folder(path, true);
         io_close(&fd);
     }
     jiffy_names_free(names);
+    return freed;
+}
+
+bool store_sweep(uint64_t *freed, jiffy_error *error)
+{
+    char path[PATH_MAX];
+    int parent = store_open_folder(path, "tmp", error);
+    if (parent < 0)
+        return false;
+    if (TEMP_FAILURE_RETRY(flock(parent, LOCK_EX)) == 0)
+        *freed += sweep(path);
+    io_unlock(&parent);
+    return true;
 }
 
 bool store_begin(struct store_stage *stage, jiffy_error *error)

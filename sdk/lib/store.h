@@ -1,6 +1,6 @@
 /*
- * The folders below $JIFFY_HOME. Each image or snapshot is one folder, which is built out of sight,
- * appears whole by a rename, and never changes.
+ * The folders below $JIFFY_HOME. Each image, snapshot or volume is one folder, which is built out
+ * of sight and appears whole by a rename. Only a volume ever changes.
  */
 #pragma once
 
@@ -14,7 +14,8 @@
 
 enum store_kind {
     STORE_IMAGE,
-    STORE_SNAPSHOT
+    STORE_SNAPSHOT,
+    STORE_VOLUME
 };
 
 const char *store_noun(enum store_kind kind);
@@ -34,8 +35,14 @@ char **store_list_folder(const char *folder, jiffy_error *error);
 /* Opens a folder below $JIFFY_HOME, and creates it if need be. Returns a descriptor, or -1. */
 int store_open_folder(char path[PATH_MAX], const char *relative, jiffy_error *error);
 
-/* A folder and the files in it. */
+/* With all that is in it. */
 void store_remove_folder(const char *path);
+
+/* The bytes on the disk that removing the folder would free. */
+uint64_t store_measure_folder(const char *path);
+
+/* Removes what killed processes left under construction, and adds its size to `freed`. */
+bool store_sweep(uint64_t *freed, jiffy_error *error);
 
 /* Waits for other processes that are making `name`. Close the descriptor to let them go on. */
 int store_lock(const char *name, jiffy_error *error);

@@ -12,6 +12,7 @@
 #include "sdk/lib/ending.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/io.h"
+#include "sdk/lib/settings.h"
 
 #define BLOCK_SIZE 512 /* of st_blocks */
 
@@ -92,23 +93,43 @@ static bool open_layers(jiffy_snapshot *snapshot, const struct source *source, j
     return !problem || damaged(snapshot, problem, error);
 }
 
-/* Notes are NAME=VALUE strings. `prefix` ends with the equals sign. */
-static const char *find_note(const struct snapshot *contents, const char *prefix)
+/* The first after the value `previous`, or the first of all for NULL. */
+static const char *next_note(const jiffy_snapshot *snapshot, const char *prefix,
+                             const char *previous)
 {
+    const struct snapshot *contents = &snapshot->contents;
     const char *end = contents->notes + contents->header->notes_size;
-    for (const char *note = contents->notes; note < end; note += strlen(note) + 1)
+    for (const char *note = previous ? previous + strlen(previous) + 1 : contents->notes;
+         note < end; note += strlen(note) + 1)
         if (strncmp(note, prefix, strlen(prefix)) == 0)
             return note + strlen(prefix);
-    return "";
+    return NULL;
 }
 
-static void describe(jiffy_snapshot *snapshot)
+const char *stored_find_note(const jiffy_snapshot *snapshot, const char *prefix)
+{
+    const char *value = next_note(snapshot, prefix, NULL);
+    return value ? value : "";
+}
+
+const char **stored_list_notes(const jiffy_snapshot *snapshot, const char *prefix)
+{
+    size_t count = 0;
+    for (const char *value = NULL; (value = next_note(snapshot, prefix, value));)
+        count++;
+    const char **values = calloc(count + 1, sizeof(*values));
+    for (size_t i = 0; values && i < count; i++)
+        values[i] = next_note(snapshot, prefix, i > 0 ? values[i - 1] : NULL);
+    return values;
+}
+
+static bool describe(jiffy_snapshot *snapshot, jiffy_error *error)
 {
     const struct snapshot *contents = &snapshot->contents;
     const struct snapshot_header *header = contents->header;
     jiffy_snapshot_info *info = &snapshot->info;
     info->name = snapshot->name;
-    info->image = find_note(contents, "image=");
+    info->image = stored_find_note(snapshot, "image=");
     if (!store_check_name("image", info->image, false, NULL))
         info->image = "";
     info->format_version = (uint32_t)header->preamble.version;
@@ -126,6 +147,9 @@ static void describe(jiffy_snapshot *snapshot)
     }
     for (uint32_t i = 0; i < header->run_count; i++)
         info->working_set_pages += contents->runs[i].count;
+    info->entrypoint = stored_list_notes(snapshot, SETTINGS_ENTRYPOINT);
+    info->command = stored_list_notes(snapshot, SETTINGS_COMMAND);
+    return (info->entrypoint && info->command) || error_memory(error);
 }
 
 static jiffy_snapshot *load(const struct source *source, enum store_kind kind, const char *name,
@@ -140,11 +164,11 @@ static jiffy_snapshot *load(const struct source *source, enum store_kind kind, c
     snprintf(snapshot->name, sizeof(snapshot->name), "%s", name);
     for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
         snapshot->contents.layers[i] = -1;
-    if (!read_manifest(snapshot, source, error) || !open_layers(snapshot, source, error)) {
+    if (!read_manifest(snapshot, source, error) || !open_layers(snapshot, source, error) ||
+        !describe(snapshot, error)) {
         jiffy_snapshot_close(snapshot);
         return NULL;
     }
-    describe(snapshot);
     return snapshot;
 }
 
@@ -261,6 +285,8 @@ void jiffy_snapshot_close(jiffy_snapshot *snapshot)
     for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
         io_close(&snapshot->contents.layers[i]);
     io_close(&snapshot->manifest);
+    free((void *)snapshot->info.entrypoint);
+    free((void *)snapshot->info.command);
     free(snapshot->bytes);
     free(snapshot);
 }

@@ -42,6 +42,12 @@ jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint6
 /* Each of these takes one more jiffy_snapshot_close. */
 jiffy_snapshot *stored_retain(jiffy_snapshot *snapshot);
 
+/* Notes are NAME=VALUE strings, and `prefix` ends with the equals sign. Gives "" for none. */
+const char *stored_find_note(const jiffy_snapshot *snapshot, const char *prefix);
+
+/* Ends with NULL. Free the list, but not its values. */
+const char **stored_list_notes(const jiffy_snapshot *snapshot, const char *prefix);
+
 void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index);
 
 /* Adds the manifest and the layers to the files for a monitor. */

@@ -9,9 +9,9 @@ static const jiffy_error too_old = {
 static const jiffy_error too_idle = {
     JIFFY_ERROR_LIMIT, "the sandbox reached its idle limit; start another, with a longer one"};
 
-void warden_init(struct warden *warden, struct monitor *monitor)
+void warden_init(struct warden *warden, warden_stop *stop, void *context)
 {
-    *warden = (struct warden){monitor, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    *warden = (struct warden){stop, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 }
 
 static void *keep_watch(void *argument)
@@ -29,7 +29,7 @@ static void *keep_watch(void *argument)
     }
     pthread_mutex_unlock(&warden->lock);
     if (reason)
-        monitor_stop(warden->monitor, reason);
+        warden->stop(warden->context, reason);
     return NULL;
 }
 

@@ -2,10 +2,15 @@
  */
 #pragma once
 
-#include "sdk/lib/monitor.h"
+#include <pthread.h>
+
+#include "sdk/include/jiffy.h"
+
+typedef void warden_stop(void *context, const jiffy_error *reason);
 
 struct warden {
-    struct monitor *monitor;
+    warden_stop *stop;
+    void *context;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t thread;
@@ -14,7 +19,7 @@ struct warden {
     unsigned calls; /* under way */
 };
 
-void warden_init(struct warden *warden, struct monitor *monitor);
+void warden_init(struct warden *warden, warden_stop *stop, void *context);
 
 /* Starts no thread if both are 0. */
 bool warden_start(struct warden *warden, uint64_t lifetime_ms, uint64_t idle_timeout_ms,

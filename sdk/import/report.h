@@ -1,0 +1,20 @@
+/* What the importer tells libjiffy. Any failure ends the process, and libjiffy cleans up. */
+#pragma once
+
+#include "sdk/include/jiffy.h"
+
+/* `source` starts every message. */
+void report_init(const char *source);
+
+__attribute__((format(printf, 2, 3))) _Noreturn void report_failure(jiffy_code code,
+                                                                    const char *format, ...);
+
+/* Fails with errno's meaning unless `succeeded`. `action` completes "cannot". */
+void report_unless(bool succeeded, const char *action);
+void *report_need(void *allocated);
+
+/* Announces a step of `total` units, and then says now and then how far it has got. */
+__attribute__((format(printf, 2, 3))) void report_step(uint64_t total, const char *format, ...);
+void report_progress(uint64_t done);
+
+_Noreturn void report_success(void);
