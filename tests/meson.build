@@ -7,6 +7,7 @@ test_programs = [jiffy]
 subdir('unit')
 subdir('standin')
 subdir('network')
+subdir('images')
 subdir('bare')
 subdir('system')
 subdir('library')

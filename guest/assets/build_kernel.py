@@ -1,4 +1,7 @@
-"""Builds the tuned guest kernel from Debian's source, unless it is cached, and prints its path."""
+"""Builds the tuned guest kernel from Debian's source, unless it is cached, and prints its path.
+
+An argument names a place for a copy.
+"""
 
 import fcntl
 import hashlib
@@ -50,6 +53,8 @@ def main() -> None:
                 older.unlink()
             (folder / "work/vmlinux").rename(kernel)
             shutil.rmtree(folder / "work")
+        for copy in sys.argv[1:]:
+            shutil.copyfile(kernel, copy)
     print(kernel)
 
 

@@ -19,6 +19,8 @@ TRUE = ["/bin/true"]
 NUMPY = ["python3", "-c", "import numpy"]
 UNRECORDED = ["sh", "-c", "ls -l /usr/bin | sort | wc"]
 VSOCK_MIB = 32
+PATIENCE = 3600
+FIRECRACKER_USER = 54321  # as in firecracker.c
 FIO = "fio --name=f --filename=/f --size=64M --direct=1 --ioengine=libaio --output-format=json"
 DISK_LOADS = {
     "sequential read": "--rw=read --bs=1M --iodepth=4 --loops=4",
@@ -49,7 +51,7 @@ class Bench:
     ) -> list[Sample]:
         kernel = "lib/vmlinux" if snapshot == "default" else "lib/tuned"
         words = [scenario, snapshot, kernel, str(rounds), str(parameter), ",".join(contenders)]
-        output = subprocess.check_output(["lib/trial", *words, *command])
+        output = subprocess.check_output(["lib/trial", *words, *command], timeout=PATIENCE)
         return [json.loads(line) for line in output.splitlines()]
 
     def take(self, name: str, *arguments: Any, **options: Any) -> None:
@@ -106,7 +108,7 @@ class Bench:
         zeros = ["head", f"--bytes={VSOCK_MIB}M", "/dev/zero"]
         self.take("vsock out", "repeat", pair, 3, command=zeros)
         self.take("vsock in", "repeat", pair, 3, command=["wc", "-c"], parameter=VSOCK_MIB << 20)
-        with tap_device(), iperf_server():
+        with tap_device(FIRECRACKER_USER), iperf_server():
             self.prepare("tap")
             for name, options in [("TAP out", []), ("TAP in", ["--reverse"])] * 2:
                 command = ["iperf3", "--json", "--time=2", "--client", GATEWAY, *options]

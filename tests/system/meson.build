@@ -59,3 +59,10 @@ test_programs += executable(
   pie: false,
   build_by_default: false,
 )
+
+test_programs += executable('describe', 'describe.c', build_by_default: false)
+test_programs += custom_target(
+  input: 'describe.c',
+  output: 'describe-musl',
+  command: ['env', 'musl-gcc', '-O2', '-s', '-D_GNU_SOURCE', '@INPUT@', '-o', '@OUTPUT@'],
+)

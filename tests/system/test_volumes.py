@@ -1,0 +1,79 @@
+"""Volumes in guests. tests/images has those checks that need no VM."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import assert_refused, wait_until
+from kept import Box, stop_all
+
+
+@pytest.fixture
+def clones(base):
+    base.output("volume", "create", "work", "--size=64M")
+    yield base
+    stop_all(base)
+    base.output("volume", "rm", *(entry["name"] for entry in base.json("volume", "ls")))
+
+
+def assert_clean(jiffy):
+    disk = jiffy.home / "volumes/work/disk"
+    report = subprocess.run(["/sbin/e2fsck", "-fn", disk], capture_output=True, text=True).stdout
+    assert "journal recovery" not in report
+    assert "Fix?" not in report
+    assert "Pass 5" in report
+
+
+def test_what_a_call_writes_is_there_for_the_next_without_a_sync(clones, folder):
+    (folder / "given").write_text("inner\n")
+    clones.output("volume", "create", "inner", folder, "--size=16M")
+    volumes = ("-v", "inner:/work/inner:ro", "-v", "work:/work", "--user=nobody")
+    clones.run_output("cat /work/inner/given >/work/copy", *volumes)
+    assert_clean(clones)
+    assert clones.run_output("cat /other/copy", "-v", "work:/other:ro") == "inner\n"
+
+
+def test_a_writer_is_alone_and_what_it_synced_survives_a_kill(clones):
+    box = Box.start(clones, "-v", "work:/work")
+    box.output("echo synced >/work/file; sync")
+    assert clones.json("volume", "ls")[0]["users"] == "writer"
+    assert_refused(clones.run("true", "-v", "work:/work"), "in use")
+    assert_refused(clones.run("true", "-v", "work:/work:ro"), "in use")
+    assert_refused(clones.call("fork", box.name), "second writer")
+
+    os.kill(box.entry["monitor_pid"], signal.SIGKILL)
+    assert_refused(clones.run("true", "-v", "work:/work:ro"), "was killed", "without :ro")
+    assert clones.run_output("cat /work/file", "-v", "work:/work") == "synced\n"
+    assert_clean(clones)
+    wait_until(lambda: box.entry["state"] == "ended")
+    assert [entry["name"] for entry in clones.json("prune")["removed"]] == [box.name]
+
+
+def test_a_paused_sandbox_that_runs_out_of_time_writes_its_volume_out(clones):
+    box = Box.start(clones, "-v", "work:/work", "--idle-timeout=8s")
+    box.output("echo unsynced >/work/file; mount -t tmpfs hidden /work")
+    clones.output("pause", box.name)
+    wait_until(lambda: clones.json("volume", "ls")[0]["users"] == "none")
+    assert clones.run_output("cat /work/file", "-v", "work:/work:ro") == "unsynced\n"
+
+
+def test_readers_share_a_volume_and_their_checkpoints_need_it_unchanged(clones):
+    clones.run_output("probe fill /work/data 1", "-v", "work:/work")
+    box = Box.start(clones, "-v", "work:/work:ro")
+    assert box.call("mount -o remount,rw /work || echo x >/dev/vdb").returncode != 0
+    saved = box.checkpoint("reader")
+    saved.run_output("probe check /work/data 1")
+    box.stop()
+
+    clones.run_output("rm /work/data", "-v", "work:/work")
+    assert_refused(saved.run("true"), "has had a writer")
+    clones.output("snapshot", "rm", "reader")
+
+
+@pytest.mark.long
+def test_a_set_up_has_its_volumes_and_the_snapshot_does_not(clones):
+    script = "echo cached >>/cache/file"
+    made = clones.create("cached", "--memory=128M", "-v", "work:/cache", "--setup", script)
+    assert made.run_output("ls /cache /sys/block | grep -e file -e vd") == "vda\n"
+    assert made.run_output("cat /cache/file", "-v", "work:/cache:ro") == "cached\n"
