@@ -22,7 +22,9 @@ IDENTITY = ["KBUILD_BUILD_USER=jiffy", "KBUILD_BUILD_HOST=jiffy", "KBUILD_BUILD_
 def check_settings(configuration: Path) -> None:
     """Kconfig drops a setting whose conditions are not met, without a word."""
     made = dict(line.split("=", 1) for line in configuration.read_text().split("\n") if "=" in line)
-    wanted = (line.split("=") for line in SETTINGS.read_text().split() if line.startswith("CONFIG_"))
+    wanted = (
+        line.split("=") for line in SETTINGS.read_text().split() if line.startswith("CONFIG_")
+    )
     if dropped := [name for name, value in wanted if made.get(name, "n") != value]:
         raise BuildError(f"this source does not take {', '.join(dropped)}; mend {SETTINGS}")
 
@@ -47,7 +49,9 @@ def main() -> None:
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not kernel.exists():
-            print("Building the tuned kernel, which takes some minutes", file=sys.stderr, flush=True)
+            print(
+                "Building the tuned kernel, which takes some minutes", file=sys.stderr, flush=True
+            )
             build(folder / "work")
             for older in folder.glob("vmlinux-*"):
                 older.unlink()

@@ -60,5 +60,7 @@ def make_chart(hosts: dict[str, Samples]) -> str:
         lines.append(box(x, y, 20, colour) + text(x + 25, y, label))
         x += 40 + round(6.4 * len(label))
     size = f'width="{WIDTH}" height="{y + PITCH + MARGIN}"'
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    start = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([start, f'<rect {size} fill="white"/>', *filter(None, lines), "</svg>\n"])

@@ -122,9 +122,15 @@ class Bench:
 def stock(kernel: Path, firecracker: Path | None) -> None:
     """Copies everything here, so that both monitors read it from the same kind of place."""
     library = Path("lib").resolve()
-    shutil.copytree(BUILD / "prefix/libexec/jiffy", library, ignore=shutil.ignore_patterns("*emul*"))
-    programs = [BUILD / name for name in ("prefix/bin/jiffy", "tests/bench/trial", "tests/bench/floor")]
-    for program in programs + ([firecracker / "firecracker", firecracker / "jailer"] if firecracker else []):
+    shutil.copytree(
+        BUILD / "prefix/libexec/jiffy", library, ignore=shutil.ignore_patterns("*emul*")
+    )
+    programs = [
+        BUILD / name for name in ("prefix/bin/jiffy", "tests/bench/trial", "tests/bench/floor")
+    ]
+    for program in programs + (
+        [firecracker / "firecracker", firecracker / "jailer"] if firecracker else []
+    ):
         shutil.copy(program, library)
     shutil.copy(kernel, library / "tuned")
     subprocess.check_call(["cp", "--sparse=always", BUILD / "tests/bench/bench.ext4", "image.ext4"])

@@ -23,7 +23,9 @@ class Row:
 
     @property
     def ratio(self) -> float | None:
-        return statistics.median(self.ours) / statistics.median(self.theirs) if self.theirs else None
+        return (
+            statistics.median(self.ours) / statistics.median(self.theirs) if self.theirs else None
+        )
 
     def verdict(self) -> str:
         targets, ratio = [], self.ratio
@@ -74,10 +76,19 @@ class Rows:
         }
         choose = max if "least" in targets else min
         best = choose(rivals, key=lambda each: statistics.median(rivals[each]), default="")
-        return Row(title, unit, self.values(name, ours, field, scale), rivals.get(best, []), best, **targets)
+        return Row(
+            title,
+            unit,
+            self.values(name, ours, field, scale),
+            rivals.get(best, []),
+            best,
+            **targets,
+        )
 
     def above_running(self) -> Row:
-        row = self.compare("`import numpy`, above a running guest", "numpy", "call", "ms", most=1 / 2)
+        row = self.compare(
+            "`import numpy`, above a running guest", "numpy", "call", "ms", most=1 / 2
+        )
         running = self.compare("", "numpy running", "call", "ms")
         row.ours = [value - statistics.median(running.ours) for value in row.ours]
         row.theirs = [value - statistics.median(running.theirs) for value in row.theirs]
@@ -91,12 +102,18 @@ class Rows:
         yield self.compare("call from a cold page cache", "cold", "call", "ms")
         yield self.compare("teardown", "call", "teardown", "ms")
         yield self.above_running()
-        restore = self.compare("restore, to the first instruction", "restore", "restore", "ms", most=1 / 3)
+        restore = self.compare(
+            "restore, to the first instruction", "restore", "restore", "ms", most=1 / 3
+        )
         yield restore
         floor = self.values("restore", "floor", "restore", 1e-3)
         yield Row("restore, against the floor", "ms", restore.ours, floor, "the floor", most=1.5)
-        pooled, running = (self.values("pool", who, "call", 1e-3) for who in ("jiffy-pool", "jiffy"))
-        yield Row("pooled call, against a running sandbox", "ms", pooled, running, "Jiffy", most=1.25)
+        pooled, running = (
+            self.values("pool", who, "call", 1e-3) for who in ("jiffy-pool", "jiffy")
+        )
+        yield Row(
+            "pooled call, against a running sandbox", "ms", pooled, running, "Jiffy", most=1.25
+        )
         yield self.compare("cold boot, until the agent is ready", "boot", "boot", "ms", most=0.8)
 
     def load(self) -> Iterator[Row]:
@@ -105,18 +122,26 @@ class Rows:
             yield self.compare(f"complete calls, {at_once} at once", name, "rate", "/s", least=3)
             if at_once > 1:
                 yield self.compare(f"call, {at_once} at once", name, "call", "ms")
-        yield self.compare("the monitor's private memory", "memory", "monitor_kib", "KiB", most=1 / 4, ceiling=512)
-        yield self.compare("host memory for a further clone", "memory", "clone_kib", "MiB", ceiling=3)
+        yield self.compare(
+            "the monitor's private memory", "memory", "monitor_kib", "KiB", most=1 / 4, ceiling=512
+        )
+        yield self.compare(
+            "host memory for a further clone", "memory", "clone_kib", "MiB", ceiling=3
+        )
 
     def throughput(self) -> Iterator[Row]:
         for name in DISK_LOADS:
             yield self.compare(f"disk, {name}", name, "throughput", "MiB/s", least=1)
         for way, words in (("out", "from"), ("in", "to")):
-            row = self.compare(f"vsock, {words} the guest", f"vsock {way}", "call", "MiB/s", least=1)
+            row = self.compare(
+                f"vsock, {words} the guest", f"vsock {way}", "call", "MiB/s", least=1
+            )
             row.ours = [VSOCK_MIB * 1e6 / value for value in row.ours]
             row.theirs = [VSOCK_MIB * 1e6 / value for value in row.theirs]
             yield row
-            yield self.compare(f"TAP, {words} the guest", f"TAP {way}", "throughput", "MiB/s", least=1)
+            yield self.compare(
+                f"TAP, {words} the guest", f"TAP {way}", "throughput", "MiB/s", least=1
+            )
 
     def all(self) -> list[Row]:
         return [row for row in (*self.latency(), *self.load(), *self.throughput()) if row.ours]

@@ -21,7 +21,9 @@ class Disk:
         assert "Fix?" not in checked.stdout
 
     def ask(self, request):
-        return subprocess.run(["/sbin/debugfs", "-R", request, self.path], capture_output=True).stdout
+        return subprocess.run(
+            ["/sbin/debugfs", "-R", request, self.path], capture_output=True
+        ).stdout
 
     def entries(self, folder=""):
         """The inode, mode, owner and group for each path."""
@@ -84,7 +86,9 @@ class Store:
         notes_start = HEADER_SIZE + 16 * count
         path = self.work / "disk"
         with path.open("wb") as disk, (self.home / "images" / name / "layer-0").open("rb") as layer:
-            for first, length, position in struct.iter_unpack("<3I4x", manifest[HEADER_SIZE:notes_start]):
+            for first, length, position in struct.iter_unpack(
+                "<3I4x", manifest[HEADER_SIZE:notes_start]
+            ):
                 disk.seek(first * PAGE)
                 disk.write(os.pread(layer.fileno(), length * PAGE, position * PAGE))
             disk.truncate(pages * PAGE)

@@ -91,8 +91,12 @@ class Layout:
         return self.document("index", manifests=listed)
 
     def tag(self, descriptor, name="latest"):
-        self.listed.append({**descriptor, "annotations": {"org.opencontainers.image.ref.name": name}})
-        self.files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": self.listed}).encode()
+        self.listed.append(
+            {**descriptor, "annotations": {"org.opencontainers.image.ref.name": name}}
+        )
+        self.files["index.json"] = json.dumps(
+            {"schemaVersion": 2, "manifests": self.listed}
+        ).encode()
         return self
 
     def write(self, path):

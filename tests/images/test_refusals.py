@@ -46,7 +46,8 @@ def test_each_blob_is_checked(store):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "part"), [(b"needle", b"noodle", "layer 1 of 1"), (b"A=1", b"A=2", "configuration")]
+    ("old", "new", "part"),
+    [(b"needle", b"noodle", "layer 1 of 1"), (b"A=1", b"A=2", "configuration")],
 )
 def test_what_docker_saved_is_checked(store, old, new, part):
     saved = old_docker_save({"small:1": [LAYER]}, Env=["A=1"])

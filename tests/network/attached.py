@@ -15,7 +15,9 @@ PROGRAMS = BUILD / "tests/network"
 GUEST_MAC = "02:4a:49:46:59:02"
 
 # Takes the two files, and then a command.
-WITH_GUEST_FILES = 'mount --bind "$1" /etc/resolv.conf; mount --bind "$2" /etc/hosts; shift 2; exec "$@"'
+WITH_GUEST_FILES = (
+    'mount --bind "$1" /etc/resolv.conf; mount --bind "$2" /etc/hosts; shift 2; exec "$@"'
+)
 
 
 class Attached:

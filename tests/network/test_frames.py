@@ -16,7 +16,9 @@ MIB = 1 << 20
 
 def frame(payload, protocol=UDP, source=GUEST, to=WEB, fragment=0, options=b"", kind=0x800):
     size = 20 + len(options)
-    header = struct.pack("!BxHHHBBH", 64 + size // 4, size + len(payload), 1, fragment, 64, protocol, 0)
+    header = struct.pack(
+        "!BxHHHBBH", 64 + size // 4, size + len(payload), 1, fragment, 64, protocol, 0
+    )
     addresses = socket.inet_aton(source) + socket.inet_aton(to)
     return bytes(24) + struct.pack("!H", kind) + header + addresses + options + payload
 
@@ -109,7 +111,9 @@ def test_segments_behind_a_gap_do_not_pile_up(attach):
     box.link.send(frame(syn(), TCP))
     (theirs,) = struct.unpack_from("!I", box.link.recv(1000), IP_START + 24)
     for number in range(2000):
-        header = struct.pack("!HHIIBBHHH", 4000, ECHO_PORT, 10 + 2 * number, theirs + 1, 80, 16, 65535, 0, 0)
+        header = struct.pack(
+            "!HHIIBBHHH", 4000, ECHO_PORT, 10 + 2 * number, theirs + 1, 80, 16, 65535, 0, 0
+        )
         box.link.send(frame(header + b"x", TCP))
     await_echo(box, b"control")
     assert anonymous_memory(box.stack) < 3 * MIB

@@ -7,7 +7,11 @@ from attached import BUILD
 
 MISTAKES = [
     (["--allow=https://PyPI.org/simple/"], "it is a URL", "write 'pypi.org:443'"),
-    (["--allow=https://me:hunter2@example.com:8443"], "'...@example.com:8443'", "'example.com:8443'"),
+    (
+        ["--allow=https://me:hunter2@example.com:8443"],
+        "'...@example.com:8443'",
+        "'example.com:8443'",
+    ),
     (["--allow=192.0.2.7/24"], "cannot allow '192.0.2.7/24'", "write '192.0.2.0/24'"),
     (["--allow=a.test\x1b[2J"], r"'a.test\x1b[2J'", "letters, digits"),
     (["--allow="], "names no host"),

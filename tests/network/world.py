@@ -232,7 +232,9 @@ class World:
         self.may_go_on = threading.Event()
         web = functools.partial(Web, directory=self.files)
         with inside(self.outside):
-            addresses = (f"address add {own}/24 dev downlink" for own in (RESOLVER, WEB, OTHER_RESOLVER))
+            addresses = (
+                f"address add {own}/24 dev downlink" for own in (RESOLVER, WEB, OTHER_RESOLVER)
+            )
             ip("link set lo up", *addresses, "link set downlink up")
             self.resolver = serve(socketserver.UDPServer, (RESOLVER, 53), Resolver)
             self.other_resolver = serve(socketserver.UDPServer, (OTHER_RESOLVER, 53), Resolver)

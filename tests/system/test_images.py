@@ -132,7 +132,10 @@ def test_start_runs_the_images_command_and_exec_and_forks_keep_the_rest(layered)
     child = box.fork()
     facts = parse_facts(layered.output("exec", child.name, "describe"))
     assert (facts["arguments"], facts["user"], facts["A"]) == ("", "1234:5678", "image")
-    assert "owner=1234:5678" in parse_tree(layered.output("exec", child.name, "describe", "tree", "."))["note"]
+    assert (
+        "owner=1234:5678"
+        in parse_tree(layered.output("exec", child.name, "describe", "tree", "."))["note"]
+    )
 
     hosts = layered.home / "hosts"
     layered.output("cp", f"{child.name}:/etc/hosts", hosts)
