@@ -46,7 +46,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_SETUP = 11,       /* a snapshot's set-up command failed */
     JIFFY_ERROR_NO_KVM = 12,      /* this host has no KVM that the caller can run Linux on */
     JIFFY_ERROR_LIMIT = 13,       /* a limit was reached: of a pool, a copy or a sandbox's life */
-    JIFFY_ERROR_STATE = 14,       /* the sandbox is paused, or has been stopped */
+    JIFFY_ERROR_STATE = 14,       /* the sandbox is paused or stopped, or a volume is in use */
     JIFFY_ERROR_NETWORK = 15,     /* the sandbox's network failed, which ends it */
 } jiffy_code;
 

@@ -12,6 +12,7 @@ families = [
   'jiffy_process.3',
   'jiffy_sandbox.3',
   'jiffy_snapshot.3',
+  'jiffy_volume.3',
 ]
 install_man('jiffy.1', overview, families)
 

@@ -1,4 +1,4 @@
-"""How layers lie over each other. tests/system/test_images.py compares a guest's tree with umoci's."""
+"""How layers lie over each other. tests/system compares a guest's tree with umoci's."""
 
 import pytest
 from layouts import entry, folder, hard_link, layout, symlink, tar

@@ -119,7 +119,7 @@ class Resolver(socketserver.BaseRequestHandler):
 
 
 class Web(http.server.SimpleHTTPRequestHandler):
-    """Serves /hello, /bytes/N, /stalled/N and the world's files, and answers a POST with its MD5."""
+    """Serves /hello, /bytes/N, /stalled/N and the world's files. A POST gets its MD5."""
 
     protocol_version = "HTTP/1.1"
 
@@ -221,7 +221,8 @@ class World:
         self.outside = new_namespace()
         ip(
             "link set lo up",
-            f"link add uplink type veth peer name downlink netns /proc/{os.getpid()}/fd/{self.outside}",
+            "link add uplink type veth peer name downlink"
+            f" netns /proc/{os.getpid()}/fd/{self.outside}",
             f"address add {HOST}/24 dev uplink",
             "link set uplink up",
             f"route add default via {RESOLVER}",

@@ -65,7 +65,7 @@ def workspace():
 
 @pytest.fixture(scope="session")
 def devices(workspace):
-    """Lets the tests' ordinary user open /dev/kvm and /dev/net/tun, and one group /dev/userfaultfd."""
+    """Lets an ordinary user open /dev/kvm and /dev/net/tun, and one group /dev/userfaultfd."""
     nodes = workspace / "devices"
     nodes.mkdir(0o700)
     subprocess.check_call(["mount", "-t", "tmpfs", "devices", nodes])

@@ -50,10 +50,12 @@ def leave_nothing_named(store):
 def test_gcc_builds_a_project_and_git_commits_it(machine):
     script = r"""set -e
         echo 'int twice(int n) { return 2 * n; }' >twice.c
-        printf '#include <stdio.h>\nint twice(int);\nint main() { printf("%%d", twice(21)); }' >main.c
+        echo '#include <stdio.h>' >main.c
+        echo 'int twice(int); int main() { printf("%d", twice(21)); }' >>main.c
         echo 'main: main.o twice.o' >Makefile
         make -s -j2 CFLAGS=-O2
-        git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm "$(./main)"
+        git init -q && git add .
+        git -c user.name=a -c user.email=a@example.com commit -qm "$(./main)"
         git fsck && git log --format=%s && git ls-files | wc -l && pwd"""
     assert machine.run_output(script) == "42\n6\n/work\n"
 

@@ -12,14 +12,14 @@ start)
             echo >>/tmp/fio.rounds
         done
         [ -e /tmp/stop ] && grep -q 'err= 0' /tmp/fio.log && status=0 || status=1
-        echo $status >/tmp/fio.status
+        echo "$status" >/tmp/fio.status
     ) &
     (
         status=0
         stress-ng --cpu=1 --cpu-method=matrixprod --vm=1 --vm-bytes=8M --vm-keep --hdd=1 \
             --hdd-bytes=4M --hdd-opts=fsync --verify --metrics-brief --timeout=1d \
             --temp-path=/work >/tmp/stress.log 2>&1 || status=$?
-        echo $status >/tmp/stress.status
+        echo "$status" >/tmp/stress.status
     ) &
     until [ -s /tmp/fio.rounds ] || [ -e /tmp/fio.status ]; do sleep 1; done
     ;;
