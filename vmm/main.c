@@ -1,6 +1,7 @@
 /* The monitor: jails itself, builds one machine, and serves libjiffy until either of them ends. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -156,6 +157,7 @@ int main(void)
     int files[CONTROL_FILE_COUNT];
     prctl(PR_SET_NAME, "jiffy-vmm", 0, 0, 0);
     signal(SIGPIPE, SIG_IGN);
+    mallopt(M_TOP_PAD, 0); /* or calloc would clear, and so touch, tables that stay empty */
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
     close(fcntl(CONTROL_FD, F_DUPFD, DESCRIPTORS_MAX - 1));
     receive_start(&start, files);

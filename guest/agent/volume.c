@@ -80,8 +80,11 @@ bool volume_mount(char **operands, const struct user *owner, struct tree_stream 
 
 bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream)
 {
+    char disk[DISK_PATH_SIZE];
     (void)owner;
-    return (chdir("/") == 0 && umount(operands[1]) == 0 &&
+    /* The disk does not open alone while it is mounted anywhere else. */
+    return (chdir("/") == 0 && umount(operands[1]) == 0 && find_disk(slot_of(operands[0]), disk) &&
+            open(disk, O_RDONLY | O_EXCL) >= 0 &&
             tell_driver(DRIVER "unbind", slot_of(operands[0]))) ||
            tree_fail(stream, "unmount the volume on", operands[1]);
 }

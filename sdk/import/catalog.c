@@ -6,6 +6,11 @@
 
 #include "sdk/import/report.h"
 
+/* In thousands of SQLite's own instructions. A usual entry takes less than one. */
+#define WORK_UNIT 1000
+#define WORK_AT_FIRST 2000
+#define WORK_PER_ENTRY 5
+
 enum query {
     FIND,
     SET,
@@ -45,6 +50,22 @@ static const char *const texts[QUERY_COUNT] = {
 static sqlite3 *database;
 static sqlite3_stmt *statements[QUERY_COUNT];
 
+static int64_t work_left = WORK_AT_FIRST;
+
+static int spend_work(void *context)
+{
+    (void)context;
+    if (--work_left < 0)
+        report_failure(JIFFY_ERROR_LIMIT,
+                       "its links, whiteouts or depths are too tangled to follow");
+    return 0;
+}
+
+void catalog_allow_entry(void)
+{
+    work_left += WORK_PER_ENTRY;
+}
+
 static bool check(int status)
 {
     if (status != SQLITE_OK && status != SQLITE_ROW && status != SQLITE_DONE)
@@ -59,6 +80,7 @@ void catalog_init(const char *folder)
     check(sqlite3_open("", &database)); /* a temporary one, whose file has no name */
     check(sqlite3_exec(database, "PRAGMA journal_mode = OFF", NULL, NULL, NULL));
     check(sqlite3_exec(database, schema, NULL, NULL, NULL));
+    sqlite3_progress_handler(database, WORK_UNIT, spend_work, NULL);
     for (size_t i = 0; i < QUERY_COUNT; i++)
         check(sqlite3_prepare_v2(database, texts[i], -1, &statements[i], NULL));
 }
@@ -102,6 +124,7 @@ void catalog_remove_earlier(int64_t folder, unsigned layer)
 
 uint32_t catalog_settle(int64_t root)
 {
+    work_left = INT64_MAX;
     run(SETTLE, root, "", (struct catalog_name){0});
     return (uint32_t)sqlite3_changes(database);
 }

@@ -11,6 +11,9 @@ struct catalog_name {
 
 void catalog_init(const char *folder);
 
+/* Each entry earns it some work, so that no tangle of links or whiteouts makes an import crawl. */
+void catalog_allow_entry(void);
+
 bool catalog_find(int64_t folder, const char *name, struct catalog_name *found);
 void catalog_set(int64_t folder, const char *name, struct catalog_name value);
 void catalog_remove(int64_t folder, const char *name);

@@ -7,9 +7,11 @@
 #include "sdk/import/report.h"
 
 #define NESTING_MAX 4
+#define REFERENCE "org.opencontainers.image.ref.name"
 
 struct choice {
     const char *tag;
+    bool is_exact;
     char tags[400]; /* those that were on offer */
 };
 
@@ -34,16 +36,26 @@ void choice_check_platform(const json_t *platform)
                        processor ? processor : "");
 }
 
-/* "docker.io/library/python:3" also answers to "python:3" and to "3". */
+/* "docker.io/library/python:3" also answers to "python:3" and to "3", unless one is named so. */
+static bool answers(const struct choice *choice, const char *name)
+{
+    size_t length = choice->tag ? strlen(choice->tag) : 0;
+    const char *end = name && length <= strlen(name) ? name + strlen(name) - length : NULL;
+    return choice->tag && end && strcmp(end, choice->tag) == 0 &&
+           (end == name || (!choice->is_exact && strchr("/:", end[-1])));
+}
+
 static bool offer(struct choice *choice, const char *name)
 {
-    if (!name)
-        return false;
-    size_t used = strlen(choice->tags), length = choice->tag ? strlen(choice->tag) : 0;
-    snprintf(choice->tags + used, sizeof(choice->tags) - used, " %s", name);
-    const char *end = length <= strlen(name) ? name + strlen(name) - length : NULL;
-    return choice->tag && end && strcmp(end, choice->tag) == 0 &&
-           (end == name || strchr("/:", end[-1]));
+    size_t used = strlen(choice->tags);
+    if (name)
+        snprintf(choice->tags + used, sizeof(choice->tags) - used, " %s", name);
+    return answers(choice, name);
+}
+
+static const char *annotation(const json_t *descriptor, const char *name)
+{
+    return bundle_text(json_object_get(descriptor, "annotations"), name);
 }
 
 static _Noreturn void refuse(const struct choice *choice, bool is_ambiguous)
@@ -66,15 +78,18 @@ static const char *digest_of(const json_t *descriptor)
 static json_t *choose_descriptor(json_t *descriptors, const char *tag)
 {
     struct choice choice = {tag};
+    for (size_t i = 0; i < json_array_size(descriptors); i++)
+        choice.is_exact |= answers(&(struct choice){tag, true},
+                                   annotation(json_array_get(descriptors, i), REFERENCE));
     json_t *chosen = NULL, *foreign = NULL;
     bool is_ambiguous = false;
     for (size_t i = 0; i < json_array_size(descriptors); i++) {
         json_t *each = json_array_get(descriptors, i);
-        json_t *notes = json_object_get(each, "annotations");
         json_t *platform = json_object_get(each, "platform");
-        const char *name = bundle_text(notes, "io.containerd.image.name");
-        name = name ? name : bundle_text(notes, "org.opencontainers.image.ref.name");
-        if (!offer(&choice, name) && tag)
+        const char *name = annotation(each, "io.containerd.image.name");
+        name = name ? name : annotation(each, REFERENCE);
+        if (annotation(each, "io.containerd.manifest.subject") || /* a signature of another */
+            (!offer(&choice, name) && tag && !answers(&choice, annotation(each, REFERENCE))))
             continue;
         if (!fits(platform)) {
             foreign = foreign ? foreign : platform;
@@ -94,9 +109,8 @@ static json_t *choose_descriptor(json_t *descriptors, const char *tag)
     return chosen;
 }
 
-json_t *choice_of_manifest(const struct bundle *bundle, const char *tag)
+json_t *choice_of_manifest(const struct bundle *bundle, json_t *document, const char *tag)
 {
-    json_t *document = bundle_parse(bundle, bundle_open(bundle, "index.json"), "its index");
     for (int depth = 0; depth < NESTING_MAX; depth++) {
         json_t *chosen =
             choose_descriptor(json_object_get(document, "manifests"), depth ? NULL : tag);

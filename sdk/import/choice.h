@@ -3,8 +3,8 @@
 
 #include "sdk/import/bundle.h"
 
-/* The manifest for linux/amd64, from an OCI layout's index.json. */
-json_t *choice_of_manifest(const struct bundle *bundle, const char *tag);
+/* The manifest for linux/amd64, from an OCI layout's index, which it releases. */
+json_t *choice_of_manifest(const struct bundle *bundle, json_t *document, const char *tag);
 
 /* One member of the list in docker save's manifest.json. */
 json_t *choice_of_saved(json_t *images, const char *tag);

@@ -19,10 +19,10 @@ static bool is_layout(const struct bundle *bundle)
     return bundle_has(bundle, "oci-layout") && bundle_has(bundle, "index.json");
 }
 
-/* Only from an archive, since it names its files by any path. A root folder may have one too. */
+/* A root folder may have a file of that name too. */
 static json_t *list_saved(const struct bundle *bundle)
 {
-    if (bundle->folder >= 0 || !bundle_has(bundle, "manifest.json"))
+    if (!bundle_has(bundle, "manifest.json"))
         return NULL;
     json_t *images = bundle_try_parse(bundle, bundle_open(bundle, "manifest.json"));
     if (json_object_get(json_array_get(images, 0), "Layers"))
@@ -72,6 +72,9 @@ static void note_settings(const json_t *settings, struct buffer *notes)
     };
     for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++) {
         const json_t *value = json_object_get(settings, fields[i][0]);
+        const char *first = json_string_value(json_array_get(value, 0));
+        if (json_array_size(value) == 1 && first && !*first) /* how a Dockerfile clears a list */
+            continue;
         if (json_string_length(value) > 0)
             add_note(notes, fields[i][1], value);
         for (size_t j = 0; j < json_array_size(value); j++)
@@ -107,14 +110,22 @@ static struct tree unpack_layers(const struct bundle *bundle, json_t *layers, js
 
 struct tree container_unpack(const struct bundle *bundle, const char *tag, struct buffer *notes)
 {
-    json_t *document, *layers;
+    json_t *document = list_saved(bundle), *index = NULL, *layers;
     struct span span;
-    if (is_layout(bundle)) {
-        document = choice_of_manifest(bundle, tag);
+    if (is_layout(bundle))
+        index = bundle_parse(bundle, bundle_open(bundle, "index.json"), "its index");
+    /* Docker 25 leaves the index empty for an image that has no tag. */
+    if (!document || json_array_size(json_object_get(index, "manifests")) > 0) {
+        json_decref(document);
+        document = choice_of_manifest(bundle, index, tag);
         layers = json_object_get(document, "layers");
         span = bundle_open_blob(bundle, json_object_get(document, "config"), CONFIGURATION);
     } else {
-        json_t *image = choice_of_saved(document = list_saved(bundle), tag);
+        if (bundle->folder >= 0) /* in which its list could name any file of the host's */
+            report_failure(JIFFY_ERROR_INVALID,
+                           "docker save's tar file has been unpacked here; give that file");
+        json_decref(index);
+        json_t *image = choice_of_saved(document, tag);
         layers = json_object_get(image, "Layers");
         span = open_saved_configuration(bundle, bundle_text(image, "Config"));
     }

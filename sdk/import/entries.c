@@ -2,6 +2,7 @@
 #include "sdk/import/entries.h"
 
 #include <archive_entry.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <linux/limits.h>
 #include <stdio.h>
@@ -99,8 +100,10 @@ static struct archive_entry *next_entry(struct archive *archive, const char *par
     int status = archive_read_next_header(archive, &entry);
     if (status == ARCHIVE_EOF)
         return NULL;
-    if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !archive_entry_pathname(entry))
+    bool is_harmless = status == ARCHIVE_WARN && archive_errno(archive) == EILSEQ;
+    if ((status != ARCHIVE_OK && !is_harmless) || !archive_entry_pathname(entry))
         entries_refuse(archive, part);
+    catalog_allow_entry();
     return entry;
 }
 

@@ -15,7 +15,7 @@ import_sources = files(
   'tree.c',
 )
 import_dependencies = [libjiffy]
-foreach name : ['com_err', 'ext2fs', 'jansson', 'libarchive', 'nettle', 'sqlite3']
+foreach name : ['com_err', 'ext2fs', 'jansson', 'libarchive', 'nettle', 'sqlite3', 'zlib']
   import_dependencies += dependency(name)
 endforeach
 

@@ -2,7 +2,7 @@
 #include "sdk/import/tar.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
+#include <zlib.h>
 
 #include "sdk/import/digest.h"
 #include "sdk/import/entries.h"
@@ -11,28 +11,39 @@
 #define TAR_BLOCK_SIZE 512
 
 struct stream {
-    struct span source; /* of unknown size, if there is no digest */
+    struct span layer;
     struct digest *digest;
+    gzFile source; /* in place of those two. Unlike libarchive, zlib checks gzip's CRC */
     const char *part;
     struct archive *compressed;
     uint64_t taken, unpacked;
 };
 
-static la_ssize_t read_source(struct archive *archive, void *context, const void **result)
+static size_t read_source(struct stream *stream, char *bytes, unsigned capacity)
+{
+    int size = gzread(stream->source, bytes, capacity), status;
+    const char *reason = gzerror(stream->source, &status);
+    report_unless(status != Z_ERRNO, "read the image");
+    if (status != Z_OK)
+        report_failure(JIFFY_ERROR_DAMAGED, "the archive is truncated or damaged (%s)", reason);
+    z_off_t offset = gzoffset(stream->source); /* unknown in a pipe */
+    stream->taken = offset >= 0 ? (uint64_t)offset : stream->taken + (uint64_t)size;
+    return (size_t)size;
+}
+
+static la_ssize_t read_packed(struct archive *archive, void *context, const void **result)
 {
     static char bytes[128 << 10];
     struct stream *stream = context;
-    uint64_t left = stream->source.size - stream->taken;
-    ssize_t size = (ssize_t)(left < sizeof(bytes) ? left : sizeof(bytes));
     (void)archive;
-    if (stream->digest)
-        spool_read(stream->source, stream->taken, bytes, (size_t)size);
-    else
-        report_unless((size = read(stream->source.fd, bytes, sizeof(bytes))) >= 0,
-                      "read the image");
-    stream->taken += (uint64_t)size;
     *result = bytes;
-    return size;
+    if (stream->source)
+        return (la_ssize_t)read_source(stream, bytes, sizeof(bytes));
+    uint64_t left = stream->layer.size - stream->taken;
+    size_t size = left < sizeof(bytes) ? left : sizeof(bytes);
+    spool_read(stream->layer, stream->taken, bytes, size);
+    stream->taken += size;
+    return (la_ssize_t)size;
 }
 
 static la_ssize_t read_unpacked(struct archive *archive, void *context, const void **result)
@@ -64,7 +75,7 @@ static bool open_compressed(struct stream *stream)
     archive_read_support_filter_bzip2(archive);
     archive_read_support_format_raw(archive);
     archive_read_support_format_empty(archive);
-    int status = archive_read_open(archive, stream, NULL, read_source, NULL);
+    int status = archive_read_open(archive, stream, NULL, read_packed, NULL);
     if (status == ARCHIVE_OK)
         status = archive_read_next_header(archive, &only);
     if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
@@ -102,7 +113,7 @@ static void unpack(const struct tree *tree, struct stream *stream)
 void tar_add_layer(const struct tree *tree, struct span span, const char *digest, const char *part)
 {
     struct digest unpacked = digest_begin(digest);
-    struct stream stream = {span, &unpacked, part};
+    struct stream stream = {span, &unpacked, NULL, part};
     if (open_compressed(&stream))
         unpack(tree, &stream);
     archive_read_free(stream.compressed);
@@ -112,11 +123,12 @@ void tar_add_layer(const struct tree *tree, struct span span, const char *digest
 void tar_add_source(const struct tree *tree, int fd)
 {
     struct stat file;
-    struct stream stream = {{fd}, NULL, "the archive"};
+    struct stream stream = {.source = report_need(gzdopen(fd, "r")), .part = "the archive"};
     report_unless(fstat(fd, &file) == 0, "read the image");
     report_step((uint64_t)file.st_size, "reading the archive");
     if (!open_compressed(&stream))
         refuse_format(&stream);
     unpack(tree, &stream);
     archive_read_free(stream.compressed);
+    gzclose(stream.source);
 }

@@ -173,7 +173,8 @@ static bool starts_with(const char *text, const char *start)
 /* A whiteout hides only what earlier layers hold, wherever it stands in its own. */
 bool tree_apply_whiteout(const struct tree *tree, const char *path)
 {
-    struct walk walk = {tree, path};
+    struct walk walk = {tree, path,
+                        .links_followed = LINKS_FOLLOWED_MAX}; /* none, as in overlayfs */
     struct place place;
     split(path, path, &place);
     bool is_private = strstr(place.folders, "/" AUFS_PRIVATE);

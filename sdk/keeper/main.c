@@ -35,9 +35,9 @@ static void send_reply(int connection, const struct keeper_reply *reply, const i
 
 static _Noreturn void stop(int connection)
 {
-    static const struct keeper_reply done;
+    static struct keeper_reply done;
     pthread_mutex_lock(&ending);
-    jiffy_sandbox_stop(sandbox);
+    sandbox->driver->act(sandbox, SANDBOX_STOP, &done.error);
     keeper_remove_folder(start.name);
     if (connection >= 0)
         send_reply(connection, &done, NULL, 0);

@@ -2,6 +2,8 @@
 #include "sdk/lib/importer.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,15 +43,20 @@ bool importer_run(const struct store_stage *stage, const char *source, uint64_t 
     snprintf(limit, sizeof(limit), "%" PRIu64,
              options->size_limit ? options->size_limit : (uint64_t)DEFAULT_SIZE_LIMIT);
     snprintf(size, sizeof(size), "%" PRIu64, volume_size);
-    int ends[2];
-    if (!realpath(stage->path, folder) ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(error, "cannot start the importer");
+    /* Such a path, from a shell's <(...), means nothing in another process. */
+    bool is_lent = fnmatch("@(/dev/stdin|/dev/fd/*|/proc/self/fd/*)", source, FNM_EXTMATCH) == 0;
+    int ends[2], lent = is_lent ? open(source, O_RDONLY | O_CLOEXEC) : -1;
+    if ((is_lent && lent < 0) || !realpath(stage->path, folder) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        io_close(&lent);
+        return error_system(error, "cannot start importing %s", source);
+    }
 
     /* With the caller's environment, in which skopeo finds logins and proxies. */
-    bool reads_input = strcmp(source, "-") == 0 || strcmp(source, "/dev/stdin") == 0;
-    pid_t pid = helper_spawn(JIFFY_STRINGS("jiffy-import", source, folder, limit, size), environ,
-                             reads_input ? STDIN_FILENO : -1, ends[1], error);
+    pid_t pid = helper_spawn(
+        JIFFY_STRINGS("jiffy-import", is_lent ? "/dev/stdin" : source, folder, limit, size),
+        environ, strcmp(source, "-") == 0 ? STDIN_FILENO : lent, ends[1], error);
+    io_close(&lent);
     close(ends[1]);
     bool done = pid > 0 && follow(ends[0], options, error);
     close(ends[0]);

@@ -135,8 +135,12 @@ bool jiffy_kept_remove(const char *name, jiffy_error *error)
     if (folder < 0)
         return false;
     struct stat file;
-    bool removed = remote_stop(folder, name, error);
-    if (!removed && flock(folder, LOCK_EX | LOCK_NB) == 0) {
+    jiffy_error failure;
+    bool removed = remote_stop(folder, name, &failure) || error_copy(error, &failure);
+    /* Without word of an earlier ending, it is the stop that has gone wrong in the guest. */
+    bool lost_writes = !removed && failure.code == JIFFY_ERROR_GUEST &&
+                       faccessat(folder, KEEPER_ENDING, F_OK, 0) < 0;
+    if (!removed && !lost_writes && flock(folder, LOCK_EX | LOCK_NB) == 0) {
         if (fstat(folder, &file) == 0 &&
             file.st_nlink > 0) /* or the name may be another's by now */
             keeper_remove_folder(name);

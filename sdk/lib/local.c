@@ -97,18 +97,24 @@ static bool set_paused(struct local *local, bool paused, jiffy_error *error)
 }
 
 /* A second caller waits here until the volumes are written out. */
-static void stop(void *context, const jiffy_error *reason)
+static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *error)
 {
-    struct local *local = context;
+    bool is_whole = true;
     if (local->owes_seal) {
         pthread_mutex_lock(&local->changing);
-        if (local->owes_seal && (!local->paused || monitor_ask(&local->monitor, CONTROL_RESUME, 0,
-                                                               MONITOR_PATIENCE_MS, NULL, NULL)))
-            mounts_seal(&local->monitor);
+        if (local->owes_seal && local->paused)
+            monitor_ask(&local->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, NULL);
+        is_whole = !local->owes_seal || mounts_seal(&local->monitor, error);
         local->owes_seal = false;
         pthread_mutex_unlock(&local->changing);
     }
     monitor_stop(&local->monitor, reason);
+    return is_whole;
+}
+
+static void stop_at_limit(void *local, const jiffy_error *reason)
+{
+    stop(local, reason, NULL);
 }
 
 /* A guest that powers off or reboots resets its devices first, which closes every connection. */
@@ -124,8 +130,7 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
     struct local *local = (struct local *)sandbox;
     switch (action) {
     case SANDBOX_STOP:
-        stop(local, &stopped);
-        return true;
+        return stop(local, &stopped, error);
     case SANDBOX_CHECK:
         return poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0 ||
                monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
@@ -202,7 +207,7 @@ void local_close(struct local *local)
 {
     if (!local)
         return;
-    stop(local, &stopped);
+    stop(local, &stopped, NULL);
     sandbox_release(&local->sandbox);
 }
 
@@ -230,7 +235,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     plan->id = local->sandbox.id;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
-    warden_init(&local->warden, stop, local);
+    warden_init(&local->warden, stop_at_limit, local);
     if (!monitor_start(&local->monitor, plan, error) ||
         !network_plan_copy(plan->network, &local->sandbox.network, error)) {
         destroy(&local->sandbox);

@@ -198,17 +198,24 @@ static jiffy_command command_for_all(const char *const *arguments)
 }
 
 /* Past the sandbox's handle, which another thread may be closing. */
-void mounts_seal(struct monitor *monitor)
+bool mounts_seal(struct monitor *monitor, jiffy_error *error)
 {
     jiffy_command command = command_for_all(JIFFY_STRINGS("seal"));
     command.timeout_ms = SEAL_TIMEOUT_MS;
-    int connection = monitor_connect(monitor, CONTROL_CONNECT, AGENT_PORT, NULL);
+    jiffy_error failure;
+    int connection = monitor_connect(monitor, CONTROL_CONNECT, AGENT_PORT, &failure);
     struct process_owner nobody = {.patience_ms = MONITOR_PATIENCE_MS};
     jiffy_process *process =
-        connection >= 0 ? process_open(connection, &command, &nobody, NULL) : NULL;
-    if (process)
-        jiffy_result_free(jiffy_process_wait(process, NULL));
+        connection >= 0 ? process_open(connection, &command, &nobody, &failure) : NULL;
+    jiffy_result *result = process ? jiffy_process_wait(process, &failure) : NULL;
+    bool sealed = result && request_check_builtin(&command, result, &failure);
+    jiffy_result_free(result);
     jiffy_process_close(process);
+    return sealed ||
+           error_set(error, JIFFY_ERROR_GUEST,
+                     "the sandbox has ended, but what it had not synced to its volumes may "
+                     "be lost: %.800s",
+                     failure.message);
 }
 
 bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error)

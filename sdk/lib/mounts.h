@@ -39,5 +39,5 @@ const struct mount *mounts_find_writable(const struct mounts *mounts);
 /* Adds to a checkpoint's notes those that are not inherited. Fails if any is writable. */
 bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error *error);
 
-/* Has the agent leave the writable ones whole and clean, as far as it does so in time. */
-void mounts_seal(struct monitor *monitor);
+/* Has the agent leave the writable ones whole and clean, before the VM is ended in any case. */
+bool mounts_seal(struct monitor *monitor, jiffy_error *error);

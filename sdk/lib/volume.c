@@ -57,7 +57,9 @@ static bool lock_disk(int disk, int kind, const char *name, jiffy_error *error)
                              name);
         poll(NULL, 0, LOCK_INTERVAL_MS);
     }
-    return true;
+    struct stat file;
+    return (fstat(disk, &file) == 0 && file.st_nlink > 0) ||
+           error_set(error, JIFFY_ERROR_NOT_FOUND, "the volume '%s' has just been removed", name);
 }
 
 static bool check_manifest(struct volume *volume, const char *name, jiffy_error *error)

@@ -164,7 +164,7 @@ def test_the_machine_has_what_a_monitor_needs(emulator):
         """
     )
     assert lines[:3] == ["two", "lines 1", str(emulator.folder)]
-    assert lines[3:-1] == ["Y", "666", "600", "cgroup2fs", "ext2/ext3", "ext2/ext3", "lo"]
+    assert lines[3:-1] == ["Y", "666", "600", "cgroup2fs", "ext2/ext3", "ext2/ext3", "eth0", "lo"]
     assert before - 1 <= int(lines[-1]) <= time.time() + 1
 
 

@@ -128,8 +128,9 @@ def old_docker_save(images, **settings):
     return tar([*entries, entry("manifest.json", json.dumps(listed).encode())])
 
 
-def new_docker_save(layers):
+def new_docker_save(layers, index=None):
     made = layout(layers, packing="")
+    made.files["index.json"] = index or made.files["index.json"]
     paths = [f"blobs/sha256/{digest(data)[7:]}" for data in (configuration(layers), *layers)]
     listed = [{"Config": paths[0], "RepoTags": ["small:latest"], "Layers": paths[1:]}]
     made.files["manifest.json"] = json.dumps(listed).encode()

@@ -53,3 +53,8 @@ def test_names_keep_their_bytes(store):
 
 def test_an_empty_layer_is_fine(store):
     assert store.imported(layout([b"", tar([]), tar([entry("a")])])).files() == {"a": b""}
+
+
+def test_a_whiteout_follows_no_link(store):
+    above = [entry("a/.wh.x"), entry("a/.wh..wh..opq")]
+    assert paths(store, [entry("b/x"), symlink("a", "b")], above) == {"a", "b", "b/x"}

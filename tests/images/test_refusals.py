@@ -154,3 +154,25 @@ def test_prune_frees_what_a_killed_import_left(store):
         process.kill()
     assert store.json("prune")["freed"] >= len(LAYER)
     assert not stage.exists()
+
+
+def test_a_gzip_file_with_a_wrong_checksum(store):
+    packed = gzip.compress(LAYER, compresslevel=0)
+    assert "damaged" in store.refusal(packed.replace(b"needle", b"noodle", 1))
+
+
+def test_a_malformed_extended_header(store):
+    assert "damaged" in store.refusal(tar([entry("x" * 150)]).replace(b"160 path", b"999 path"))
+
+
+def test_tangles_that_would_take_hours(store):
+    whiteouts = [*(entry(f"d/{number}") for number in range(3000)), *[entry(".wh..wh..opq")] * 3000]
+    links = [symlink(f"{number}", "d/../" * 800 + f"{number + 1}") for number in range(39)]
+    links = [folder("d"), folder("39"), *links, *(entry(f"0/{number}") for number in range(999))]
+    for entries in (whiteouts, links):
+        assert "too tangled" in store.refusal(layout([tar(entries)]))
+
+
+def test_what_docker_saved_after_it_was_unpacked(store):
+    subprocess.run(["tar", "-x"], input=old_docker_save({"a:1": [LAYER]}), cwd=store.work, check=True)
+    assert "give that file" in store.refusal(store.work)

@@ -1,5 +1,6 @@
 """Each kind of source gives the same image."""
 
+import json
 import os
 import random
 import shutil
@@ -107,9 +108,29 @@ def test_a_tag_chooses_among_several_images(store):
     assert store.imported(f"{path}:small:latest").files() == {"other": b""}
 
 
+def test_a_tag_is_not_hidden_by_a_longer_one(store):
+    made = layout(LAYERS)
+    made.tag(made.manifest(OTHER), "other:latest")
+    assert store.imported(f"{store.place(made)}:latest").files() == FILES
+
+
+def test_what_docker_adds_to_an_index_or_leaves_out_of_it(store):
+    made = layout(LAYERS)
+    signature = {**made.manifest([]), "annotations": {"io.containerd.manifest.subject": "x"}}
+    made.files["index.json"] = json.dumps({"manifests": [*made.listed, signature]}).encode()
+    assert store.imported(made.archive()).files() == FILES
+    assert store.imported(new_docker_save(LAYERS, index=b'{"manifests": null}')).files() == FILES
+
+
+def test_a_shells_process_substitution(store):
+    command = ["bash", "-c", '"$@" <(cat)', "-", *store.command("image", "import", "new")]
+    subprocess.check_output(command, input=ROOT, env=store.environment)
+    assert store.disk("new").files() == FILES
+
+
 def test_settings_become_notes(store):
     settings = {"Env": ["A=1", "junk", "B="], "WorkingDir": "/w", "User": "", "Cmd": ["x", ""]}
-    notes = store.imported(layout(LAYERS, **settings, Entrypoint=None)).notes
+    notes = store.imported(layout(LAYERS, **settings, Entrypoint=[""])).notes
     assert notes == ["env=A=1", "env=B=", "workdir=/w", "cmd=x", "cmd="]
 
 

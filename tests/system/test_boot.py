@@ -27,7 +27,7 @@ PS1= exec sh
 def initrd(workspace):
     root, archive = workspace / "shell", workspace / "shell.cpio"
     with tarfile.open(ASSETS / "modules.tar") as modules:
-        modules.extractall(root / "modules", [m for m in modules if "sock" not in m.name])
+        modules.extractall(root, [m for m in modules if "sock" not in m.name])
     shutil.copy(shutil.which("busybox"), root)
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)

@@ -11,11 +11,11 @@ SECRET = "tok-51f0c2a7e93b"
 
 def test_the_usual_file_systems_and_names_are_there(base):
     script = (
-        "stat -f -c %T /proc /sys /dev/pts /dev/shm /dev/mqueue; grep -c cgroup2 /proc/mounts;"
+        "stat -f -c %T /proc /sys /dev/pts /dev/shm; grep -c -e cgroup2 -e mqueue /proc/mounts;"
         "hostname; hostname -i; cat /sys/class/net/lo/flags; ls /proc/sys/fs/inotify | wc -l"
     )
     assert base.run_output(script).split() == [
-        *("proc", "sysfs", "devpts", "tmpfs", "mqueue", "1"),
+        *("proc", "sysfs", "devpts", "tmpfs", "2"),
         *("jiffy", "127.0.1.1", "0x9", "3"),
     ]
 

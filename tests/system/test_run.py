@@ -132,6 +132,7 @@ def test_json_holds_the_whole_result(base):
         "oom_killed": False,
         "output_limit_hit": False,
         "disk_limit_hit": False,
+        "network": {"sent": 0, "received": 0, "refused": 0, "ports": []},
     }
     total = timings.pop("total")
     assert set(timings) == {"prepare", "jail", "restore", "reseed", "start", "run", "teardown"}

@@ -25,7 +25,7 @@ MISTAKES = [
     ("run --snapshot base --cpus 2 true", "made with --cpus 1", "leave the option out"),
     ("run --kernel /absent true", "cannot open the kernel /absent", "check the path"),
     ("snapshot create base", "'base' exists", "jiffy snapshot rm base"),
-    ("image import text /etc/passwd", "not a raw ext4", "mke2fs"),
+    ("image import text /absent", "No such file", "check the path"),
     ("boot", "needs a kernel", "--kernel"),
 ]
 

@@ -28,7 +28,7 @@ def assert_clean(jiffy):
 def test_what_a_call_writes_is_there_for_the_next_without_a_sync(clones, folder):
     (folder / "given").write_text("inner\n")
     clones.output("volume", "create", "inner", folder, "--size=16M")
-    volumes = ("-v", "inner:/work/inner:ro", "-v", "work:/work", "--user=nobody")
+    volumes = ("-v", "inner:/work/inner:ro", "-v", "work:/work")
     clones.run_output("cat /work/inner/given >/work/copy", *volumes)
     assert_clean(clones)
     assert clones.run_output("cat /other/copy", "-v", "work:/other:ro") == "inner\n"
@@ -50,8 +50,9 @@ def test_a_writer_is_alone_and_what_it_synced_survives_a_kill(clones):
     assert [entry["name"] for entry in clones.json("prune")["removed"]] == [box.name]
 
 
+@pytest.mark.long
 def test_a_paused_sandbox_that_runs_out_of_time_writes_its_volume_out(clones):
-    box = Box.start(clones, "-v", "work:/work", "--idle-timeout=8s")
+    box = Box.start(clones, "-v", "work:/work", "--idle-timeout=15s")
     box.output("echo unsynced >/work/file; mount -t tmpfs hidden /work")
     clones.output("pause", box.name)
     wait_until(lambda: clones.json("volume", "ls")[0]["users"] == "none")
@@ -77,3 +78,17 @@ def test_a_set_up_has_its_volumes_and_the_snapshot_does_not(clones):
     made = clones.create("cached", "--memory=128M", "-v", "work:/cache", "--setup", script)
     assert made.run_output("ls /cache /sys/block | grep -e file -e vd") == "vda\n"
     assert made.run_output("cat /cache/file", "-v", "work:/cache:ro") == "cached\n"
+
+
+@pytest.mark.long
+def test_a_set_up_that_keeps_a_volume_mounted_elsewhere_makes_no_snapshot(clones):
+    options = ("--memory=128M", "-v", "work:/cache", "--setup", "mount --bind /cache /mnt")
+    result = clones.call("snapshot", "create", "bound", *options)
+    assert_refused(result, "unmount the volume", "busy", after_progress=True)
+
+
+def test_stop_says_when_it_cannot_write_a_volume_out(clones):
+    box = Box.start(clones, "-v", "work:/work")
+    box.output("echo 0 >/sys/fs/cgroup/pids.max")
+    assert_refused(clones.call("stop", box.name), "may be lost")
+    assert clones.json("ps") == []
