@@ -117,6 +117,11 @@ static struct kvm_cpuid_entry2 find(const struct cpuid *cpuid, uint32_t leaf, ui
     return (struct kvm_cpuid_entry2){0};
 }
 
+uint64_t cpuid_vector_features(const struct cpuid *cpuid)
+{
+    return find(cpuid, LEAF_XSAVE, 0).eax;
+}
+
 const char *cpuid_find_missing(const struct cpuid *saved, const struct cpuid *host)
 {
     /* The registers that hold nothing but feature bits. */
