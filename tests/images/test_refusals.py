@@ -174,5 +174,7 @@ def test_tangles_that_would_take_hours(store):
 
 
 def test_what_docker_saved_after_it_was_unpacked(store):
-    subprocess.run(["tar", "-x"], input=old_docker_save({"a:1": [LAYER]}), cwd=store.work, check=True)
+    subprocess.run(
+        ["tar", "-x"], input=old_docker_save({"a:1": [LAYER]}), cwd=store.work, check=True
+    )
     assert "give that file" in store.refusal(store.work)

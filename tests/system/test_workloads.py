@@ -153,5 +153,7 @@ def test_loads_find_no_error_across_checkpoints_and_the_disk_stays_clean(store, 
     "name", ["select", "mmap", "os", "threading", "signal", "socket", "subprocess"]
 )
 def test_cpythons_own_tests_pass(machine, name):
-    result = machine.run(["python3", "-m", "test", "--verbose3", f"test_{name}"])
-    assert b"Tests result: SUCCESS" in result.stdout, result.stdout.decode()[-6000:]
+    result = machine.run(["python3", "-m", "test", "--verbose3", "--timeout=3000", f"test_{name}"])
+    assert b"Tests result: SUCCESS" in result.stdout, (result.stdout + result.stderr)[
+        -9000:
+    ].decode()

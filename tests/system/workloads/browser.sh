@@ -6,7 +6,7 @@ cat >page.html <<'PAGE'
 <body style="margin: 0; background: rgb(18, 52, 86)"><p id="sum" style="width: 50px"></p>
 <script>sum.textContent = `${6 * 7} in ${sum.offsetWidth} pixels`</script>
 PAGE
-HOME=/tmp chromium --headless --disable-gpu --no-first-run --disable-background-networking \
+HOME=/tmp chromium-headless-shell --disable-gpu \
     --window-size=200,300 --screenshot=page.png --dump-dom file:///tmp/page.html
 
 # No filter of PNG changes the first pixel of the first row.
