@@ -18,10 +18,15 @@ HARDWARE, COUNTED, WALL = "hardware", "counted time", "emulated wall time"
 TRUE = ["/bin/true"]
 NUMPY = ["python3", "-c", "import numpy"]
 UNRECORDED = ["sh", "-c", "ls -l /usr/bin | sort | wc"]
-VSOCK_MIB = 32
+VSOCK_MIB = 16
 PATIENCE = 3600
 FIRECRACKER_USER = 54321  # as in firecracker.c
-FIO = "fio --name=f --filename=/f --size=64M --direct=1 --ioengine=libaio --output-format=json"
+FIO = "fio --output-format=json --alloc-size=1024 --max-jobs=2 --thread --name=f --filename=/f"
+FIO += " --size=32M --direct=1 --ioengine=libaio"
+# On the emulated host, Firecracker's guest finds a size of cache line that makes fio abort.
+HIDE_CACHES = """import ctypes, os, sys
+ctypes.CDLL(None).mount(b"none", b"/sys/devices/system/cpu/cpu0/cache", b"tmpfs", 0, None)
+os.execvp("fio", sys.argv[1:])"""
 DISK_LOADS = {
     "sequential read": "--rw=read --bs=1M --iodepth=4 --loops=4",
     "sequential write": "--rw=write --bs=1M --iodepth=4 --loops=4",
@@ -103,18 +108,21 @@ class Bench:
             self.take(f"rate {at_once}", "rate", pair, self.rounds // 100 + 1, parameter=at_once)
 
     def measure_throughput(self) -> None:
-        """Last, since Firecracker's clones write to the root disk that they share."""
         pair = ["jiffy", *self.rivals[:1]]
         zeros = ["head", f"--bytes={VSOCK_MIB}M", "/dev/zero"]
         self.take("vsock out", "repeat", pair, 3, command=zeros)
         self.take("vsock in", "repeat", pair, 3, command=["wc", "-c"], parameter=VSOCK_MIB << 20)
         with tap_device(FIRECRACKER_USER), iperf_server():
             self.prepare("tap")
-            for name, options in [("TAP out", []), ("TAP in", ["--reverse"])] * 2:
+            for name, options in [("TAP out", []), ("TAP in", ["--reverse"])]:
                 command = ["iperf3", "--json", "--time=2", "--client", GATEWAY, *options]
                 for contender in pair:  # one at a time has the device
-                    self.take(name, "repeat", [contender], 2, "tap", command)
-        self.prepare("disk", [*FIO.split(), "--rw=write", "--bs=1M"])
+                    self.take(name, "repeat", [contender], 3, "tap", command)
+
+    def measure_disk(self) -> None:
+        """Last, since Firecracker's clones write to the root disk that they share."""
+        pair = ["jiffy", *self.rivals[:1]]
+        self.prepare("disk", ["python3", "-c", HIDE_CACHES, *FIO.split(), "--rw=write", "--bs=1M"])
         for name, load in DISK_LOADS.items():
             self.take(name, "repeat", pair, 3, "disk", [*FIO.split(), *load.split()])
 
@@ -155,6 +163,7 @@ def measure(kind: str, rounds: int, kernel: Path, firecracker: Path | None, work
     if kind != COUNTED:
         bench.measure_load()
         bench.measure_throughput()
+        bench.measure_disk()
     for by_contender in bench.samples.values():
         for sample in (each for taken in by_contender.values() for each in taken):
             summarize_output(sample)

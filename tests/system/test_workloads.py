@@ -82,6 +82,7 @@ def audit(box):
 
 def test_postgresql_answers_in_each_clone_and_forks_under_load(machine):
     first = Box.start(machine, SCRIPTS)
+    first.output("install --directory --owner=postgres /run/postgresql")
     first.output("/scripts/database.sh start", "--user=postgres")
     saved = first.checkpoint("database")
     first.stop()
