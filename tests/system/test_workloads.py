@@ -135,12 +135,11 @@ def cycle(box, name, mode):
 
 def test_loads_find_no_error_across_checkpoints_and_the_disk_stays_clean(store, kernel):
     box = Box.start(store.but(source=("--image=workloads", "--cpus=4", *kernel)), SCRIPTS, PATIENT)
-    box.output("/scripts/stress.sh start")
+    box.output("/scripts/stress.sh start && /scripts/stress.sh round")
     for mode in ("auto", "uffd", "mmap"):
-        before = int(box.output("/scripts/stress.sh progress"))
         for number in range(CYCLES):
             box = cycle(box, f"cycle-{number}", mode)
-        assert int(box.output("/scripts/stress.sh progress")) > before
+        box.output("/scripts/stress.sh round", "--timeout=10m")
 
     result = box.call("/scripts/stress.sh finish")
     assert succeeded(result) == "0\n0\n", result.stderr.decode()

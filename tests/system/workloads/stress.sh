@@ -1,5 +1,5 @@
 #!/bin/sh
-# stress.sh start | progress | finish: loads that verify their own work, and go on until told.
+# stress.sh start | round | finish: loads that verify their own work, and go on until told.
 set -eu
 case $1 in
 start)
@@ -8,8 +8,8 @@ start)
         while [ ! -e /tmp/stop ]; do
             fio --name=verify --filename=/work/fio --size=4M --bs=16k --rw=randwrite --direct=1 \
                 --ioengine=libaio --iodepth=16 --verify=crc32c --verify_fatal=1 --randrepeat=0 \
-                --loops=4 --thread >/tmp/fio.log 2>&1 || break
-            echo >>/tmp/fio.rounds
+                --loops=2 --thread --alloc-size=1024 --max-jobs=2 >/tmp/fio.log 2>&1 || break
+            touch /tmp/fio.round
         done
         [ -e /tmp/stop ] && grep -q 'err= 0' /tmp/fio.log && status=0 || status=1
         echo "$status" >/tmp/fio.status
@@ -21,10 +21,12 @@ start)
             --temp-path=/work >/tmp/stress.log 2>&1 || status=$?
         echo "$status" >/tmp/stress.status
     ) &
-    until [ -s /tmp/fio.rounds ] || [ -e /tmp/fio.status ]; do sleep 1; done
     ;;
-progress)
-    wc -l </tmp/fio.rounds
+round) # Waits until fio has verified all that it has written.
+    rm -f /tmp/fio.round
+    until [ -e /tmp/fio.round ] || [ -e /tmp/fio.status ]; do sleep 1; done
+    cat /tmp/fio.log >&2
+    [ ! -e /tmp/fio.status ]
     ;;
 finish)
     [ ! -e /tmp/fio.status ] && [ ! -e /tmp/stress.status ] || echo "a load ended early"
