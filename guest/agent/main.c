@@ -38,8 +38,6 @@ static const char *set_up(void)
         (problem = clone_init()))
         return problem;
     modprobe_register();
-    /* Programs take it for a sign that vsock works for them. CPython's tests then wait for ever. */
-    unlink("/dev/vsock");
     if (!identity_init())
         return "cannot set the host name";
     if (!server_init(&services) || !cgroup_confine())

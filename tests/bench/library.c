@@ -1,7 +1,6 @@
 /*
  * Measures the library on the default image, and prints one line for each figure.
  *
- *   library pool    a pooled call against the same command in a running sandbox
  *   library spawn   starting a clone from a small caller, and from one with 2 GiB mapped
  *   library fork    the parent's pause and the bytes stored, by guest size and by amount changed
  *   library idle N  the host's memory for each of N idle clones
@@ -17,11 +16,9 @@
 #include "guest/clock.h"
 #include "sdk/include/jiffy.h"
 
-#define SAMPLES 21
 #define MIB (1ULL << 20)
 
 static jiffy_error error;
-static const jiffy_command call = {sizeof(call), JIFFY_STRINGS("/bin/true")};
 static const jiffy_sandbox_options patient = {sizeof(patient), .start_timeout_ms = 600000};
 
 static void *need(void *result)
@@ -56,32 +53,6 @@ static double median_ms(uint64_t *microseconds, size_t count)
     qsort(microseconds, count, sizeof(*microseconds), compare);
     size_t middle = count / 2;
     return (double)microseconds[middle] / 1000;
-}
-
-static void measure_pool(jiffy_snapshot *snapshot)
-{
-    uint64_t pooled[SAMPLES], running[SAMPLES];
-    jiffy_pool *pool = need(jiffy_pool_open(snapshot, NULL, &error));
-    jiffy_sandbox *sandbox = need(jiffy_sandbox_start(snapshot, NULL, &error));
-    for (int i = 0; i < SAMPLES; i++)
-        need_success(jiffy_sandbox_run(sandbox, &call, &error));
-    for (int i = 0; i < SAMPLES; i++) {
-        do
-            usleep(300000);
-        while (jiffy_pool_ready_count(pool) < 2);
-        uint64_t began = clock_now();
-        need_success(jiffy_sandbox_run(sandbox, &call, &error));
-        running[i] = clock_now() - began;
-        usleep(100000);
-        began = clock_now();
-        need_success(jiffy_pool_run(pool, &call, &error));
-        pooled[i] = clock_now() - began;
-    }
-    double pooled_ms = median_ms(pooled, SAMPLES), running_ms = median_ms(running, SAMPLES);
-    printf("pooled call %.3f ms, in a running sandbox %.3f ms, ratio %.2f (medians of %d)\n",
-           pooled_ms, running_ms, pooled_ms / running_ms, SAMPLES);
-    jiffy_sandbox_close(sandbox);
-    jiffy_pool_close(pool);
 }
 
 static void measure_spawn(jiffy_snapshot *snapshot)
@@ -190,14 +161,12 @@ int main(int count, char **arguments)
         return EXIT_SUCCESS;
     }
     jiffy_snapshot *snapshot = need(jiffy_snapshot_of_image(NULL, &error));
-    if (strcmp(figure, "pool") == 0)
-        measure_pool(snapshot);
-    else if (strcmp(figure, "spawn") == 0)
+    if (strcmp(figure, "spawn") == 0)
         measure_spawn(snapshot);
     else if (strcmp(figure, "idle") == 0 && count > 2)
         measure_idle(snapshot, strtoul(arguments[2], NULL, 10));
     else
-        errx(EXIT_FAILURE, "name a figure: pool, spawn, fork, or idle N");
+        errx(EXIT_FAILURE, "name a figure: spawn, fork, or idle N");
     jiffy_snapshot_close(snapshot);
     return EXIT_SUCCESS;
 }

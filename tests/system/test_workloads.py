@@ -153,7 +153,11 @@ def test_loads_find_no_error_across_checkpoints_and_the_disk_stays_clean(store, 
     "name", ["select", "mmap", "os", "threading", "signal", "socket", "subprocess"]
 )
 def test_cpythons_own_tests_pass(machine, name):
-    result = machine.run(["python3", "-m", "test", "--verbose3", "--timeout=3000", f"test_{name}"])
+    """With a warm heap. One hangs if filling 16 MiB takes over a second, as it may if emulated."""
+    keep_heap = ("-eMALLOC_MMAP_MAX_=0", "-eMALLOC_TRIM_THRESHOLD_=1000000000")
+    start = "b'x' * (96 << 20); from test.libregrtest import main; main()"
+    command = ["python3", "-c", start, "--verbose3", "--timeout=3000", f"test_{name}"]
+    result = machine.run(command, *keep_heap)
     assert b"Tests result: SUCCESS" in result.stdout, (result.stdout + result.stderr)[
         -9000:
     ].decode()
