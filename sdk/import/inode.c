@@ -73,7 +73,7 @@ static void add_name(struct listing *listing, const char *name, uint32_t number,
     char *start = &listing->bytes[listing->last = listing->used];
     struct ext2_dir_entry_2 entry = {inode_number(number), (uint16_t)size, (uint8_t)length,
                                      (uint8_t)entry_type(mode)};
-    memcpy(mempcpy(start, &entry, EXT2_DIR_ENTRY_HEADER_LEN), name, length);
+    memcpy(mempcpy(start, &entry, EXT2_DIR_ENTRY_HEADER_LEN), name, entry.name_len);
     listing->used += size;
 }
 
@@ -195,7 +195,8 @@ void inode_write(ext2_filsys system, const struct catalog_entry *entry)
         struct listing listing = {system, number, inode};
         uint32_t links = list_folder(&listing, entry, node.parent);
         inode->i_links_count = links < EXT2_LINK_MAX ? (uint16_t)links : 1; /* 1 for "many" */
-        inode_check(ext2fs_inode_size_set(system, inode, listing.block_count * BLOCK));
+        ext2_off64_t size = (ext2_off64_t)listing.block_count * BLOCK;
+        inode_check(ext2fs_inode_size_set(system, inode, size));
         inode_check(ext2fs_write_inode(system, number, inode));
     }
     if (node.attributes.size > 0)

@@ -36,8 +36,8 @@
 #define OWNER 54321
 #define OWNER_TEXT "54321"
 #define PATIENCE_MS 600000
-#define QUICK_KEYBOARD " i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd" /* as its docs advise  \
-                                                                             */
+/* As its docs advise. */
+#define QUICK_KEYBOARD " i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd"
 
 enum {
     FROM_FILE,

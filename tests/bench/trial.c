@@ -209,15 +209,20 @@ static void repeat(const struct contender **contenders, size_t contender_count,
 static size_t choose_contenders(char *names, const struct contender **chosen)
 {
     static const struct contender *const all[] = {
-        &contender_jiffy, &contender_jiffy_net,        &contender_jiffy_pool,
-        &contender_floor, &contender_firecracker_file, &contender_firecracker_uffd,
+        &contender_jiffy,
+        &contender_jiffy_net,
+        &contender_jiffy_pool,
+        &contender_floor,
+        &contender_firecracker_file,
+        &contender_firecracker_uffd,
+        NULL,
     };
     size_t used = 0;
     for (const char *name; used < AT_ONCE_MAX && (name = strsep(&names, ",")); used++) {
         size_t i = 0;
-        while (i < COUNT(all) && strcmp(all[i]->name, name) != 0)
+        while (all[i] && strcmp(all[i]->name, name) != 0)
             i++;
-        if (i == COUNT(all))
+        if (!all[i])
             errx(EXIT_FAILURE, "there is no contender %s", name);
         chosen[used] = all[i];
     }
