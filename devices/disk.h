@@ -32,10 +32,9 @@ struct disk {
     /* The rest is for an overlay. This finds what lies beneath it; the run may be of any size. */
     struct disk_run (*locate_beneath)(const void *context, uint64_t offset);
     const void *context;
-    uint64_t *overlaid; /* a bit for each sector, so that no write needs a read first */
-    uint64_t *changed;  /* a bit for each block, since the last save that was kept */
-    uint64_t
-        *charged; /* a bit for each block ever written; a discard may race a write, so frees none */
+    uint64_t *overlaid;    /* a bit for each sector, so that no write needs a read first */
+    uint64_t *changed;     /* a bit for each block, since the last save that was kept */
+    uint64_t *charged;     /* likewise, ever; a discard may race a write, so it frees none */
     uint64_t quota, usage; /* in bytes; a quota of 0 is none */
     bool quota_hit;
 };

@@ -77,7 +77,9 @@ const struct policy_rule policy_rules[] = {
     {POLICY_SETUP, "mmap", WITHOUT(2, PROT_EXEC)},
     {POLICY_SETUP, "mprotect", WITHOUT(2, PROT_EXEC)},
     {POLICY_SETUP, "munmap"},
-    {POLICY_SETUP, "madvise"},
+    {POLICY_SETUP, "madvise", WITH(2, MADV_HUGEPAGE)},
+    {POLICY_SETUP, "madvise", WITH(2, MADV_DONTDUMP)},
+    {POLICY_SETUP, "madvise", WITH(2, MADV_POPULATE_WRITE)},
     {POLICY_SETUP, "brk"},
     {POLICY_SETUP, "getrandom"}, /* malloc's first use */
     /* Set-up: the kernel and the snapshot. */
@@ -92,10 +94,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_SETUP, "getpid"},
     {POLICY_SETUP, "gettid"},
     {POLICY_SETUP, "seccomp"}, /* each thread's narrower filter */
-    /* Set-up: the event loop, the disk's ring and the pager. */
-    {POLICY_SETUP, "eventfd2"},
-    {POLICY_SETUP, "io_uring_setup"},
-    {POLICY_SETUP, "io_uring_register"},
+    /* Set-up: the pager. */
     {POLICY_SETUP, IOCTL(USERFAULTFD_IOC_NEW)},
     {POLICY_SETUP, IOCTL(UFFDIO_API)},
     {POLICY_SETUP, IOCTL(UFFDIO_REGISTER)},

@@ -193,8 +193,7 @@ static bool write_map(pid_t pid, const char *name, uint32_t id)
     return written;
 }
 
-/* An ordinary user's namespace maps no id at all, so nothing in it can own a file or a namespace.
- */
+/* An ordinary user's namespace maps no id, so nothing in it can own a file or a namespace. */
 uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid)
 {
     *uid = !(without & JAIL_UID) && is_real_root() ? UID_BASE + (uint32_t)process->pid : 0;

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 enum stream_kind {
@@ -21,6 +19,3 @@ enum stream_kind {
 struct stream_record {
     uint32_t kind, first, count;
 };
-
-/* Blocks until the record and `size` bytes of data are sent. */
-bool stream_send(int fd, struct stream_record record, const void *data, size_t size);

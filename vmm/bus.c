@@ -32,7 +32,7 @@ static struct virtio_device *slots[LAYOUT_SLOT_COUNT];
 
 void bus_wake(void)
 {
-    eventfd_write(wake_fd, 1);
+    report_unless(eventfd_write(wake_fd, 1) == 0, "wake its event loop");
 }
 
 /* Put off until the lock is free, or the event loop would wake only to wait for it. */
@@ -132,8 +132,7 @@ void bus_access_memory(uint64_t address, uint8_t *data, unsigned size, bool is_w
     memcpy(data, &value, size);
 }
 
-/* With reboot=panic_warm, Linux asks for a warm start after a panic and for a cold one otherwise.
- */
+/* With reboot=panic_warm, Linux asks for a warm start only after a panic. */
 static enum control_outcome reason_for_reset(void)
 {
     uint16_t flag;

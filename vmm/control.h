@@ -110,3 +110,7 @@ struct control_report {
     struct control_status status;
     char text[CONTROL_TEXT_SIZE];
 };
+
+/* The monitor's end. Either ends the process if the socket has closed or the message is wrong. */
+void control_receive_start(struct control_start *start, int files[CONTROL_FILE_COUNT]);
+int control_receive_request(struct control_request *request); /* returns its socket, or -1 */

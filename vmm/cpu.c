@@ -61,8 +61,7 @@ static struct kvm_segment flat_segment(uint16_t selector, uint8_t type)
 
 void cpu_boot(uint32_t entry)
 {
-    /* What a kernel will set anyway. Under QEMU, KVM does not see it do so, and it then drops AVX.
-     */
+    /* What a kernel will set anyway. Under QEMU, KVM does not see that, and would drop AVX. */
     struct kvm_xcrs enabled = {1, .xcrs = {{.value = cpuid_vector_features(&guest_cpuid)}}};
     for (unsigned i = 0; i < vcpu_count; i++) {
         set_cpuid(i);

@@ -14,6 +14,7 @@ struct cpuid {
 
 /* Turns what KVM supports into one package of `cpu_count` cores, without what is not saved. */
 void cpuid_shape(struct cpuid *cpuid, unsigned cpu_count);
+
 /* The kinds of register that XSAVE can hold, as bits of XCR0; 0 without XSAVE. */
 uint64_t cpuid_vector_features(const struct cpuid *cpuid);
 

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "jailer/jail.h"
 #include "vmm/bus.h"
+#include "vmm/changes.h"
 #include "vmm/machine.h"
 #include "vmm/report.h"
 #include "vmm/vcpu.h"
@@ -22,47 +22,6 @@
 _Static_assert(SERIAL_OUTPUT_SIZE <= CONTROL_TEXT_SIZE, "a report takes all of the console");
 
 static bool running, has_run, owes_answer;
-
-/* Receives one message, and returns the number of descriptors that came with it. */
-static size_t receive(void *message, size_t size, int fds[CONTROL_FILE_COUNT])
-{
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(CONTROL_FILE_COUNT * sizeof(int))];
-    struct msghdr header = {
-        .msg_iov = &(struct iovec){message, size},
-        .msg_iovlen = 1,
-        .msg_control = space,
-        .msg_controllen = sizeof(space),
-    };
-    ssize_t received = recvmsg(CONTROL_FD, &header, 0);
-    if (received <= 0)
-        _exit(EXIT_SUCCESS);
-    if ((size_t)received != size || (header.msg_flags & MSG_TRUNC))
-        report_fatal(CONTROL_FAILED, 0, "it is from another release than libjiffy");
-
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-    if (!rights)
-        return 0;
-    memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
-    return (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-}
-
-static void receive_start(struct control_start *start, int files[CONTROL_FILE_COUNT])
-{
-    int fds[CONTROL_FILE_COUNT];
-    size_t count = receive(start, sizeof(*start), fds), used = 0;
-    if (start->version != CONTROL_VERSION)
-        report_fatal(CONTROL_FAILED, 0, "it is from another release than libjiffy");
-    for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++)
-        files[i] = (start->files >> i & 1) && used < count ? fds[used++] : -1;
-    if (used != (size_t)__builtin_popcount(start->files))
-        report_fatal(CONTROL_FAILED, EMFILE, "cannot receive its files");
-
-    start->cmdline[sizeof(start->cmdline) - 1] = '\0';
-    if (start->cpu_count < 1 || start->cpu_count > CONTROL_CPUS_MAX ||
-        start->memory_size < CONTROL_MEMORY_MIN || start->memory_size > CONTROL_MEMORY_MAX ||
-        start->memory_size % CONTROL_MEMORY_STEP != 0)
-        report_fatal(CONTROL_FAILED, EINVAL, "cannot build a machine of this size");
-}
 
 static void answer(int error_number)
 {
@@ -82,7 +41,7 @@ static void pause_machine(void)
 static void resume_machine(struct control_request *request)
 {
     if (request->argument & CONTROL_RESUME_SAVED)
-        machine_forget_changes();
+        changes_forget();
     if ((request->argument & CONTROL_RESUME_RESEED) || !has_run)
         bus_reseed(request, request->argument & CONTROL_RESUME_GATED);
     explicit_bzero(request, sizeof(*request));
@@ -103,8 +62,7 @@ static void report_with_console(enum control_outcome outcome)
 static void serve_request(void)
 {
     struct control_request request;
-    int fds[CONTROL_FILE_COUNT];
-    int fd = receive(&request, sizeof(request), fds) > 0 ? fds[0] : -1;
+    int fd = control_receive_request(&request);
     switch (request.type) {
     case CONTROL_CONNECT:
     case CONTROL_LISTEN:
@@ -160,9 +118,10 @@ int main(void)
     mallopt(M_TOP_PAD, 0); /* or calloc would clear, and so touch, tables that stay empty */
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
     close(fcntl(CONTROL_FD, F_DUPFD, DESCRIPTORS_MAX - 1));
-    receive_start(&start, files);
+    control_receive_start(&start, files);
     /* A boot fills memory densely. In a clone, each stray touch would cost a huge page. */
     prctl(PR_SET_THP_DISABLE, files[CONTROL_FILE_KERNEL] < 0, 0, 0, 0);
+    machine_attach(&start, files);
 
     struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
                                      start.memory_size + ADDRESS_SPACE_EXTRA, DESCRIPTORS_MAX};

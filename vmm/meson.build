@@ -14,23 +14,27 @@ dsdt = custom_target(
 liburing = dependency('liburing', static: true)
 libcap = dependency('libcap', static: true)
 
+monitor_sources = files(
+  'acpi.c',
+  'bus.c',
+  'changes.c',
+  'control.c',
+  'cpu.c',
+  'cpuid.c',
+  'disks.c',
+  'loader.c',
+  'machine.c',
+  'main.c',
+  'msr.c',
+  'prefetch.c',
+  'report.c',
+  'thread.c',
+  'vcpu.c',
+  'vm.c',
+)
 monitor_core = static_library(
   'monitor',
-  files(
-    'acpi.c',
-    'bus.c',
-    'cpu.c',
-    'cpuid.c',
-    'loader.c',
-    'machine.c',
-    'main.c',
-    'msr.c',
-    'prefetch.c',
-    'report.c',
-    'thread.c',
-    'vcpu.c',
-    'vm.c',
-  ),
+  monitor_sources,
   dsdt,
   device_sources,
   snapshot_sources,
