@@ -45,6 +45,7 @@ extern const struct contender contender_firecracker_file, contender_firecracker_
 extern const struct contender contender_floor;
 
 extern _Thread_local jiffy_error contender_error;
+extern int contender_patience_ms; /* for any one step but the command itself */
 
 /* Return their argument. The first fails with contender_error, the second with errno. */
 void *contender_need(void *result);

@@ -35,7 +35,6 @@
 
 #define OWNER 54321
 #define OWNER_TEXT "54321"
-#define PATIENCE_MS 600000
 /* As its docs advise. */
 #define QUICK_KEYBOARD " i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd"
 
@@ -93,7 +92,7 @@ static int connect_to(const struct microvm *microvm, const char *name)
 {
     struct sockaddr_un address = address_of(microvm, name);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    uint64_t deadline = clock_deadline(PATIENCE_MS);
+    uint64_t deadline = clock_deadline(contender_patience_ms);
     while (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
         contender_check(errno == ECONNREFUSED && clock_now() < deadline ? 0 : -1, address.sun_path);
         sched_yield();
@@ -146,7 +145,7 @@ static void launch(struct microvm *microvm, const char *const options[4])
 
 static void await_readable(int fd)
 {
-    if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, PATIENCE_MS) != 1)
+    if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, contender_patience_ms) != 1)
         errx(EXIT_FAILURE, "Firecracker does not answer; see firecracker.log");
 }
 
@@ -204,7 +203,8 @@ static void expect(struct channel *channel, uint32_t type)
 {
     struct channel_frame frame = {0};
     await_readable(channel->fd);
-    if (channel_await(channel, &frame, PATIENCE_MS) != CHANNEL_FRAME || frame.type != type)
+    if (channel_await(channel, &frame, contender_patience_ms) != CHANNEL_FRAME ||
+        frame.type != type)
         contender_need(process_refuse_frame(&frame, &contender_error) ? channel : NULL);
 }
 
@@ -217,8 +217,9 @@ static jiffy_result *run(struct vm *vm, const jiffy_command *command)
     microvm->is_seeded = true;
     buffer_free(&channel.outgoing);
 
-    jiffy_process *process = contender_need(
-        process_open(channel.fd, command, &(struct process_owner){0}, &contender_error));
+    struct process_owner owner = {.patience_ms = contender_patience_ms};
+    jiffy_process *process =
+        contender_need(process_open(channel.fd, command, &owner, &contender_error));
     skip_line(channel.fd);
     jiffy_result *result =
         process_collect(process, command->input, command->input_size, NULL, NULL, &contender_error);

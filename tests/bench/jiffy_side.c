@@ -10,7 +10,6 @@
 #include "tests/bench/contender.h"
 
 #define IMAGE "bench"
-#define PATIENCE_MS 600000
 #define POOL_SETTLING_US 100000 /* twice as long as a pool puts its work off */
 
 enum {
@@ -49,7 +48,8 @@ static void note_readiness(void *context, const char *step)
         *(uint64_t *)context = clock_now();
 }
 
-/* A set-up command is announced as soon as the agent is ready. This one fails, so nothing is saved.
+/*
+ * A set-up command is announced as soon as the agent is ready. This one fails, so nothing is saved.
  */
 static uint64_t boot(const struct recipe *recipe)
 {
@@ -92,7 +92,7 @@ static void start(struct vm *vm)
         JIFFY_OPTIONS(jiffy_network_options, .allow = JIFFY_STRINGS("*"));
     jiffy_network_options tap = JIFFY_OPTIONS(jiffy_network_options, .tap = CONTENDER_TAP);
     jiffy_sandbox_options options =
-        JIFFY_OPTIONS(jiffy_sandbox_options, .start_timeout_ms = PATIENCE_MS,
+        JIFFY_OPTIONS(jiffy_sandbox_options, .start_timeout_ms = contender_patience_ms,
                       .network = vm->contender->variant == WITH_NETWORK ? &public
                                  : vm->recipe->has_tap                  ? &tap
                                                                         : NULL);

@@ -1,11 +1,14 @@
 """Takes every sample on one kind of host. It runs there, as root, and has trial.c do the timing."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,8 @@ NUMPY = ["python3", "-c", "import numpy"]
 UNRECORDED = ["sh", "-c", "ls -l /usr/bin | sort | wc"]
 VSOCK_MIB = 16
 PATIENCE = 3600
+COUNTED_PATIENCE_MS = 5000  # a busy second of counted time takes a real minute
+TRIES = 4
 FIRECRACKER_USER = 54321  # as in firecracker.c
 FIO = "fio --output-format=json --alloc-size=1024 --max-jobs=2 --thread --name=f --filename=/f"
 FIO += " --size=32M --direct=1 --ioengine=libaio"
@@ -38,6 +43,23 @@ Sample = dict[str, Any]
 Samples = dict[str, dict[str, list[Sample]]]  # by measurement, and then by contender
 
 
+def run_trial(words: Sequence[str]) -> tuple[list[Sample], str]:
+    """Gives the samples that it took, and why it failed, if it did."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        trial = subprocess.Popen(
+            ["lib/trial", *words], stdout=output, stderr=errors, start_new_session=True
+        )
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            trial.wait(PATIENCE)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(trial.pid, signal.SIGKILL)  # any Firecracker that it has left running
+        output.seek(0)
+        errors.seek(0)
+        samples = [json.loads(line) for line in output]
+        said = errors.read().decode(errors="replace").strip()
+        return samples, (said or f"status {trial.returncode}") if trial.wait() else ""
+
+
 class Bench:
     def __init__(self, kind: str, rounds: int, firecracker: Path | None) -> None:
         self.kind, self.rounds = kind, rounds
@@ -45,34 +67,46 @@ class Bench:
         self.rivals = ["firecracker-file", "firecracker-uffd"] if firecracker else []
         self.samples: Samples = {}
 
-    def trial(
+    def take(
         self,
+        name: str,
         scenario: str,
         contenders: Sequence[str],
         rounds: int = 1,
         snapshot: str = "tuned",
         command: Sequence[str] = TRUE,
         parameter: int = 0,
-    ) -> list[Sample]:
+    ) -> None:
+        """A round that fails is recorded and repeated. Samples with no name are not kept."""
+        print(f"bench: {self.kind}: {name or scenario}", file=sys.stderr, flush=True)
         kernel = "lib/vmlinux" if snapshot == "default" else "lib/tuned"
-        words = [scenario, snapshot, kernel, str(rounds), str(parameter), ",".join(contenders)]
-        output = subprocess.check_output(["lib/trial", *words, *command], timeout=PATIENCE)
-        return [json.loads(line) for line in output.splitlines()]
+        for _ in range(TRIES):
+            words = [scenario, snapshot, kernel, str(rounds), str(parameter), ",".join(contenders)]
+            samples, failure = run_trial([*words, *command])
+            turns = sum(scenario != "rate" or "rate" in sample for sample in samples)
+            for sample in samples if name else ():
+                self.record(name, sample.pop("contender"), sample)
+            if not failure:
+                return
+            blamed = contenders[turns % len(contenders)]
+            print(f"bench: {self.kind}: {blamed} failed: {failure}", file=sys.stderr, flush=True)
+            subprocess.call("dmesg | tail -n 8 >&2", shell=True)
+            self.record("failures", blamed, {"in": name or scenario, "reason": failure})
+            rounds -= turns // len(contenders)
 
-    def take(self, name: str, *arguments: Any, **options: Any) -> None:
-        print(f"bench: {self.kind}: {name}", file=sys.stderr, flush=True)
-        for sample in self.trial(*arguments, **options):
-            by_contender = self.samples.setdefault(name, {})
-            by_contender.setdefault(sample.pop("contender"), []).append(sample)
+    def record(self, name: str, contender: str, sample: Sample) -> None:
+        self.samples.setdefault(name, {}).setdefault(contender, []).append(sample)
 
     def prepare(self, snapshot: str, command: Sequence[str] = TRUE) -> None:
         """Firecracker's guest gets the same parameters as Jiffy's."""
-        self.trial("prepare", ["jiffy"], snapshot=snapshot, command=command)
+        self.take("", "prepare", ["jiffy"], snapshot=snapshot, command=command)
         if not Path("cmdline").exists():
             read = ["lib/jiffy", "run", f"--snapshot={snapshot}", "cat", "/proc/cmdline"]
-            Path("cmdline").write_bytes(subprocess.check_output(read))
+            parameters = subprocess.check_output(read, text=True).strip()
+            # In counted time, an asynchronous page fault now and then deadlocks a guest.
+            Path("cmdline").write_text(parameters + " no-kvmapf" * (self.kind == COUNTED))
         if self.rivals:
-            self.trial("prepare", self.rivals[:1], snapshot=snapshot, command=command)
+            self.take("", "prepare", self.rivals[:1], snapshot=snapshot, command=command)
 
     def fastest_rival(self) -> list[str]:
         def median(name: str) -> float:
@@ -83,7 +117,7 @@ class Bench:
     def measure_latency(self) -> None:
         everyone = ["jiffy", *self.rivals]
         self.prepare("tuned")
-        self.trial("call", everyone)  # fills the page cache
+        self.take("", "call", everyone)  # fills the page cache
         self.take("call", "call", [*everyone, "jiffy-net"], self.rounds)
         self.take("restore", "restore", [*everyone, "floor"], self.rounds // 2 + 1)
         self.take("boot", "boot", everyone[:2], self.few)
@@ -153,6 +187,7 @@ def measure(kind: str, rounds: int, kernel: Path, firecracker: Path | None, work
     cut_off()
     if kind == COUNTED:  # whose clock jumps over waits for a disk
         subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=90%", "bench", work])
+        os.environ["BENCH_PATIENCE_MS"] = str(COUNTED_PATIENCE_MS)
     os.chdir(work)
     stock(kernel, firecracker)
 

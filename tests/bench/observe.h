@@ -4,7 +4,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The second returns when any vCPU first entered a guest after the first, on the monotonic clock.
+/*
+ * The second returns when any vCPU first entered a guest after the first, on the monotonic clock.
  */
 void observe_arm_entry(void);
 uint64_t observe_first_entry(void);

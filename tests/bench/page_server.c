@@ -27,7 +27,12 @@ static void serve(int faults, uint64_t base, const char *memory)
         return;
     uint64_t offset = (message.arg.pagefault.address - base) / BATCH_SIZE * BATCH_SIZE;
     struct uffdio_copy copy = {base + offset, (uintptr_t)memory + offset, BATCH_SIZE};
-    if (ioctl(faults, UFFDIO_COPY, &copy) < 0) /* another thread has asked for the same batch */
+    if (ioctl(faults, UFFDIO_COPY, &copy) == 0)
+        return;
+    /* Some of the batch is there already, though perhaps not the page that is wanted. */
+    offset = (message.arg.pagefault.address - base) / SNAPSHOT_PAGE_SIZE * SNAPSHOT_PAGE_SIZE;
+    copy = (struct uffdio_copy){base + offset, (uintptr_t)memory + offset, SNAPSHOT_PAGE_SIZE};
+    if (ioctl(faults, UFFDIO_COPY, &copy) < 0)
         ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){copy.dst, copy.len});
 }
 

@@ -164,4 +164,7 @@ def make_table(kind: str, samples: Samples) -> str:
             row.verdict(),
         ]
         lines.append(f"| {' | '.join(cells)} |")
+    for contender, failures in samples.get("failures", {}).items():
+        places = ", ".join(failure["in"] for failure in failures)
+        lines.append(f"\nRounds that failed with {contender}, and were repeated: {places}.")
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@
  *
  *   trial SCENARIO SNAPSHOT KERNEL ROUNDS PARAMETER CONTENDER[,CONTENDER...] COMMAND...
  *
- * A snapshot named "tap" has the TAP device tap0.
+ * A snapshot named "tap" has the TAP device tap0. $BENCH_PATIENCE_MS bounds each step.
  */
 #include <err.h>
 #include <jansson.h>
@@ -25,6 +25,7 @@
 #define OUTPUT_KEPT (64 << 10)
 
 _Thread_local jiffy_error contender_error;
+int contender_patience_ms = 600000;
 
 static struct recipe recipe;
 static jiffy_command command;
@@ -239,6 +240,10 @@ int main(int word_count, char **words)
                      {"count", count}};
     if (word_count < 8)
         errx(EXIT_FAILURE, "too few arguments; ./dev bench runs this");
+    const char *patience = getenv("BENCH_PATIENCE_MS");
+    if (patience)
+        contender_patience_ms = (int)strtol(patience, NULL, 10);
+    setlinebuf(stdout); /* so that a failure loses no sample */
     const struct contender *contenders[AT_ONCE_MAX];
     size_t contender_count = choose_contenders(words[6], contenders);
     unsigned long rounds = strtoul(words[4], NULL, 10);
