@@ -1,13 +1,22 @@
 /* Arrays of bits in 64-bit words. */
 #include "devices/bitmap.h"
 
+/* Those in the same word. */
+static uint64_t bits_before(uint64_t bit)
+{
+    return UINT64_MAX >> 1 >> (63 - bit % 64);
+}
+
 void bitmap_fill(uint64_t *bitmap, uint64_t first, uint64_t end, bool value)
 {
+    /*@ loop invariant first <= bit;
+        loop assigns bit, bitmap[first / 64 .. (end - 1) / 64];
+        loop variant end - bit; */
     for (uint64_t bit = first; bit < end; bit += 64 - bit % 64) {
         uint64_t *word = &bitmap[bit / 64];
-        uint64_t mask = UINT64_MAX << (bit % 64);
+        uint64_t mask = ~bits_before(bit);
         if (end / 64 == bit / 64)
-            mask &= ~(UINT64_MAX << (end % 64));
+            mask &= bits_before(end);
         uint64_t filled = value ? *word | mask : *word & ~mask;
         if (filled != *word) /* an untouched page of a large bitmap costs no memory */
             *word = filled;

@@ -88,26 +88,38 @@ uint16_t virtqueue_count(struct virtqueue *queue)
     return count_offered(queue); /* the driver may have added one before it saw the request */
 }
 
-static bool add_buffer(const struct virtqueue *queue, struct virtqueue_chain *chain,
-                       const struct vring_desc *descriptor)
+static struct vring_desc read_descriptor(const uint8_t *table, uint32_t index)
 {
-    bool writable = descriptor->flags & VRING_DESC_F_WRITE;
+    struct vring_desc descriptor;
+    memcpy(&descriptor, table + index * sizeof(descriptor), sizeof(descriptor));
+    atomic_signal_fence(memory_order_seq_cst); /* the compiler must not read it again */
+    return descriptor;
+}
+
+static bool add_buffer(const struct virtqueue *queue, struct virtqueue_chain *chain,
+                       struct vring_desc descriptor)
+{
+    bool writable = descriptor.flags & VRING_DESC_F_WRITE;
     if (!writable && chain->writable.count > 0)
         return false;
-    if (descriptor->len == 0)
+    if (descriptor.len == 0)
         return true;
-    if (descriptor->len > CHAIN_BYTES_MAX - chain->readable.size - chain->writable.size)
+    if (descriptor.len > CHAIN_BYTES_MAX - chain->readable.size - chain->writable.size)
         return false;
-    void *bytes = guest_memory_pointer(queue->memory, descriptor->addr, descriptor->len,
+    void *bytes = guest_memory_pointer(queue->memory, descriptor.addr, descriptor.len,
                                        writable ? GUEST_WRITE : GUEST_READ);
     if (!bytes)
         return false;
 
     chain->parts[chain->readable.count + chain->writable.count] =
-        (struct iovec){bytes, descriptor->len};
-    struct scatter *side = writable ? &chain->writable : &chain->readable;
-    side->count++;
-    side->size += descriptor->len;
+        (struct iovec){bytes, descriptor.len};
+    if (writable) {
+        chain->writable.count++;
+        chain->writable.size += descriptor.len;
+    } else {
+        chain->readable.count++;
+        chain->readable.size += descriptor.len;
+    }
     return true;
 }
 
@@ -119,12 +131,14 @@ static bool walk_chain(const struct virtqueue *queue, struct virtqueue_chain *ch
     uint32_t table_size = queue->layout.size, index = chain->head;
     bool may_go_indirect = has_feature(queue, VIRTIO_RING_F_INDIRECT_DESC);
 
-    /* The bound on buffers also ends a chain that loops. */
+    /* The bound on buffers also ends a chain that loops. tests/proofs checks what follows. */
+    /*@ loop invariant buffers <= VIRTQUEUE_SIZE_MAX;
+        loop invariant table == \null || in_ram(queue->memory, table, 16 * table_size);
+        loop invariant chain_is_sound(queue->memory, *chain, buffers);
+        loop assigns buffers, table, table_size, index, may_go_indirect, CHAIN_BUFFERS, DIRTY_BITS;
+        loop variant VIRTQUEUE_SIZE_MAX - buffers + may_go_indirect; */
     for (unsigned buffers = 0; buffers < VIRTQUEUE_SIZE_MAX && table && index < table_size;) {
-        struct vring_desc descriptor;
-        memcpy(&descriptor, table + index * sizeof(descriptor), sizeof(descriptor));
-        atomic_signal_fence(memory_order_seq_cst); /* the compiler must not read it again */
-
+        struct vring_desc descriptor = read_descriptor(table, index);
         if (descriptor.flags & VRING_DESC_F_INDIRECT) {
             if (!may_go_indirect || (descriptor.flags & VRING_DESC_F_NEXT) ||
                 descriptor.len % sizeof(descriptor) != 0)
@@ -136,7 +150,7 @@ static bool walk_chain(const struct virtqueue *queue, struct virtqueue_chain *ch
             index = 0;
             continue;
         }
-        if (!add_buffer(queue, chain, &descriptor))
+        if (!add_buffer(queue, chain, descriptor))
             return false;
         if (!(descriptor.flags & VRING_DESC_F_NEXT))
             return true;
