@@ -18,7 +18,6 @@ static bool open_ring(struct disk_io *io)
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_WRITEV},
         {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FSYNC},
-        {.opcode = IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_FALLOCATE},
         {.opcode = IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE},
         /* Recent kernels restrict registering only if one kind is listed. This one works once. */
         {.opcode = IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_ENABLE_RINGS},
@@ -60,7 +59,7 @@ static int64_t run_plainly(int fd, enum disk_io_kind kind, struct disk_run run,
 void disk_io_start(struct disk_io *io, unsigned tag, enum disk_io_kind kind, struct disk_run run,
                    const struct scatter *data)
 {
-    if (!io->has_ring) {
+    if (!io->has_ring || kind == DISK_IO_DISCARD) {
         int64_t value = run_plainly(io->disk->files[run.file], kind, run, data);
         io->finished[io->finished_count++] =
             (struct disk_io_result){tag, value < 0 ? -errno : value};
@@ -68,31 +67,24 @@ void disk_io_start(struct disk_io *io, unsigned tag, enum disk_io_kind kind, str
     }
 
     struct io_uring_sqe *entry = io_uring_get_sqe(&io->ring); /* there is one for each tag */
-    switch (kind) {
-    case DISK_IO_READ:
+    if (kind == DISK_IO_READ)
         io_uring_prep_readv(entry, run.file, data->parts, data->count, run.offset);
-        break;
-    case DISK_IO_WRITE:
+    else if (kind == DISK_IO_WRITE)
         io_uring_prep_writev(entry, run.file, data->parts, data->count, run.offset);
-        break;
-    case DISK_IO_FLUSH:
+    else
         io_uring_prep_fsync(entry, run.file, IORING_FSYNC_DATASYNC);
-        break;
-    default:
-        io_uring_prep_fallocate(entry, run.file, PUNCH_HOLE, (off_t)run.offset, (off_t)run.size);
-    }
     io_uring_sqe_set_flags(entry, IOSQE_FIXED_FILE);
     io_uring_sqe_set_data64(entry, tag);
 }
 
 bool disk_io_take(struct disk_io *io, bool wait, struct disk_io_result *result)
 {
-    if (!io->has_ring) {
-        if (io->finished_count == 0)
-            return false;
+    if (io->finished_count > 0) {
         *result = io->finished[--io->finished_count];
         return true;
     }
+    if (!io->has_ring)
+        return false;
 
     struct io_uring_cqe *entry;
     if (io_uring_cq_ready(&io->ring) == 0 && (wait || disk_io_is_congested(io)))

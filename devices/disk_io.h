@@ -24,7 +24,7 @@ struct disk_io {
     const struct disk *disk;
     bool has_ring;
     struct io_uring ring;
-    struct disk_io_result finished[DISK_IO_DEPTH]; /* without a ring */
+    struct disk_io_result finished[DISK_IO_DEPTH]; /* of plain calls */
     unsigned finished_count;
 };
 

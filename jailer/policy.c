@@ -8,6 +8,7 @@
 #include <linux/userfaultfd.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "jailer/pre_fault.h"
 
@@ -39,17 +40,18 @@ const struct policy_rule policy_rules[] = {
     /* The event loop. */
     {POLICY_MAIN, "ppoll"},
     {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, frames, page faults */
-    {POLICY_MAIN, "recvmsg"},             /* control requests with descriptors, vsock data */
-    {POLICY_MAIN, "sendmsg"},             /* vsock data */
-    {POLICY_MAIN, "shutdown"},            /* a half-closed vsock connection */
-    {POLICY_MAIN, "close"},               /* a closed one */
+    {POLICY_MAIN, "recvmsg",
+     WITHOUT(2, MSG_OOB)}, /* control requests with descriptors, vsock data */
+    {POLICY_MAIN, "sendmsg", WITHOUT(2, MSG_OOB)}, /* vsock data */
+    {POLICY_MAIN, "shutdown"},                     /* a half-closed vsock connection */
+    {POLICY_MAIN, "close"},                        /* a closed one */
 
     /* The disk: a restricted ring, or plain calls where the host has switched io_uring off. */
     {POLICY_MAIN, "io_uring_enter"},
     {POLICY_MAIN | POLICY_PAGER, "preadv"}, /* also the snapshot's pages */
     {POLICY_MAIN, "pwritev2"},              /* also the network's frames */
     {POLICY_MAIN, "fdatasync"},
-    {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)},
+    {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)}, /* a ring could not be kept to this mode */
 
     /* Tells a TAP device which offloads the guest's driver takes. */
     {POLICY_MAIN, IOCTL(TUNSETOFFLOAD)},
@@ -108,6 +110,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_SETUP, IOCTL(KVM_ENABLE_CAP)},
     {POLICY_SETUP, IOCTL(KVM_SET_USER_MEMORY_REGION)},
     {POLICY_SETUP, IOCTL(KVM_SET_TSS_ADDR)},
+    {POLICY_SETUP, IOCTL(KVM_IOEVENTFD)},
     {POLICY_SETUP, IOCTL(KVM_CREATE_IRQCHIP)},
     {POLICY_SETUP, IOCTL(KVM_CREATE_VCPU)},
     /* Set-up: its state. */

@@ -61,7 +61,8 @@ __attribute__((no_sanitize("address", "thread"))) static int be_born(void *argum
         birth->failed_layer = 0;
         long program = syscall(SYS_fcntl, birth->program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         long socket = syscall(SYS_fcntl, birth->socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        bool ready = syscall(SYS_setsid) >= 0; /* out of reach of the caller's terminal */
+        /* Out of reach of the caller's terminal. */
+        bool ready = program >= 0 && socket >= 0 && syscall(SYS_setsid) >= 0;
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             ready = ready && syscall(SYS_dup2, socket, fd) == fd;
         if (ready && syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, CLOSE_RANGE_CLOEXEC) == 0)

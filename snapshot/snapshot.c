@@ -9,6 +9,7 @@
 #define STORED_PAGE_SIZE (SNAPSHOT_PAGE_SIZE + sizeof(uint64_t)) /* with its checksum */
 
 const char snapshot_unknown_version[] = "its format version is unknown to this release";
+const char snapshot_unreadable[] = "one of its layers cannot be read";
 
 static const char *check_preamble(const struct snapshot_preamble *preamble, size_t size)
 {
@@ -101,6 +102,11 @@ static ssize_t read_at(int fd, void *bytes, size_t size, uint64_t offset)
     return preadv(fd, &(struct iovec){bytes, size}, 1, (off_t)offset);
 }
 
+static const char *explain_short_read(ssize_t result)
+{
+    return result < 0 ? snapshot_unreadable : "one of its layers is truncated";
+}
+
 const char *snapshot_check_layers(const struct snapshot *snapshot)
 {
     for (uint32_t i = 0; i < snapshot->header->layer_count; i++) {
@@ -109,7 +115,7 @@ const char *snapshot_check_layers(const struct snapshot *snapshot)
         ssize_t size = read_at(snapshot->layers[i], found, sizeof(found),
                                expected.layer.page_count * STORED_PAGE_SIZE);
         if (size < (ssize_t)sizeof(expected))
-            return "one of its layers is truncated";
+            return explain_short_read(size);
         if (size > (ssize_t)sizeof(expected) || memcmp(found, &expected, sizeof(expected)) != 0)
             return "one of its layers is not the one that its manifest names";
     }
@@ -144,10 +150,11 @@ const char *snapshot_read_pages(const struct snapshot *snapshot, unsigned layer,
     size_t size = (size_t)count * SNAPSHOT_PAGE_SIZE, table_size = count * sizeof(*checksums);
     uint64_t table = stored->page_count * SNAPSHOT_PAGE_SIZE + position * sizeof(*checksums);
     int fd = snapshot->layers[layer];
+    ssize_t result = 0;
     if (count > SNAPSHOT_READ_MAX ||
-        read_at(fd, pages, size, position * SNAPSHOT_PAGE_SIZE) != (ssize_t)size ||
-        read_at(fd, checksums, table_size, table) != (ssize_t)table_size)
-        return "one of its layers cannot be read";
+        (result = read_at(fd, pages, size, position * SNAPSHOT_PAGE_SIZE)) != (ssize_t)size ||
+        (result = read_at(fd, checksums, table_size, table)) != (ssize_t)table_size)
+        return explain_short_read(result);
 
     for (size_t i = 0; i < count; i++)
         if (snapshot_page_checksum((const uint8_t *)pages + i * SNAPSHOT_PAGE_SIZE, stored->id,

@@ -19,6 +19,9 @@ struct snapshot {
 /* What snapshot_parse returns for a version that it does not know. */
 extern const char snapshot_unknown_version[];
 
+/* What the others return, with errno, if the host failed and the snapshot may well be whole. */
+extern const char snapshot_unreadable[];
+
 /* Checks the whole manifest, whose bytes are aligned to 8 and do not change. */
 const char *snapshot_parse(struct snapshot *snapshot, const void *manifest, size_t size);
 

@@ -1,6 +1,8 @@
 /* The machine's devices. Reads guest-controlled addresses and values, and hands them on. */
 #include "vmm/bus.h"
 
+#include <linux/virtio_ids.h>
+#include <linux/virtio_mmio.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -97,6 +99,14 @@ void bus_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int c
     fill_disk_slot(LAYOUT_SLOT_DISK, root);
     for (unsigned i = 0; i < CONTROL_VOLUMES_MAX; i++)
         fill_disk_slot(LAYOUT_SLOT_VOLUMES + i, &volumes[i]);
+}
+
+void bus_add_doorbells(void)
+{
+    for (unsigned i = 0; i < LAYOUT_SLOT_COUNT; i++)
+        if (slots[i]->type->id == VIRTIO_ID_BLOCK || i == LAYOUT_SLOT_VSOCK ||
+            (i == LAYOUT_SLOT_NET && net->link >= 0))
+            vm_add_doorbell(LAYOUT_VIRTIO(i) + VIRTIO_MMIO_QUEUE_NOTIFY, wake_fd);
 }
 
 static void write_virtio(struct virtio_device *device, uint64_t offset, unsigned size,

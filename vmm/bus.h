@@ -8,6 +8,9 @@
 /* A disk of no size leaves its slot empty. The last two may be -1. */
 void bus_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int console, int link);
 
+/* Spares the busy devices a trip through the vCPU's thread for each notification. */
+void bus_add_doorbells(void);
+
 /* For vCPU threads. Writing to a port can end the guest; otherwise the result is CONTROL_DONE. */
 void bus_access_memory(uint64_t address, uint8_t *data, unsigned size, bool is_write);
 enum control_outcome bus_access_port(uint16_t port, uint8_t *data, unsigned size, bool is_write);

@@ -113,6 +113,7 @@ static void model_state(struct device_state *state)
         report_fatal(CONTROL_INCOMPATIBLE, 0, "%s", missing);
     guest_cpuid.count = saved->count;
     memcpy(guest_cpuid.entries, saved->entries, saved->count * sizeof(*saved->entries));
+    cpuid_shape(&guest_cpuid, vcpu_count); /* KVM may use an entry that the comparison did not */
 
     bool differs = labs((long)tsc_khz - host_khz) * 100 > (long)host_khz * TSC_TOLERANCE_PERCENT;
     for (unsigned i = 0; i < vcpu_count; i++) {

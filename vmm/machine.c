@@ -1,6 +1,7 @@
 /* Puts the machine together from the files that it was given, and saves it. */
 #include "vmm/machine.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -29,6 +30,12 @@ static void machine_state(struct device_state *state)
     bus_state(state);
 }
 
+static _Noreturn void refuse_snapshot(const char *problem)
+{
+    report_unless(problem != snapshot_unreadable, "read the snapshot");
+    report_fatal(CONTROL_DAMAGED, 0, "%s", problem);
+}
+
 static void open_snapshot(const int *files)
 {
     int fd = files[CONTROL_FILE_MANIFEST];
@@ -39,21 +46,21 @@ static void open_snapshot(const int *files)
     memcpy(snapshot.layers, &files[CONTROL_FILE_LAYERS], sizeof(snapshot.layers));
     const char *problem = snapshot_parse(&snapshot, manifest, (size_t)size);
     if (problem || (problem = snapshot_check_layers(&snapshot)))
-        report_fatal(CONTROL_DAMAGED, 0, "%s", problem);
+        refuse_snapshot(problem);
 }
 
 static void run_pager(void *argument)
 {
     const char *problem = pager_run(argument);
     report_unless(problem != NULL, "serve a page");
-    report_fatal(CONTROL_DAMAGED, 0, "%s", problem);
+    refuse_snapshot(problem);
 }
 
 static void restore_ram(const struct control_start *start, int userfaultfd)
 {
     uint64_t pages = vm_memory.size / SNAPSHOT_PAGE_SIZE;
     if (!snapshot.header || snapshot.header->page_count[SNAPSHOT_MEMORY] != pages)
-        report_fatal(CONTROL_DAMAGED, 0, "it holds no machine of this size");
+        refuse_snapshot("it holds no machine of this size");
 
     bool has_pager = start->restore_mode != RESTORE_MMAP;
     pager.snapshot = &snapshot;
@@ -76,15 +83,18 @@ static void restore_state(int vcpu)
                                  .loading = true};
     machine_state(&state);
     if (state.failed || state.position != state.size)
-        report_fatal(CONTROL_DAMAGED, 0, "its machine state is malformed");
+        refuse_snapshot("its machine state is malformed");
     prefetch_working_set(&snapshot, vcpu);
 }
 
 static void boot(const struct control_start *start, const int *files)
 {
     uint32_t entry;
+    errno = 0;
     const char *problem = loader_load(&vm_memory, files[CONTROL_FILE_KERNEL],
                                       files[CONTROL_FILE_INITRD], start->cmdline, &entry);
+    /* An offset that is out of range is the file's own fault. */
+    report_unless(!problem || errno == 0 || errno == EINVAL, "read the kernel");
     if (problem)
         report_fatal(CONTROL_BAD_KERNEL, 0, "%s", problem);
     acpi_install(&vm_memory, start->cpu_count);
@@ -108,6 +118,8 @@ void machine_build(const struct control_start *start, const int *files)
         restore_ram(start, files[CONTROL_FILE_USERFAULTFD]);
 
     vm_create(files[CONTROL_FILE_KVM]);
+    bus_add_doorbells();
+    vm_add_interrupt_controllers();
     const int *vcpus = cpu_create(start->cpu_count);
     if (booting)
         boot(start, files);

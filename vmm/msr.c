@@ -27,13 +27,11 @@ static const struct range unlisted[] = {
     {MSR_MTRR_DEFAULT, MSR_MTRR_DEFAULT},
 };
 
-/* The two that have a fixed place in the order, nested VMX, and Hyper-V. */
-static const struct range left_out[] = {
-    {MSR_TSC, MSR_TSC},
-    {MSR_TSC_DEADLINE, MSR_TSC_DEADLINE},
-    {0x480, 0x49f},
-    {0x40000000, 0x400001ff},
-};
+/* Those of nested VMX and of Hyper-V, which no guest gets. */
+static bool is_withheld(uint32_t index)
+{
+    return (index >= 0x480 && index <= 0x49f) || (index >= 0x40000000 && index <= 0x400001ff);
+}
 
 /* Laid out like struct kvm_msrs. */
 struct msrs {
@@ -58,13 +56,9 @@ void msr_init(void)
     VM_CALL(vm_kvm, KVM_GET_MSR_INDEX_LIST, &list);
 
     add_index(MSR_TSC); /* first, since the deadline is measured against it */
-    for (uint32_t i = 0; i < list.count; i++) {
-        bool wanted = true;
-        for (size_t j = 0; j < sizeof(left_out) / sizeof(*left_out); j++)
-            wanted &= list.indexes[i] < left_out[j].first || list.indexes[i] > left_out[j].last;
-        if (wanted)
-            add_index(list.indexes[i]);
-    }
+    for (const uint32_t *index = list.indexes; index < list.indexes + list.count; index++)
+        if (*index != MSR_TSC && *index != MSR_TSC_DEADLINE && !is_withheld(*index))
+            add_index(*index);
     for (size_t i = 0; i < sizeof(unlisted) / sizeof(*unlisted); i++)
         for (uint32_t index = unlisted[i].first; index <= unlisted[i].last; index++)
             add_index(index);
@@ -121,6 +115,8 @@ void msr_state(int vcpu, struct device_state *state)
     DEVICE_STATE(state, msrs.count);
     state->failed |= msrs.count > MSRS_MAX;
     device_state_bytes(state, msrs.entries, msrs.count * sizeof(*msrs.entries));
+    for (uint32_t i = 0; !state->failed && i < msrs.count; i++)
+        state->failed = is_withheld(msrs.entries[i].index);
     if (state->loading && !state->failed)
         set_all(vcpu, &msrs);
 }

@@ -59,11 +59,19 @@ void vm_create(int kvm)
     struct kvm_enable_cap no_counters = {KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
     ioctl(vm_fd, KVM_ENABLE_CAP, &no_counters);
 
-    /* Slots come first: once there is an interrupt controller, adding one takes milliseconds. */
     uint64_t low = guest_memory_below_gap(&vm_memory);
     add_slot(SLOT_BELOW_GAP, 0, 0, low);
     add_slot(SLOT_ABOVE_GAP, GUEST_GAP_END, low, vm_memory.size - low);
     VM_CALL(vm_fd, KVM_SET_TSS_ADDR, LAYOUT_TSS);
+}
+
+void vm_add_doorbell(uint64_t address, int eventfd)
+{
+    VM_CALL(vm_fd, KVM_IOEVENTFD, (&(struct kvm_ioeventfd){.addr = address, .fd = eventfd}));
+}
+
+void vm_add_interrupt_controllers(void)
+{
     VM_CALL(vm_fd, KVM_CREATE_IRQCHIP, 0);
 }
 
@@ -101,8 +109,10 @@ void vm_part_state(int fd, const struct vm_part *part, void *value, struct devic
     if (!state->loading)
         vm_call(fd, part->get, (uintptr_t)value, part->name);
     device_state_bytes(state, value, part->size);
-    if (state->loading && !state->failed && ioctl(fd, part->set, value) < 0)
-        report_fatal(CONTROL_INCOMPATIBLE, errno, "this host's KVM refuses its %s", part->name);
+    if (!state->loading || state->failed || ioctl(fd, part->set, value) == 0)
+        return;
+    report_unless(errno != ENOMEM, "load the machine's state");
+    report_fatal(CONTROL_INCOMPATIBLE, errno, "this host's KVM refuses its %s", part->name);
 }
 
 void vm_state(struct device_state *state)

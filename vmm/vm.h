@@ -17,6 +17,12 @@ void vm_allocate_memory(uint64_t size);
 /* Once the memory's mappings are in place. */
 void vm_create(int kvm);
 
+/* KVM itself signals the eventfd for any write to the address, and the vCPU goes on. */
+void vm_add_doorbell(uint64_t address, int eventfd);
+
+/* After those two, which would take milliseconds from here on. */
+void vm_add_interrupt_controllers(void);
+
 /* A kernel on a hardware-reduced machine ignores the old controllers, so they must stay silent. */
 void vm_mask_legacy_interrupts(void);
 
