@@ -1,4 +1,4 @@
-/* A growing first-in, first-out queue of bytes. */
+/* A growing first-in, first-out queue of bytes. Carries guest-controlled bytes. */
 #include "guest/buffer.h"
 
 #include <stdlib.h>

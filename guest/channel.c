@@ -12,6 +12,15 @@
 /* Enough for a small request in one read, without touching many pages of a fresh clone. */
 #define READ_AHEAD 2048
 
+/* Unless the peer has only left, nothing more may pass, and whoever waits must wake. */
+static void note_failure(struct channel *channel)
+{
+    if (errno == EPIPE || errno == ECONNRESET)
+        return;
+    channel->error_number = errno;
+    shutdown(channel->fd, SHUT_RDWR);
+}
+
 enum channel_status channel_receive(struct channel *channel, struct channel_frame *frame)
 {
     struct buffer *incoming = &channel->incoming;
@@ -33,9 +42,11 @@ enum channel_status channel_receive(struct channel *channel, struct channel_fram
 
         size_t wanted = whole - held + READ_AHEAD;
         char *room = buffer_reserve(incoming, wanted);
-        ssize_t count = room ? read(channel->fd, room, wanted) : 0;
+        ssize_t count = room ? read(channel->fd, room, wanted) : -1;
         if (count < 0 && errno == EAGAIN)
             return CHANNEL_WAIT;
+        if (count < 0 && errno != EINTR)
+            note_failure(channel);
         if (count > 0)
             incoming->end += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -96,6 +107,7 @@ bool channel_flush(struct channel *channel)
         if (count < 0 && errno == EAGAIN)
             break;
         if (count < 0 && errno != EINTR) {
+            note_failure(channel);
             buffer_consume(outgoing, size);
             return false;
         }

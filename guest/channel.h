@@ -8,6 +8,7 @@ struct channel {
     int fd;
     size_t payload_max; /* of a frame that is received */
     struct buffer incoming, outgoing;
+    int error_number; /* if the stream has failed at this end */
 };
 
 /* The payload is unaligned, and valid until the next channel_receive. */

@@ -25,7 +25,8 @@
 
 static int commands = -1; /* the parent of every command's cgroup */
 
-/* A snapshot holds the next cgroup, and the last one stays, so one call neither makes nor removes.
+/*
+ * A snapshot holds the next cgroup, and the last one stays, so one call neither makes nor removes.
  */
 static int next = -1;
 static unsigned next_id, spent_id;

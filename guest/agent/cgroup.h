@@ -6,7 +6,8 @@
 /* Needs cgroup2 on /sys/fs/cgroup. */
 bool cgroup_init(void);
 
-/* Shows commands their common parent as the root, so that a container's cgroup freezes with them.
+/*
+ * Shows commands their common parent as the root, so that a container's cgroup freezes with them.
  */
 bool cgroup_confine(void);
 

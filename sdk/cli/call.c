@@ -1,7 +1,11 @@
-/* One command in a sandbox, as jiffy run and jiffy exec make and report it. */
+/*
+ * One command in a sandbox, as jiffy run and jiffy exec make and report it.
+ * Carries guest-controlled results.
+ */
 #include "sdk/cli/call.h"
 
 #include "sdk/cli/copy.h"
+#include "sdk/cli/encode.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 #include "sdk/cli/relay.h"
@@ -63,8 +67,8 @@ static void print_json(const struct call *call)
     const jiffy_statistics *figures = &call->statistics;
     json_t *object =
         output_need(json_pack("{sssi}", "id", call->id, "exit_code", result->exit_code));
-    output_json_bytes(object, "stdout", buffer_front(&call->output), buffer_size(&call->output));
-    output_json_bytes(object, "stderr", buffer_front(&call->errors), buffer_size(&call->errors));
+    encode_json(object, "stdout", buffer_front(&call->output), buffer_size(&call->output));
+    encode_json(object, "stderr", buffer_front(&call->errors), buffer_size(&call->errors));
     json_object_update_new(
         object, json_pack("{sbsbsbsbsb}", "truncated", result->truncated, "timed_out",
                           result->timed_out, "oom_killed", result->oom_killed, "output_limit_hit",

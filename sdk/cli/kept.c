@@ -3,6 +3,7 @@
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
+#include "sdk/cli/encode.h"
 #include "sdk/cli/entrypoint.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
@@ -185,10 +186,10 @@ int command_logs(const struct options *options)
         return output_error(&error);
     if (options->json) {
         json_t *object = output_need(json_object());
-        output_json_bytes(object, "log", log, size);
+        encode_json(object, "log", log, size);
         output_json(object);
     } else {
-        output_log(log, size);
+        encode_log(log, size);
     }
     jiffy_free(log);
     return 0;

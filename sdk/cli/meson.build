@@ -9,6 +9,7 @@ jiffy = executable(
     'commands.c',
     'copy.c',
     'doctor.c',
+    'encode.c',
     'entrypoint.c',
     'kept.c',
     'main.c',

@@ -1,4 +1,4 @@
-/* What the command shows of a sandbox's network. Reads its log, in which names are the guest's. */
+/* What the command shows of a sandbox's network. Carries guest-controlled names from its log. */
 #include "sdk/cli/network.h"
 
 #include <stdlib.h>

@@ -31,7 +31,8 @@ enum option_group {
     OPTIONS_IMPORT = 1 << 21,
     OPTIONS_NEW_VOLUME = 1 << 22,
     OPTIONS_PRUNE = 1 << 23,
-    /* Not groups: options end where a guest's command line starts, at the first or second operand.
+    /*
+     * Not groups: options end where a guest's command line starts, at the first or second operand.
      */
     OPTIONS_THEN_COMMAND = 1 << 29,
     OPTIONS_AFTER_NAME = 1 << 30,

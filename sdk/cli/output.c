@@ -1,4 +1,4 @@
-/* What the command prints. Reads guest-controlled bytes: a command's output, for JSON. */
+/* What the command prints. Carries guest-controlled text, and escapes it. */
 #include "sdk/cli/output.h"
 
 #include <stdarg.h>
@@ -6,11 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "sdk/lib/text.h"
 
-#define REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%"
 #define TEXT_SIZE 32
 
@@ -89,24 +87,6 @@ void output_name(const char *name)
         puts(name);
 }
 
-void output_log(const char *bytes, size_t size)
-{
-    if (!isatty(STDOUT_FILENO)) {
-        fwrite(bytes, 1, size, stdout);
-        return;
-    }
-    for (size_t i = 0, length; i < size; i += length) {
-        char shown[32];
-        length = text_character(bytes + i, size - i);
-        length += length == 0;
-        text_escape(shown, sizeof(shown), bytes + i, length);
-        if (bytes[i] == '\n' || bytes[i] == '\t')
-            putchar(bytes[i]);
-        else if (bytes[i] != '\r' || i + 1 == size || bytes[i + 1] != '\n')
-            fputs(shown, stdout);
-    }
-}
-
 void output_note(const char *format, ...)
 {
     char raw[1024], line[2048];
@@ -137,49 +117,6 @@ void output_json(json_t *value)
     json_dumpf(output_need(value), stdout, JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(value);
-}
-
-/* RFC 4648, section 4. */
-static json_t *encode_base64(const unsigned char *bytes, size_t size)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    char *text = output_need(malloc(size / 3 * 4 + 4));
-    size_t length = 0;
-    for (size_t i = 0; i < size; i += 3) {
-        size_t count = size - i < 3 ? size - i : 3;
-        uint32_t group = 0;
-        for (size_t j = 0; j < count; j++)
-            group |= (uint32_t)bytes[i + j] << (16 - 8 * j);
-        for (size_t j = 0; j < 4; j++)
-            text[length++] = (char)(j <= count ? digits[group >> (18 - 6 * j) & 63] : '=');
-    }
-    json_t *string = json_stringn_nocheck(text, length);
-    free(text);
-    return output_need(string);
-}
-
-static json_t *replace_invalid(const char *bytes, size_t size)
-{
-    char *text = output_need(malloc(size * strlen(REPLACEMENT) + 1)), *end = text;
-    for (size_t i = 0; i < size;) {
-        size_t length = text_character(bytes + i, size - i);
-        end = length ? mempcpy(end, bytes + i, length) : stpcpy(end, REPLACEMENT);
-        i += length ? length : 1;
-    }
-    json_t *string = json_stringn(text, (size_t)(end - text));
-    free(text);
-    return output_need(string);
-}
-
-void output_json_bytes(json_t *object, const char *name, const char *bytes, size_t size)
-{
-    json_t *text = json_stringn(size ? bytes : "", size);
-    json_object_set_new(object, name, text ? text : replace_invalid(bytes, size));
-    if (!text) {
-        char exact[TEXT_SIZE];
-        snprintf(exact, sizeof(exact), "%s_base64", name);
-        json_object_set_new(object, exact, encode_base64((const unsigned char *)bytes, size));
-    }
 }
 
 static char *next_text(void)

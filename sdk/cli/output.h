@@ -19,9 +19,6 @@ json_t *output_describe_error(const jiffy_error *error);
 /* The result of a command that makes something: its name, or an object that holds it. */
 void output_name(const char *name);
 
-/* A guest's log. For a terminal, its control characters are escaped. */
-void output_log(const char *bytes, size_t size);
-
 /* One line on standard error. */
 __attribute__((format(printf, 1, 2))) void output_note(const char *format, ...);
 
@@ -31,9 +28,6 @@ void output_step_event(void *context, const jiffy_event *event);
 
 /* Prints the value and releases it. */
 void output_json(json_t *value);
-
-/* Adds bytes as text under `name` and, if they are not UTF-8, exactly under NAME_base64. */
-void output_json_bytes(json_t *object, const char *name, const char *bytes, size_t size);
 
 /* Such as "1.5 GiB". The text lasts for the next few calls. */
 const char *output_size(uint64_t bytes);

@@ -1,4 +1,7 @@
-/* Connects a command in a guest to this process's streams, terminal and signals. */
+/*
+ * Connects a command in a guest to this process's streams, terminal and signals.
+ * Carries guest-controlled output.
+ */
 #include "sdk/cli/relay.h"
 
 #include <errno.h>
@@ -117,7 +120,7 @@ const jiffy_result *relay_run(jiffy_process *process, const struct relay_options
         terminal_make_raw();
     const jiffy_result *result = relay_events(&relay, error);
     terminal_restore();
-    terminal_release_signals(); /* nobody is left to pass them on to, and what follows may be slow
-                                 */
+    /* Nobody is left to pass them on to, and what follows may be slow. */
+    terminal_release_signals();
     return result;
 }

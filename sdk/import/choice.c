@@ -95,7 +95,8 @@ static json_t *choose_descriptor(json_t *descriptors, const char *tag)
             foreign = foreign ? foreign : platform;
             continue;
         }
-        /* Nameless ones with a platform are variants of one image, and the plainest runs anywhere.
+        /*
+         * Nameless ones with a platform are variants of one image, and the plainest runs anywhere.
          */
         is_ambiguous |=
             chosen && (name || !platform) && strcmp(digest_of(chosen), digest_of(each)) != 0;

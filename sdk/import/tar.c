@@ -100,7 +100,8 @@ static void unpack(const struct tree *tree, struct stream *stream)
         refuse_format(stream);
     while (entries_add_next(tree, tar, stream->part))
         continue;
-    /* Without a digest, only the mark at its end tells a whole file from one cut between entries.
+    /*
+     * Without a digest, only the mark at its end tells a whole file from one cut between entries.
      */
     if (!stream->digest &&
         archive_filter_bytes(tar, 0) - archive_read_header_position(tar) < TAR_BLOCK_SIZE)

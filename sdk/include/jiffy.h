@@ -168,7 +168,8 @@ bool jiffy_image_remove(const char *name, jiffy_error *error);
 char **jiffy_image_list(jiffy_error *error);
 void jiffy_names_free(char **names);
 
-/* Volumes: further disks, stored by name. Each has one writer or any number of readers at a time.
+/*
+ * Volumes: further disks, stored by name. Each has one writer or any number of readers at a time.
  */
 
 #define JIFFY_VOLUMES_MAX 4 /* in one sandbox */
@@ -281,7 +282,8 @@ typedef struct jiffy_snapshot_info {
     uint64_t memory_pages, working_set_pages;
     uint64_t memory_extents, mapped_extents;
 
-    /* The image's ENTRYPOINT and CMD, which jiffy_sandbox_run does not apply. Both end with NULL.
+    /*
+     * The image's ENTRYPOINT and CMD, which jiffy_sandbox_run does not apply. Both end with NULL.
      */
     const char *const *entrypoint, *const *command;
 } jiffy_snapshot_info;
@@ -436,7 +438,8 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error);
 bool jiffy_kept_remove(const char *name, jiffy_error *error);
 char **jiffy_kept_list(jiffy_error *error);
 
-/* Files in a sandbox. These act as root, give new files to the image's user, and need no program.
+/*
+ * Files in a sandbox. These act as root, give new files to the image's user, and need no program.
  */
 
 typedef enum jiffy_file_type {

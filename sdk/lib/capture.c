@@ -1,5 +1,4 @@
-/* Takes what a monitor streams out. A guest that has taken the monitor over controls the records.
- */
+/* Takes what a monitor streams out. Reads guest-controlled records, if it has been taken over. */
 #include "sdk/lib/capture.h"
 
 #include <stdlib.h>

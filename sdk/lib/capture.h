@@ -3,7 +3,8 @@
 
 #include "sdk/lib/draft.h"
 
-/* Adds the changed pages and the state to a draft whose page counts are set, and seals its layer.
+/*
+ * Adds the changed pages and the state to a draft whose page counts are set, and seals its layer.
  */
 bool capture_changes(struct monitor *monitor, struct draft *draft, jiffy_error *error);
 

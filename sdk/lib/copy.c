@@ -1,4 +1,4 @@
-/* Copies trees into and out of a sandbox. Hands guest-controlled bytes to guest/tree_receive.c. */
+/* Copies trees into and out of a sandbox. Carries guest-controlled bytes to tree_receive. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Writes snapshots and images. Stores guest-controlled pages, without interpreting them. */
+/* Writes snapshots and images. Carries guest-controlled pages into them. */
 #include "sdk/lib/draft.h"
 
 #include <errno.h>

@@ -92,10 +92,15 @@ void ending_explain(const struct control_report *report, size_t text_size, const
     case CONTROL_NO_JAIL:
         layers_explain(report->layer, report->error_number, error);
         break;
-    default:
+    case CONTROL_FAILED:
         error_set(error, JIFFY_ERROR_MONITOR,
                   "the monitor failed: %s%s%s; jiffy doctor checks this host", text,
                   report->error_number ? ": " : "", report->error_number ? cause : "");
+        break;
+    default: /* not a report at all: libc's last words come the same way */
+        text_escape(text, sizeof(text), (const char *)report,
+                    offsetof(struct control_report, text) + text_size);
+        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed, and said: %s", text);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Fills in a jiffy_error. */
+/* Fills in a jiffy_error. Carries guest-controlled text. */
 #include "sdk/lib/error.h"
 
 #include <errno.h>

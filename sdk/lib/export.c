@@ -188,6 +188,11 @@ static bool unpack_manifest(struct importer *importer, jiffy_error *error)
         return false;
     const char *problem =
         snapshot_parse(&importer->contents, importer->manifest, header.manifest_size);
+    const struct snapshot_header *machine = importer->contents.header;
+    if (!problem &&
+        (machine->state_size > SNAPSHOT_STATE_MAX ||
+         machine->page_count[SNAPSHOT_MEMORY] > CONTROL_MEMORY_MAX / SNAPSHOT_PAGE_SIZE))
+        problem = "its machine is larger than any can be";
     return !problem || unusable(importer, problem, error);
 }
 

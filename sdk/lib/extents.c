@@ -1,4 +1,7 @@
-/* Builds a sorted list of extents: an older list, with newer pages laid over it. */
+/*
+ * Builds a sorted list of extents: an older list, with newer pages laid over it.
+ * Carries guest-controlled page numbers.
+ */
 #include "sdk/lib/extents.h"
 
 bool extents_append(struct extents *extents, struct snapshot_extent extent)

@@ -1,4 +1,4 @@
-/* Single files in a sandbox, and its logs. Reads guest-controlled bytes: those of a listing. */
+/* Single files in a sandbox, and its logs. Carries guest-controlled bytes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,11 +7,11 @@
 #include "guest/tree.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/io.h"
+#include "sdk/lib/listing.h"
 #include "sdk/lib/request.h"
 #include "sdk/lib/sandbox.h"
 
 #define LISTING_MAX (64 << 20)
-#define NANOSECONDS 1000000000
 
 void jiffy_free(void *memory)
 {
@@ -107,84 +107,14 @@ bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *er
     return change(sandbox, JIFFY_STRINGS("remove", path), NULL, 0, error);
 }
 
-/* Takes one entry off the front of the listing, and returns its name, or NULL. */
-static const char *take_entry(const char **listing, const char *end, struct tree_entry *entry)
-{
-    if ((size_t)(end - *listing) < sizeof(*entry))
-        return NULL;
-    memcpy(entry, *listing, sizeof(*entry));
-    const char *name = *listing + sizeof(*entry);
-    if (end - name < entry->name_size || entry->modified_ns >= NANOSECONDS)
-        return NULL;
-    *listing = name + entry->name_size;
-    return name;
-}
-
-static jiffy_file_info describe(const struct tree_entry *entry, const char *name)
-{
-    jiffy_file_type type = entry->type == TREE_FILE      ? JIFFY_FILE_REGULAR
-                           : entry->type == TREE_FOLDER  ? JIFFY_FILE_FOLDER
-                           : entry->type == TREE_SYMLINK ? JIFFY_FILE_SYMLINK
-                                                         : JIFFY_FILE_OTHER;
-    return (jiffy_file_info){name,       type,        entry->mode & ALLPERMS, entry->uid,
-                             entry->gid, entry->size, entry->modified,        entry->modified_ns};
-}
-
-static void *garbled(jiffy_error *error)
-{
-    error_set(error, JIFFY_ERROR_GUEST,
-              "the guest's agent garbled a listing; discard this sandbox");
-    return NULL;
-}
-
 jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
 {
-    struct tree_entry entry;
-    jiffy_result *result =
-        run_builtin(sandbox, JIFFY_STRINGS("stat", path), sizeof(entry), NULL, 0, error);
-    if (!result)
-        return NULL;
-    const char *listing = result->output;
-    bool whole = take_entry(&listing, listing + result->output_size, &entry);
+    jiffy_result *result = run_builtin(sandbox, JIFFY_STRINGS("stat", path),
+                                       sizeof(struct tree_entry), NULL, 0, error);
+    jiffy_file_info *info =
+        result ? listing_parse_one(result->output, result->output_size, error) : NULL;
     jiffy_result_free(result);
-    if (!whole)
-        return garbled(error);
-    jiffy_file_info info = describe(&entry, "");
-    return (jiffy_file_info *)copy_bytes((const char *)&info, sizeof(info), NULL, error);
-}
-
-static int by_name(const void *left, const void *right)
-{
-    return strcmp((*(jiffy_file_info *const *)left)->name,
-                  (*(jiffy_file_info *const *)right)->name);
-}
-
-/* One allocation: the pointers, what they point to, and the names. */
-static jiffy_file_info **parse_listing(const char *listing, size_t size, jiffy_error *error)
-{
-    const char *end = listing + size;
-    size_t most = size / sizeof(struct tree_entry);
-    jiffy_file_info **list = calloc(1, (most + 1) * (sizeof(void *) + sizeof(**list)) + size);
-    if (!list) {
-        error_memory(error);
-        return NULL;
-    }
-    jiffy_file_info *infos = (jiffy_file_info *)(list + most + 1);
-    char *names = (char *)(infos + most);
-    size_t count = 0;
-    for (; listing < end; count++) {
-        struct tree_entry entry;
-        const char *name = take_entry(&listing, end, &entry);
-        if (!name || !tree_name_is_plain(name, entry.name_size)) {
-            free(list);
-            return garbled(error);
-        }
-        infos[count] = describe(&entry, memcpy(names, name, entry.name_size));
-        list[count] = &infos[count];
-        names += entry.name_size + 1;
-    }
-    qsort(list, count, sizeof(void *), by_name);
-    return list;
+    return info;
 }
 
 jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
@@ -192,7 +122,7 @@ jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiff
     jiffy_result *result =
         run_builtin(sandbox, JIFFY_STRINGS("list", path), LISTING_MAX, NULL, 0, error);
     jiffy_file_info **list =
-        result ? parse_listing(result->output, result->output_size, error) : NULL;
+        result ? listing_parse(result->output, result->output_size, error) : NULL;
     jiffy_result_free(result);
     return list;
 }

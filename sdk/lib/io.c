@@ -1,4 +1,4 @@
-/* Reads and writes that go on until they are done. */
+/* Reads and writes that go on until they are done. Carries guest-controlled bytes. */
 #include "sdk/lib/io.h"
 
 #include <errno.h>
@@ -85,7 +85,8 @@ bool io_send_message(int socket, const void *message, size_t size, const int *fd
 ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fds, size_t fd_count,
                            uint64_t deadline)
 {
-    /* The stated length has no padding, so the kernel closes any descriptors beyond those wanted.
+    /*
+     * The stated length has no padding, so the kernel closes any descriptors beyond those wanted.
      */
     _Alignas(struct cmsghdr) char space[CMSG_SPACE(IO_DESCRIPTORS_MAX * sizeof(int))];
     struct msghdr header = {

@@ -18,7 +18,8 @@ bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline);
 bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,
                      uint64_t deadline);
 
-/* Returns the size, or 0 at the end. Takes up to `fd_count` descriptors, and sets the rest to -1.
+/*
+ * Returns the size, or 0 at the end. Takes up to `fd_count` descriptors, and sets the rest to -1.
  */
 ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fds, size_t fd_count,
                            uint64_t deadline);

@@ -61,7 +61,8 @@ static bool format_setting(char setting[PATH_MAX], const char *name, const char 
                                                          : "");
 }
 
-/* It gets none of the caller's descriptors, signal settings or environment, which may hold secrets.
+/*
+ * It gets none of the caller's descriptors, signal settings or environment, which may hold secrets.
  */
 static bool spawn_keeper(int socket, jiffy_error *error)
 {

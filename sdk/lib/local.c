@@ -1,4 +1,4 @@
-/* A sandbox whose VM this process holds. */
+/* A sandbox whose VM this process holds. Carries guest-controlled frames. */
 #include "sdk/lib/local.h"
 
 #include <errno.h>
@@ -393,6 +393,8 @@ bool local_expect(struct local *local, struct channel *channel, uint32_t type, i
     enum channel_status status = channel_await(channel, frame, timeout_ms);
     if (status == CHANNEL_FRAME)
         return frame->type == type || process_refuse_frame(frame, error);
+    if ((errno = channel->error_number))
+        return error_system(error, "cannot reach the guest's agent");
     if (status == CHANNEL_CLOSED)
         await_ending(local);
     char what[128];

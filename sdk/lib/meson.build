@@ -4,6 +4,7 @@ library_sources = [
   snapshot_reader_sources,
   files(
     '../../devices/bitmap.c',
+    '../net/name.c',
     '../net/rule.c',
     'capture.c',
     'cgroup.c',
@@ -27,6 +28,7 @@ library_sources = [
     'kept.c',
     'layers.c',
     'links.c',
+    'listing.c',
     'local.c',
     'machine.c',
     'monitor.c',

@@ -1,4 +1,4 @@
-/* One monitor process. Reads its reports, which a guest that has taken it over would control. */
+/* One monitor process. Reads guest-controlled reports, if it has been taken over. */
 #include "sdk/lib/monitor.h"
 
 #include <errno.h>
@@ -78,11 +78,16 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
         monitor->text_size = (size_t)size - fixed;
         if (report.outcome == CONTROL_DONE)
             return true;
+        /* Or a guest that has taken it over could have us advise doing without a layer. */
+        if (report.outcome == CONTROL_NO_JAIL && monitor->has_run)
+            monitor->report.outcome = CONTROL_FAILED;
     }
 
+    int error_number = errno;
     bool over_limit = cgroup_ran_out_of_memory(&monitor->cgroup);
     jiffy_error link_loss;
     int signal = reap(monitor, &link_loss);
+    errno = error_number;
     if (monitor->stop_reason)
         error_copy(&monitor->why_ended, monitor->stop_reason);
     else if (over_limit)
@@ -92,6 +97,8 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
         error_copy(&monitor->why_ended, &link_loss);
     else if (size >= (ssize_t)fixed)
         ending_explain(&monitor->report, monitor->text_size, monitor->subject, &monitor->why_ended);
+    else if (size < 0 && errno != ETIMEDOUT)
+        error_system(&monitor->why_ended, "cannot hear the monitor, so it was ended");
     else if (size < 0 && silence)
         error_set(&monitor->why_ended, JIFFY_ERROR_GUEST, "%s", silence);
     else if (size < 0)
@@ -201,6 +208,7 @@ bool monitor_ask(struct monitor *monitor, enum control_request_type type, uint32
         return false;
     pthread_mutex_lock(&monitor->lock);
     bool answered = ask(monitor, &request, patience_ms, error);
+    monitor->has_run |= type == CONTROL_RESUME;
     if (status)
         *status = monitor->report.status;
     pthread_mutex_unlock(&monitor->lock);

@@ -19,6 +19,7 @@ struct monitor {
 
     struct control_report report; /* the latest */
     size_t text_size;
+    bool has_run;
     struct cgroup cgroup;
     struct network network; /* which ends with it */
     const jiffy_error *_Atomic stop_reason;

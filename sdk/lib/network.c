@@ -1,4 +1,7 @@
-/* One VM's network: opens what its helpers need, and starts and ends them. */
+/*
+ * One VM's network: opens what its helpers need, and starts and ends them.
+ * Carries guest-controlled log lines.
+ */
 #include "sdk/lib/network.h"
 
 #include <errno.h>

@@ -19,8 +19,8 @@ struct network {
     int journal; /* outlasts the helpers */
     uint32_t port_count;
     struct net_port ports[NET_PORTS_MAX]; /* as they were bound */
-    int forwarded[NET_PORTS_MAX]; /* holds each that is open on the real host too, until it is not
-                                   */
+    /* Holds each that is open on the real host too, until it is not. */
+    int forwarded[NET_PORTS_MAX];
 };
 
 struct network_request {

@@ -1,4 +1,7 @@
-/* Makes a snapshot from an image: boots it, sets it up, freezes it, saves it and tries it out. */
+/*
+ * Makes a snapshot from an image: boots it, sets it up, freezes it, saves it and tries it out.
+ * Carries guest-controlled output, and the agent's version.
+ */
 #include "sdk/lib/prepare.h"
 
 #include <fcntl.h>

@@ -287,6 +287,8 @@ static bool advance(jiffy_process *process)
     else if (status == CHANNEL_OVERSIZED)
         error_set(&process->failure, JIFFY_ERROR_GUEST,
                   "the guest's agent sent an oversized frame; discard this sandbox");
+    else if ((errno = process->channel.error_number))
+        error_system(&process->failure, "cannot reach the guest's agent");
     else if (process->owner.explain)
         process->owner.explain(process->owner.context, &process->failure);
     else

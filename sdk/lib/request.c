@@ -1,4 +1,4 @@
-/* Checks a jiffy_command and puts it into the agent's terms. */
+/* Checks a jiffy_command and puts it into the agent's terms. Carries guest-controlled failures. */
 #include "sdk/lib/request.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Runs a process to its end and keeps its output, up to a limit. Stores guest-controlled bytes. */
+/* Runs a process and keeps its output, up to a limit. Carries guest-controlled bytes. */
 #include <stdlib.h>
 
 #include "sdk/lib/error.h"

@@ -22,7 +22,8 @@ struct sandbox_status {
 
 /* Any thread may call any of these. */
 struct sandbox_driver {
-    /* Returns a connection to the agent, or -1. It is not idle until `hold` goes to `disconnect`.
+    /*
+     * Returns a connection to the agent, or -1. It is not idle until `hold` goes to `disconnect`.
      */
     int (*connect)(jiffy_sandbox *sandbox, int *hold, jiffy_error *error);
     void (*disconnect)(jiffy_sandbox *sandbox, int hold);

@@ -248,11 +248,14 @@ bool store_begin(struct store_stage *stage, jiffy_error *error)
     bool begun = TEMP_FAILURE_RETRY(flock(parent, LOCK_EX)) == 0;
     if (begun)
         sweep(path);
-    begun = begun && mkdtemp(stage->path) &&
-            (stage->folder = open(stage->path, FOLDER_FLAGS)) >= 0 &&
-            flock(stage->folder, LOCK_EX | LOCK_NB) == 0;
+    bool is_made = begun && mkdtemp(stage->path);
+    begun = (is_made && (stage->folder = open(stage->path, FOLDER_FLAGS)) >= 0 &&
+             flock(stage->folder, LOCK_EX | LOCK_NB) == 0) ||
+            error_system(error, "cannot create a folder in %s", path);
+    if (is_made && stage->folder < 0)
+        rmdir(stage->path);
     io_unlock(&parent);
-    return begun || error_system(error, "cannot create a folder in %s", path);
+    return begun;
 }
 
 bool store_publish(struct store_stage *stage, enum store_kind kind, const char *name, bool replace,

@@ -23,6 +23,9 @@ void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index)
 
 static bool damaged(const jiffy_snapshot *snapshot, const char *problem, jiffy_error *error)
 {
+    if (problem == snapshot_unreadable)
+        return error_system(error, "cannot read the %s '%s'", store_noun(snapshot->kind),
+                            snapshot->name);
     return ending_unusable(JIFFY_ERROR_DAMAGED, store_noun(snapshot->kind), snapshot->name, problem,
                            error);
 }
@@ -39,14 +42,15 @@ static int open_file(jiffy_snapshot *snapshot, int folder, const char *name, int
     struct stat file;
     int fd = folder >= 0 ? openat(folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
                          : fcntl(lent, F_DUPFD_CLOEXEC, 0);
-    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0) {
+    bool is_known = fd >= 0 && fstat(fd, &file) == 0, is_other = is_known && !S_ISREG(file.st_mode);
+    if (is_known && !is_other && fcntl(fd, F_SETFL, 0) == 0) {
         snapshot->info.stored_size += (uint64_t)file.st_blocks * BLOCK_SIZE;
         *size = (uint64_t)file.st_size;
         return fd;
     }
     char problem[64];
     snprintf(problem, sizeof(problem), "its file '%s' is missing", name);
-    if (fd >= 0 || errno == ENOENT)
+    if (is_other || errno == ENOENT)
         damaged(snapshot, problem, error);
     else
         error_system(error, "cannot open the %s '%s'", store_noun(snapshot->kind), snapshot->name);
@@ -180,7 +184,8 @@ jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifes
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error)
 {
-    /* A folder that is replaced or removed while it is being opened looks damaged the first time.
+    /*
+     * A folder that is replaced or removed while it is being opened looks damaged the first time.
      */
     jiffy_snapshot *snapshot = NULL;
     for (int tries = 0; tries < 2 && !snapshot; tries++) {
@@ -318,8 +323,10 @@ bool jiffy_snapshot_verify(const jiffy_snapshot *snapshot, jiffy_error *error)
     if (!bytes)
         return error_memory(error);
     const char *problem = snapshot_check_layers(&snapshot->contents);
-    if (!io_read_at(snapshot->manifest, bytes, size, 0) ||
-        memcmp(bytes, snapshot->bytes, size) != 0)
+    bool is_read = io_read_at(snapshot->manifest, bytes, size, 0);
+    if (!is_read && errno != ENODATA)
+        problem = snapshot_unreadable;
+    else if (!is_read || memcmp(bytes, snapshot->bytes, size) != 0)
         problem = "its manifest has changed";
 
     bool whole = !problem || damaged(snapshot, problem, error);

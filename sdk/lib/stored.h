@@ -22,7 +22,8 @@ struct jiffy_snapshot {
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error);
 
-/* The same from read-only descriptors, which stay the caller's. It has no place in the store yet.
+/*
+ * The same from read-only descriptors, which stay the caller's. It has no place in the store yet.
  */
 jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifest,
                              const int layers[SNAPSHOT_LAYERS_MAX], jiffy_error *error);
@@ -56,7 +57,8 @@ void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan);
 typedef bool stored_visitor(void *context, enum snapshot_space space, uint32_t first,
                             uint32_t count, const uint8_t *pages, jiffy_error *error);
 
-/* Shows `visit` the checked pages of memory and disk, in order, that are in `first_layer` or above.
+/*
+ * Shows `visit` the checked pages of memory and disk, in order, that are in `first_layer` or above.
  */
 bool stored_walk_pages(const jiffy_snapshot *snapshot, unsigned first_layer, stored_visitor *visit,
                        void *context, jiffy_error *error);

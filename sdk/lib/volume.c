@@ -65,8 +65,10 @@ static bool lock_disk(int disk, int kind, const char *name, jiffy_error *error)
 static bool check_manifest(struct volume *volume, const char *name, jiffy_error *error)
 {
     struct manifest *manifest = &volume->manifest;
-    bool is_ours = io_read_at(volume->manifest_file, manifest, sizeof(*manifest), 0) &&
-                   memcmp(manifest->magic, MAGIC, sizeof(manifest->magic)) == 0;
+    bool is_read = io_read_at(volume->manifest_file, manifest, sizeof(*manifest), 0);
+    if (!is_read && errno != ENODATA)
+        return error_system(error, "cannot read the volume '%s'", name);
+    bool is_ours = is_read && memcmp(manifest->magic, MAGIC, sizeof(manifest->magic)) == 0;
     if (is_ours && manifest->version > VERSION)
         return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
                          "the volume '%s' was made by a later release; upgrade Jiffy", name);

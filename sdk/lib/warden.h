@@ -1,4 +1,5 @@
-/* Ends a VM at its lifetime or its idle limit. It is a thread here, since no monitor is trusted to.
+/*
+ * Ends a VM at its lifetime or its idle limit. It is a thread here, since no monitor is trusted to.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Finds the pages that a clone needs, and decides which extents are mapped and which are served. */
+/*
+ * Finds the pages that a clone needs, and decides which extents are mapped and which are served.
+ * Carries guest-controlled page numbers.
+ */
 #include "sdk/lib/working_set.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* One entry of an allow-list. Reads guest-controlled bytes only in rule_take_name. */
+/* One entry of an allow-list, as a user types it. */
 #include "sdk/net/rule.h"
 
 #include <arpa/inet.h>
@@ -10,28 +10,9 @@
 
 #include "sdk/net/protocol.h"
 
-#define LABEL_MAX 63
 #define DIGITS "0123456789"
 #define BLANKS " \t\r\n"
 #define TYPED_MAX 1024
-
-bool rule_take_name(char name[RULE_NAME_SIZE], const char *bytes, size_t size)
-{
-    size -= size > 0 && bytes[size - 1] == '.';
-    if (size >= RULE_NAME_SIZE)
-        return false;
-    size_t label = 0;
-    for (size_t i = 0; i < size; i++) {
-        name[i] = (char)(bytes[i] >= 'A' && bytes[i] <= 'Z' ? bytes[i] - 'A' + 'a' : bytes[i]);
-        if (name[i] == '.' && label > 0)
-            label = 0;
-        else if (!name[i] || !strchr("abcdefghijklmnopqrstuvwxyz-_" DIGITS, name[i]) ||
-                 ++label > LABEL_MAX)
-            return false;
-    }
-    name[size] = '\0';
-    return label > 0;
-}
 
 bool rule_take_number(const char *text, unsigned most, unsigned *number)
 {
@@ -107,7 +88,7 @@ static bool parse_name(const char *host, struct rule *rule, char problem[RULE_PR
     rule->kind = name == host ? RULE_NAME : RULE_SUBDOMAINS;
     if (strchr(name, '*'))
         return refuse(problem, "a star stands alone, or for whole names as in '*.example.com'");
-    if (!rule_take_name(rule->name, name, strlen(name)))
+    if (!name_take(rule->name, name, strlen(name)))
         return refuse(problem, "a name is up to 253 letters, digits, dashes and underscores, with "
                                "at most 63 between dots; write any other letters in Punycode");
     if (host[0] == '.')

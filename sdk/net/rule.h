@@ -5,8 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RULE_NAME_SIZE 254 /* with its NUL; RFC 1035, section 2.3.4 */
-#define RULE_TEXT_SIZE (RULE_NAME_SIZE + sizeof("*.:65535"))
+#include "sdk/net/name.h"
+
+#define RULE_TEXT_SIZE (NAME_SIZE + sizeof("*.:65535"))
 #define RULE_ADDRESS_SIZE sizeof("255.255.255.255")
 #define RULE_PROBLEM_SIZE (RULE_TEXT_SIZE + 128)
 #define RULE_HOST_NAME "host.jiffy.internal" /* how a guest finds the host's loopback address */
@@ -23,7 +24,7 @@ struct rule {
     uint32_t address;
     unsigned prefix;
     uint16_t port; /* 0 for any */
-    char name[RULE_NAME_SIZE];
+    char name[NAME_SIZE];
 };
 
 /* If it fails, `problem` says why, and what to write instead. */
@@ -31,9 +32,6 @@ bool rule_parse(const char *text, struct rule *rule, char problem[RULE_PROBLEM_S
 
 /* The one spelling of a rule. */
 void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
-
-/* Copies a host name in lower case and without a final dot. False if it is not one. */
-bool rule_take_name(char name[RULE_NAME_SIZE], const char *bytes, size_t size);
 
 /* Digits, and nothing else. */
 bool rule_take_number(const char *text, unsigned most, unsigned *number);

@@ -1,4 +1,4 @@
-/* UDP: a connected socket for each of the guest's ports and peers. Passes on its bytes unread. */
+/* UDP: a connected socket for each port and peer. Carries guest-controlled datagrams. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ struct flow {
     int remote;
     short events;
     uint64_t began, expiry, sent, received;
-    char name[RULE_NAME_SIZE];
+    char name[NAME_SIZE];
 };
 
 static struct flow flows[NET_CONNECTIONS_MAX];

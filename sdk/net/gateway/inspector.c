@@ -36,10 +36,10 @@ static size_t pass(struct inspector *inspector, size_t size, enum inspector_stat
 
 static bool check_name(struct inspector *inspector, const char *bytes, size_t size)
 {
-    char name[RULE_NAME_SIZE];
+    char name[NAME_SIZE];
     inspector->name_size = size < sizeof(inspector->name) ? size : sizeof(inspector->name);
     memcpy(inspector->name, bytes, inspector->name_size);
-    if (!rule_take_name(name, bytes, size) ||
+    if (!name_take(name, bytes, size) ||
         !policy_accepts_name(inspector->policy, name, inspector->address, inspector->port))
         refuse(inspector, size == 0 ? "no_name" : "wrong_name");
     return !inspector->refusal;

@@ -1,4 +1,5 @@
-/* Follows what a guest sends on a connection that is open for a name, and checks each name in it.
+/*
+ * Follows what a guest sends on a connection that is open for a name, and checks each name in it.
  */
 #pragma once
 
@@ -35,7 +36,7 @@ struct inspector {
 
     const char *refusal; /* for the log, once the connection must end */
     size_t name_size;
-    char name[RULE_NAME_SIZE]; /* the last that was asked for: any bytes, and cut off if long */
+    char name[NAME_SIZE]; /* the last that was asked for: any bytes, and cut off if long */
 };
 
 void inspector_init(struct inspector *inspector, const struct policy *policy,

@@ -1,4 +1,4 @@
-/* The log of a sandbox's network. Reads guest-controlled bytes: names, which it keeps as text. */
+/* The log of a sandbox's network. Carries guest-controlled names, which it keeps as text. */
 #include "sdk/net/gateway/journal.h"
 
 #include <errno.h>
@@ -116,7 +116,7 @@ void journal_write(const struct journal_entry *entry)
         journal_flush();
     }
 
-    char name[RULE_NAME_SIZE + 8]; /* JSON may take six times as many bytes for it */
+    char name[NAME_SIZE + 8]; /* JSON may take six times as many bytes for it */
     text_escape(name, sizeof(name), entry->name, entry->name_size);
     json_t *object = begin_line(entry->event);
     json_object_update_new(

@@ -1,4 +1,5 @@
-/* The log of a sandbox's network: one JSON line for each event. docs/network.md lists the fields.
+/*
+ * The log of a sandbox's network: one JSON line for each event. docs/network.md lists the fields.
  */
 #pragma once
 

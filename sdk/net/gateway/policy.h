@@ -10,7 +10,7 @@
 struct policy_pin {
     uint64_t last_use;
     uint32_t address;
-    char name[RULE_NAME_SIZE];
+    char name[NAME_SIZE];
 };
 
 struct policy {

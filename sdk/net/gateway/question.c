@@ -24,7 +24,7 @@ bool question_parse(struct question *question, const uint8_t *bytes, size_t size
     bool has_inner_dot = false;
     while (position < size && bytes[position] != 0) {
         size_t length = bytes[position++];
-        if (length > NS_MAXLABEL || length > size - position || used + length >= RULE_NAME_SIZE)
+        if (length > NS_MAXLABEL || length > size - position || used + length >= NAME_SIZE)
             return false;
         has_inner_dot |= memchr(bytes + position, '.', length) != NULL;
         memcpy(dotted + used, bytes + position, length);
@@ -39,7 +39,7 @@ bool question_parse(struct question *question, const uint8_t *bytes, size_t size
 
     question->type = ntohs(type_and_class[0]);
     question->name_size = used - (used > 0);
-    question->has_plain_name = !has_inner_dot && rule_take_name(question->name, dotted, used);
+    question->has_plain_name = !has_inner_dot && name_take(question->name, dotted, used);
     if (!question->has_plain_name)
         memcpy(question->name, dotted, used);
     question->asked_size = position + 1 + sizeof(type_and_class);

@@ -15,9 +15,9 @@ struct question {
     uint16_t type;
     bool has_plain_name;
     size_t name_size;
-    char name[RULE_NAME_SIZE + 1]; /* in lower case if it is plain, and else any bytes */
+    char name[NAME_SIZE + 1]; /* in lower case if it is plain, and else any bytes */
     size_t asked_size;
-    uint8_t asked[12 + RULE_NAME_SIZE + 1 + 4]; /* the header and the question, as they came */
+    uint8_t asked[12 + NAME_SIZE + 1 + 4]; /* the header and the question, as they came */
 };
 
 /* False unless it is a query with one question of the Internet class. The rest is ignored. */

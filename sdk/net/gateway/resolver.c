@@ -3,6 +3,8 @@
  *
  * No query is passed on. Only an allowed name goes out, in lower case and in a query of our own, so
  * the guest chooses no other bit of what leaves.
+ *
+ * Carries guest-controlled names.
  */
 #include <sys/select.h>
 

@@ -1,6 +1,6 @@
 /*
  * TCP connections: each is a socket on the host's network and a stream to the stack, with the bytes
- * relayed between them. Hands guest-controlled bytes to the inspector.
+ * relayed between them. Carries guest-controlled bytes to the inspector.
  */
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -14,8 +14,7 @@
 #include "sdk/net/gateway/journal.h"
 
 #define RELAY_SIZE (64 << 10)
-#define KEEPALIVE_S                                                                                \
-    60 /* the stack answers the guest's own probes, so a dead peer is ours to find */
+#define KEEPALIVE_S 60 /* the stack answers the guest's probes, so a dead peer is ours to find */
 
 /* One direction. Bytes from `start` to `cleared` may go on; those up to `end` are held back. */
 struct relay {
@@ -28,7 +27,7 @@ struct relay {
 
 struct stream {
     struct journal_entry entry;
-    char name[RULE_NAME_SIZE];
+    char name[NAME_SIZE];
     uint32_t token;
     struct inspector inspector;
     struct relay relays[GATEWAY_DIRECTIONS];

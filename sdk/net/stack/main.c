@@ -1,6 +1,8 @@
 /*
  * The stack: turns a guest's frames into streams and datagrams for the gateway, with libslirp for
  * TCP. It runs in the same jail as a monitor, and enforces no policy.
+ *
+ * Carries guest-controlled frames.
  */
 #include <errno.h>
 #include <malloc.h>

@@ -4,6 +4,8 @@
  *
  * A socket starts as a placeholder, which nothing can be sent to. When the gateway has connected,
  * its stream takes over the placeholder's number.
+ *
+ * Carries guest-controlled streams.
  */
 #include "sdk/net/stack/sockets.h"
 
