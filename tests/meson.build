@@ -6,9 +6,11 @@ test_programs = [jiffy]
 
 subdir('unit')
 subdir('standin')
+subdir('fuzz')
 subdir('network')
 subdir('images')
 subdir('bare')
+subdir('faults')
 subdir('system')
 subdir('library')
 subdir('bench')

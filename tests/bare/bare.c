@@ -74,11 +74,18 @@ void bare_restore(struct bare *bare, const jiffy_snapshot *snapshot, enum restor
 
 jiffy_snapshot *bare_save(struct bare *bare)
 {
+    return bare_save_forged(bare, NULL);
+}
+
+jiffy_snapshot *bare_save_forged(struct bare *bare, void (*forge)(struct buffer *state))
+{
     struct draft draft;
     require(draft_begin(&draft, STORE_SNAPSHOT, "bare", bare->base, &error));
     draft.header.page_count[SNAPSHOT_MEMORY] = (uint32_t)(bare->memory_size / SNAPSHOT_PAGE_SIZE);
     draft.header.cpu_count = 1;
     require(capture_changes(&bare->monitor, &draft, &error));
+    if (forge)
+        forge(&draft.state);
     const struct extents *extents = &draft.extents[SNAPSHOT_MEMORY];
     for (size_t i = 0; i + 1 < extents_count(extents); i++)
         extents_items(extents)[i].flags = SNAPSHOT_EXTENT_MAPPED;

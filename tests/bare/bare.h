@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "guest/buffer.h"
 #include "sdk/lib/stored.h"
 #include "snapshot/restore.h"
 #include "tests/bare/protocol.h"
@@ -31,6 +32,7 @@ void bare_resume(struct bare *bare);
 
 /* The snapshot has no name. Its last extent is to be served, and the others mapped. */
 jiffy_snapshot *bare_save(struct bare *bare);
+jiffy_snapshot *bare_save_forged(struct bare *bare, void (*forge)(struct buffer *state));
 void bare_stop(struct bare *bare);
 
 void bare_send(int console, enum bare_command command, uint64_t address, uint64_t value);

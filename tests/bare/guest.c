@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "tests/bare/protocol.h"
+#include "tests/bare/queues.h"
 #include "vmm/layout.h"
 
 #define XCR0_AVX 0x04
@@ -106,6 +107,13 @@ static uint64_t check_vectors(void)
     return offered_vectors() & ~lost;
 }
 
+static uint32_t read_features(uint32_t leaf)
+{
+    uint32_t features = 0;
+    __asm__ volatile("cpuid" : "+a"(leaf), "+c"(features) : : "ebx", "edx");
+    return features;
+}
+
 static uint64_t carry_out(const struct bare_request *request)
 {
     volatile uint64_t *words = (volatile uint64_t *)request->address;
@@ -124,6 +132,8 @@ static uint64_t carry_out(const struct bare_request *request)
         return fill_vectors();
     case BARE_CHECK_VECTORS:
         return check_vectors();
+    case BARE_CPUID:
+        return read_features((uint32_t)request->value);
     case BARE_POWER_OFF:
         write_port(LAYOUT_PORT_SLEEP, SLEEP_OFF);
         break;
@@ -133,6 +143,10 @@ static uint64_t carry_out(const struct bare_request *request)
     case BARE_TRIPLE_FAULT:
         __asm__ volatile("hlt"); /* which ring 3 may not do */
         break;
+    case BARE_PRESENT:
+        return queues_present(request->address, request->value);
+    case BARE_RACE:
+        return queues_race(request->value);
     }
     return 0;
 }

@@ -22,6 +22,7 @@ TRUE = ["/bin/true"]
 NUMPY = ["python3", "-c", "import numpy"]
 UNRECORDED = ["sh", "-c", "ls -l /usr/bin | sort | wc"]
 VSOCK_MIB = 16
+STREAM_ROUNDS = 6
 PATIENCE = 3600
 COUNTED_PATIENCE_MS = 5000  # a busy second of counted time takes a real minute
 TRIES = 4
@@ -35,8 +36,8 @@ os.execvp("fio", sys.argv[1:])"""
 DISK_LOADS = {
     "sequential read": "--rw=read --bs=1M --iodepth=4 --loops=4",
     "sequential write": "--rw=write --bs=1M --iodepth=4 --loops=4",
-    "4K random read": "--rw=randread --bs=4k --iodepth=32",
-    "4K random write": "--rw=randwrite --bs=4k --iodepth=32",
+    "4K random read": "--rw=randread --bs=4k --iodepth=32 --runtime=2",
+    "4K random write": "--rw=randwrite --bs=4k --iodepth=32 --runtime=2",
 }
 
 Sample = dict[str, Any]
@@ -103,7 +104,7 @@ class Bench:
         if not Path("cmdline").exists():
             read = ["lib/jiffy", "run", f"--snapshot={snapshot}", "cat", "/proc/cmdline"]
             parameters = subprocess.check_output(read, text=True).strip()
-            # In counted time, an asynchronous page fault now and then deadlocks a guest.
+            # QEMU may deliver an interrupt twice, and this one then deadlocks a guest.
             Path("cmdline").write_text(parameters + " no-kvmapf" * (self.kind == COUNTED))
         if self.rivals:
             self.take("", "prepare", self.rivals[:1], snapshot=snapshot, command=command)
@@ -144,21 +145,28 @@ class Bench:
     def measure_throughput(self) -> None:
         pair = ["jiffy", *self.rivals[:1]]
         zeros = ["head", f"--bytes={VSOCK_MIB}M", "/dev/zero"]
-        self.take("vsock out", "repeat", pair, 3, command=zeros)
-        self.take("vsock in", "repeat", pair, 3, command=["wc", "-c"], parameter=VSOCK_MIB << 20)
+        self.take("vsock out", "repeat", pair, STREAM_ROUNDS, command=zeros)
+        self.take(
+            "vsock in",
+            "repeat",
+            pair,
+            STREAM_ROUNDS,
+            command=["wc", "-c"],
+            parameter=VSOCK_MIB << 20,
+        )
         with tap_device(FIRECRACKER_USER), iperf_server():
             self.prepare("tap")
             for name, options in [("TAP out", []), ("TAP in", ["--reverse"])]:
                 command = ["iperf3", "--json", "--time=2", "--client", GATEWAY, *options]
-                for contender in pair:  # one at a time has the device
-                    self.take(name, "repeat", [contender], 3, "tap", command)
+                for contender in pair * 2:  # one at a time has the device
+                    self.take(name, "repeat", [contender], STREAM_ROUNDS // 2, "tap", command)
 
     def measure_disk(self) -> None:
         """Last, since Firecracker's clones write to the root disk that they share."""
         pair = ["jiffy", *self.rivals[:1]]
         self.prepare("disk", ["python3", "-c", HIDE_CACHES, *FIO.split(), "--rw=write", "--bs=1M"])
         for name, load in DISK_LOADS.items():
-            self.take(name, "repeat", pair, 3, "disk", [*FIO.split(), *load.split()])
+            self.take(name, "repeat", pair, STREAM_ROUNDS, "disk", [*FIO.split(), *load.split()])
 
 
 def stock(kernel: Path, firecracker: Path | None) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import time
+import warnings
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -86,7 +87,11 @@ class Jiffy:
 
     def create(self, name, *options):
         """Makes a snapshot, and returns a Jiffy that clones it."""
-        self.output("snapshot", "create", name, *options)
+        result = self.call("snapshot", "create", name, *options)
+        if EMULATED and b"kernel panic" in result.stderr:  # see the limits in docs/emulation.md
+            warnings.warn(f"booting again after: {result.stderr!r}", stacklevel=2)
+            result = self.call("snapshot", "create", name, *options)
+        succeeded(result)
         return self.but(source=("--snapshot", name))
 
     @property

@@ -35,6 +35,15 @@ foreach name, functions : test_monitors
   )
 endforeach
 
+test_programs += executable(
+  'vmm-jail-probe',
+  'jail_probe.c',
+  dependencies: monitor_dependency,
+  link_args: '-Wl,--wrap=machine_build',
+  pie: false,
+  build_by_default: false,
+)
+
 test_programs += custom_target(
   output: 'initrd-optional-reseed',
   input: [

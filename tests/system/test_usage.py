@@ -16,6 +16,9 @@ MISTAKES = [
     ("run --timeout soon true", "cannot be 'soon'", "it takes"),
     ("run --memory 1M true", "cannot have 1048576 bytes", "from 64M"),
     ("run --memory 99999999999999999999G true", "--memory cannot be", "it takes"),
+    ("run --memory 513G true", "cannot have", "to 512G"),
+    ("run --memory 100.5M true", "cannot have", "whole MiB"),
+    ("run --disk-size 1025G true", "cannot have", "1024G"),
     ("run --cpus 33 true", "too many", "from 1 to 32"),
     ("run --restore 'a\nb' true", "--restore cannot be", "auto, uffd or mmap"),
     ("run --unsafe-without all true", "cannot be 'all'", "seccomp"),
@@ -33,6 +36,11 @@ MISTAKES = [
 @pytest.mark.parametrize(("line", "cause", "cure"), MISTAKES, ids=[row[0] for row in MISTAKES])
 def test_nonsense_is_refused(base, line, cause, cure):
     assert_refused(base.call(*shlex.split(line)), cause, cure)
+
+
+def test_too_long_a_command_line_is_refused(base):
+    result = base.call("boot", "--kernel", base.helpers / "vmlinux", "--cmdline", "x" * 2048)
+    assert_refused(result, "command line is too long", "keep it to")
 
 
 @pytest.mark.parametrize("kind", ["text", "program", "truncated"])

@@ -74,10 +74,16 @@ def test_node_runs_a_script(machine):
     assert machine.run_output(["node", "-e", script]) == "served\n"
 
 
-def audit(box):
-    count, *findings = box.output("/scripts/database.sh audit", "--user=postgres").split()
-    assert findings == ["t", "3"]
-    return int(count)
+def count_transactions(box):
+    return int(box.output("psql -At -c 'SELECT count(*) FROM pgbench_history'", "--user=postgres"))
+
+
+def assert_goes_on_consistently(box, before):
+    first = count_transactions(box)
+    assert first >= before
+    wait_until(lambda: count_transactions(box) > first)
+    assert box.output("/scripts/database.sh audit", "--user=postgres").split() == ["t", "3"]
+    box.stop()
 
 
 def test_postgresql_answers_in_each_clone_and_forks_under_load(machine):
@@ -93,12 +99,12 @@ def test_postgresql_answers_in_each_clone_and_forks_under_load(machine):
 
     parent = Box.start(saved, PATIENT)
     parent.output("/scripts/database.sh load", "--detach", "--user=postgres")
-    count = "psql -At -c 'SELECT count(*) FROM pgbench_history'"
-    before = wait_until(lambda: int(parent.output(count, "--user=postgres")))
-    for box in (parent.fork(), parent):
-        then = audit(box)
-        assert audit(box) > then >= before
-        box.stop()
+    before = wait_until(lambda: count_transactions(parent))
+    child = parent.fork()
+    machine.output("pause", parent.name)
+    assert_goes_on_consistently(child, before)
+    machine.output("resume", parent.name)
+    assert_goes_on_consistently(parent, before)
 
 
 def test_podman_runs_two_containers_that_talk_over_a_bridge(machine):

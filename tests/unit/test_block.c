@@ -395,6 +395,7 @@ TEST(the_ring_refuses_other_operations_other_files_and_new_registrations)
     assert_int_equal(run_on_ring(IORING_OP_READV, other, 0), -EACCES);
     assert_int_equal(run_on_ring(IORING_OP_READV, other, IOSQE_FIXED_FILE), -EBADF);
     assert_int_equal(run_on_ring(IORING_OP_WRITE, DISK_OWN_FILE, IOSQE_FIXED_FILE), -EACCES);
+    assert_int_equal(run_on_ring(IORING_OP_FALLOCATE, DISK_OWN_FILE, IOSQE_FIXED_FILE), -EACCES);
     assert_int_equal(run_on_ring(IORING_OP_NOP, DISK_OWN_FILE, IOSQE_FIXED_FILE), -EACCES);
     assert_int_equal(io_uring_register_files_update(&block.io.ring, 0, &other, 1), -EACCES);
 }

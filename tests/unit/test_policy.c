@@ -206,15 +206,15 @@ TEST(a_malformed_rule_is_refused_with_what_to_write)
 
 TEST(a_name_has_up_to_253_bytes_and_a_label_63)
 {
-    char name[RULE_NAME_SIZE], text[300];
+    char name[NAME_SIZE], text[300];
     memset(text, 'x', sizeof(text));
-    assert_true(rule_take_name(name, text, 63));
-    assert_false(rule_take_name(name, text, 64));
+    assert_true(name_take(name, text, 63));
+    assert_false(name_take(name, text, 64));
     for (size_t i = 50; i < sizeof(text); i += 50)
         text[i] = '.';
-    assert_true(rule_take_name(name, text, 253));
-    assert_false(rule_take_name(name, text, 254));
-    assert_false(rule_take_name(name, "a\0.test", 7));
+    assert_true(name_take(name, text, 253));
+    assert_false(name_take(name, text, 254));
+    assert_false(name_take(name, "a\0.test", 7));
 }
 
 int main(void)

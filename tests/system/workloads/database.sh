@@ -15,10 +15,11 @@ start)
 load)
     exec pgbench --no-vacuum --client=4 --time=86400
     ;;
-audit) # Prints the number of transactions, whether all four sums agree, and the sound indexes.
+audit) # Cuts the load off, and prints whether all four sums agree, and the sound indexes.
+    psql --output=/dev/null --command "
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pgbench'"
     psql --no-align --tuples-only --field-separator=' ' --command "
-        SELECT count(*),
-               coalesce(sum(delta), 0) = ALL (ARRAY[(SELECT sum(abalance) FROM pgbench_accounts),
+        SELECT coalesce(sum(delta), 0) = ALL (ARRAY[(SELECT sum(abalance) FROM pgbench_accounts),
                                                     (SELECT sum(tbalance) FROM pgbench_tellers),
                                                     (SELECT sum(bbalance) FROM pgbench_branches)]),
                (SELECT count(bt_index_check(oid, true)) FROM pg_class

@@ -1,20 +1,12 @@
-#!/usr/bin/python3
-"""Reports the trusted core's size and the system calls that it may make. Start it with ./dev audit.
+"""What a compiled seccomp filter allows, found by running it and not by reading its policy."""
 
-The calls are found by running the compiled filters, not by reading the policy's source.
-"""
-
-import json
+import functools
 import operator
-import os
 import re
 import subprocess
-import textwrap
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("JIFFY_BUILD", ROOT / "build"))
-CORE = ["vmm", "devices", "snapshot", "jailer"]
+ROOT = Path(__file__).resolve().parents[2]
 
 # Classic BPF, from linux/bpf_common.h, and struct seccomp_data, from linux/seccomp.h.
 LOAD, AND, JUMP, IF_EQUAL, RETURN = 0x20, 0x54, 0x05, 0x15, 0x06
@@ -26,17 +18,12 @@ CALLS_MAX = 1024
 Filter = list[tuple[int, ...]]
 
 
-def lines_of_code(folder: str) -> int:
-    command = ["cloc", "--json", "--force-lang=C,asl", "--include-lang=C,C/C++ Header", folder]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))["SUM"]["code"]
-
-
-def read_filters() -> dict[str, Filter]:
+def read_filters(source: Path) -> dict[str, Filter]:
+    """By kind of thread, from the C that compile-policy has printed."""
     kinds = re.findall(r"^ +JAIL_THREAD_(\w+),", (ROOT / "jailer/jail.h").read_text(), re.M)
-    header = (BUILD / "jailer/filters.c").read_text()
-    tables = re.findall(r"jail_filter_\d+\[] = {(.*?)};", header, re.S)
+    tables = re.findall(r"jail_filter_\d+\[] = {(.*?)};", source.read_text(), re.S)
     return {
-        kind: [
+        kind.lower(): [
             tuple(int(field, 0) for field in step.split(","))
             for step in re.findall(r"{(.*?)}", table)
         ]
@@ -44,11 +31,13 @@ def read_filters() -> dict[str, Filter]:
     }
 
 
+@functools.cache
 def call_names() -> dict[int, str]:
     macros = subprocess.check_output(["gcc", "-E", "-dM", "-"], input=b"#include <asm/unistd.h>")
     return {int(number): name for name, number in re.findall(r"__NR_(\w+) (\d+)", macros.decode())}
 
 
+@functools.cache
 def ioctl_names() -> dict[int, str]:
     """Has the compiler work out the numbers of the requests that the policy names."""
     names = re.findall(r"IOCTL\(([A-Z]\w+)\)", (ROOT / "jailer/policy.c").read_text())
@@ -93,38 +82,13 @@ def allowed_ways(program: Filter, call: int) -> set[frozenset[int]]:
     return ways
 
 
-def show(title: str, names: set[str]) -> None:
-    if names:
-        text = f"{len(names)} {title}: {' '.join(sorted(names))}"
-        print(textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="      "))
-
-
-def main() -> None:
-    sizes = {folder: lines_of_code(folder) for folder in CORE}
-    print("Lines of code in the trusted core, without comments, blank lines and build files")
-    for folder, size in [*sizes.items(), ("total", sum(sizes.values()))]:
-        print(f"  {folder:10}{size:5}")
-
-    call_name, ioctl_name = call_names(), ioctl_names()
-    running_calls, running_ioctls = set(), set()
-    for kind, program in read_filters().items():
-        calls, ioctls = set(), set()
-        for number in range(CALLS_MAX):
-            name = call_name.get(number, str(number))
-            if ways := allowed_ways(program, number):
-                calls.add(name if frozenset() in ways else name + "*")
-            if name == "ioctl":
-                ioctls = {ioctl_name.get(value, hex(value)) for way in ways for value in way}
-        print("\nDuring set-up" if kind == "SETUP" else f"\nThe {kind.lower()} thread")
-        show("system calls", calls)
-        show("ioctls", ioctls)
-        if kind != "SETUP":
-            running_calls |= {name.rstrip("*") for name in calls}
-            running_ioctls |= ioctls
-
-    print("\n* only with certain arguments")
-    print(f"While a guest runs: {len(running_calls)} system calls, {len(running_ioctls)} ioctls")
-
-
-if __name__ == "__main__":
-    main()
+def allowed(program: Filter) -> tuple[set[str], set[str]]:
+    """The system calls, with a star if only some arguments pass, and the ioctls."""
+    calls, ioctls = set(), set()
+    for number in range(CALLS_MAX):
+        name = call_names().get(number, str(number))
+        if ways := allowed_ways(program, number):
+            calls.add(name if frozenset() in ways else name + "*")
+        if name == "ioctl":
+            ioctls = {ioctl_names().get(value, hex(value)) for way in ways for value in way}
+    return calls, ioctls

@@ -1,0 +1,34 @@
+"""Lines of code, by cloc: of the trusted core, and of the other host code that faces a guest."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CORE = ["vmm", "devices", "snapshot", "jailer"]
+
+
+def count_files() -> dict[Path, int]:
+    command = ["cloc", "--json", "--by-file", "--skip-uniqueness", "--force-lang=C,asl"]
+    command += ["--include-lang=C,C/C++ Header", *CORE, "guest", "sdk"]
+    counts = json.loads(subprocess.check_output(command, cwd=ROOT))
+    return {Path(name): each["code"] for name, each in sorted(counts.items()) if "/" in name}
+
+
+def core(counts: dict[Path, int]) -> dict[str, int]:
+    return {
+        f"{folder}/": sum(lines for path, lines in counts.items() if path.parts[0] == folder)
+        for folder in CORE
+    }
+
+
+def facing(counts: dict[Path, int], verb: str) -> dict[str, int]:
+    """Each source whose opening comment has the verb and "guest-controlled", with its header."""
+    found = {}
+    for path, lines in counts.items():
+        opening = re.sub(r"[\s*]+", " ", (ROOT / path).read_text().partition("*/")[0]).lower()
+        is_outside = path.suffix == ".c" and path.parts[0] not in CORE
+        if is_outside and f"{verb} guest-controlled" in opening:
+            found[str(path)] = lines + counts.get(path.with_suffix(".h"), 0)
+    return found

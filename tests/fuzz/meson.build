@@ -1,0 +1,123 @@
+# libFuzzer needs Clang, whatever compiles the rest, so these have commands of their own.
+clang = ['env', 'clang', '-g1', '-O1']
+clang_compile = [
+  ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.', library_arguments],
+  ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT0@', '-o', '@OUTPUT@'],
+]
+coverage_flags = ['-fprofile-instr-generate', '-fcoverage-mapping']
+fuzz_flags = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
+
+fuzzers = {
+  'agent': [],
+  'block': [],
+  'control': ['-Wl,--wrap=monitor_stream'],
+  'egress': [],
+  'loader': [],
+  'net': [],
+  'registers': [],
+  'snapshot': [],
+  'transport': [],
+  'tree': ['-Wl,--wrap=symlinkat'],
+  'vsock': [],
+}
+
+# What is not listed here comes from libjiffy as it is.
+fuzzed_sources = device_sources + snapshot_sources + egress_sources + packet_sources
+foreach folder, names : {
+  'guest': ['buffer', 'channel', 'tree_receive'],
+  'sdk/lib': [
+    'capture',
+    'copy',
+    'draft',
+    'ending',
+    'error',
+    'extents',
+    'files',
+    'io',
+    'layers',
+    'listing',
+    'monitor',
+    'process',
+    'request',
+    'result',
+    'text',
+  ],
+  'sdk/net': ['name', 'rule', 'stack/connections'],
+  'tests/fuzz': ['canned', 'fuzz', 'machine'],
+  'vmm': ['cpuid', 'loader'],
+}
+  foreach name : names
+    fuzzed_sources += files('../..' / folder / name + '.c')
+  endforeach
+endforeach
+
+fuzzed = []
+foreach source : fuzzed_sources
+  name = '@0@'.format(source).underscorify()
+  fuzzed += custom_target(
+    input: source,
+    output: name + '.o',
+    depfile: name + '.d',
+    command: [clang, fuzz_flags, coverage_flags, clang_compile],
+  )
+endforeach
+
+fuzz_programs = []
+fuzzer_sources = []
+foreach name, options : fuzzers
+  fuzzer_sources += 'fuzz_' + name + '.c'
+  fuzz_programs += custom_target(
+    input: [
+      'fuzz_' + name + '.c',
+      name == 'control' ? files('../../vmm/control.c') : [],
+      fuzzed,
+      static_libjiffy,
+    ],
+    output: 'fuzz_' + name,
+    depend_files: files('canned.h', 'fuzz.h', 'machine.h'),
+    command: [
+      [clang, fuzz_flags, coverage_flags, options],
+      ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@'],
+      ['@INPUT@', '-l:liburing.a', '-lzstd', '-o', '@OUTPUT@'],
+    ],
+  )
+endforeach
+test_programs += fuzz_programs
+alias_target('fuzz-programs', fuzz_programs)
+
+# A jailed monitor can open no file and ends by a kill, so its counters are mapped from the start.
+covered_command = [
+  clang,
+  ['-fprofile-instr-generate=/dev/shm/jiffy-coverage/%c%m.profraw', '-fcoverage-mapping'],
+  ['-fprofile-update=atomic', '-mllvm', '-runtime-counter-relocation'],
+  ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.'],
+]
+alias_target(
+  'coverage-programs',
+  custom_target(
+    input: [monitor_sources, device_sources, snapshot_sources, jail_enter_sources, jail_filters],
+    output: 'covered-vmm',
+    depends: monitor_core, # for its headers
+    command: [covered_command, '@INPUT@', '-static', '-luring', '-lcap', '-o', '@OUTPUT@'],
+  ),
+  custom_target(
+    input: [jail_spawn_sources, jiffy.extract_all_objects(recursive: false), static_libjiffy],
+    output: 'covered-jiffy',
+    command: [covered_command, '@INPUT@', '-ljansson', '-lzstd', '-o', '@OUTPUT@'],
+  ),
+  custom_target(
+    input: [policy_compiler_sources, '../../jailer/policy.c'],
+    output: 'covered-policy',
+    command: [covered_command, '@INPUT@', '-lseccomp', '-o', '@OUTPUT@'],
+  ),
+)
+
+# Never built. It puts the fuzzers' sources where ./dev lint finds them.
+static_library(
+  'fuzzers',
+  'canned.c',
+  'fuzz.c',
+  'machine.c',
+  fuzzer_sources,
+  build_by_default: false,
+)

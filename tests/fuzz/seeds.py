@@ -1,0 +1,108 @@
+"""Well-formed inputs for the fuzzers that read a format. The others start from nothing."""
+
+import struct
+
+MIB = 1 << 20
+FILE, FOLDER, SYMLINK, HARD_LINK, END = 1, 2, 3, 4, 5
+GUEST, GATEWAY, SERVER = bytes([198, 19, 0, 2]), bytes([198, 19, 0, 1]), bytes([192, 0, 2, 1])
+
+
+def kernels():
+    header = struct.pack(
+        "<4sB11xHHIQQQIHHH6x", b"\x7fELF", 2, 2, 62, 1, MIB, 64, 0, 0, 64, 56, 2
+    )  # fmt: skip
+    load = struct.pack("<IIQQQQQQ", 1, 0, 0, 0, MIB, 64, 4096, 0)
+    notes = struct.pack("<IIQQQQQQ", 4, 0, 176, 0, 0, 20, 20, 0)
+    yield b"\0\1" + header + load + notes + struct.pack("<III4sI", 4, 4, 18, b"Xen", MIB)
+
+    image = bytearray(1040)
+    struct.pack_into("<B2xI", image, 0x1F1, 1, 1)
+    struct.pack_into("<4sH9xB", image, 0x202, b"HdrS", 0x20F, 1)
+    struct.pack_into("<I", image, 0x22C, 0x7FFFFFFF)
+    struct.pack_into("<QI", image, 0x258, MIB, 4096)
+    yield b"\1\2" + image
+
+
+def manifests():
+    header = struct.pack("<48x10I", 64, 8, 2, 1, 1, 40, 4, 1, 2, 2)
+    layers = struct.pack("<4Q", 7, 12, 8, 2).ljust(256, b"\0")
+    extents = [(0, 10, 0, 0, 1), (20, 2, 0, 1, 0), (3, 2, 10, 0, 0)]
+    lists = b"".join(struct.pack("<IIIHH", *extent) for extent in extents)
+    run, state = struct.pack("<3I", 0, 4, 1), struct.pack("<10I", 1, *range(9))
+    yield b"\0" + header + layers + lists + run + state + b"a=b\0"
+
+
+def control_messages():
+    start = struct.pack("<7I4xQ", 2, 1, 0, 0, 0, 0, 1, 64 * MIB)
+    yield b"\0" + b"\1\0" + bytes(56) + b"\1\0" + start
+    for outcome in range(12):
+        yield b"\1\2" + bytes(3) + struct.pack("<IiI60x", outcome, 12, 1) + b"Kernel panic - no\r\n"
+    pages = b"\0\0\1\0\2\1\1" + b"\0\0\x09\0\1\1" + b"\1\0\0\0\1\1"
+    yield b"\2" + pages + b"\2\0\0\0\x10" + b"\5\0\0\0\0"
+    yield b"\3\1" + b"\3\0\1\0\x50" + b"\4\0\1\0\2" + b"\5\0\0\0\0"
+
+
+def frame(kind, payload):
+    return struct.pack("<II", kind, len(payload)) + payload
+
+
+def entry(kind, name=b"", contents=b""):
+    fields = struct.pack("<QqIIIHBB", len(contents), 1, 0, 0, 0, 0o4755, kind, len(name))
+    return fields + name + contents
+
+
+def agent_frames():
+    output = frame(67, b"out" * 30) + frame(69, struct.pack("<I", 5)) + frame(68, b"err")
+    for call in range(0, 10, 2):
+        yield bytes([call]) + frame(66, bytes(4)) + output + frame(70, bytes(12))
+    yield b"\0" + frame(65, struct.pack("<I", 2) + b"missing \xe2\x80\xae\x1b")
+    yield b"\5" + entry(FILE, b"b") + entry(FOLDER, b"a")
+    yield b"\7" + entry(SYMLINK)
+
+
+def trees():
+    inner = entry(FOLDER, b"d") + entry(FILE, b"f", b"text") + entry(END)
+    links = entry(SYMLINK, b"s", b"b") + entry(HARD_LINK, b"h", b"d/f")
+    for choice in range(4):
+        yield bytes([choice]) + entry(FOLDER) + inner + links + entry(END)
+    yield b"\0" + entry(FILE, b"", b"text")
+    for through in (entry(FOLDER, b"s") + entry(END), entry(HARD_LINK, b"h", b"s/bait")):
+        yield b"\0" + entry(FOLDER) + entry(SYMLINK, b"s", b"b") + through + entry(END)
+
+
+def packet(protocol, payload):
+    ip = struct.pack("!BxH4xxB2x4s4s", 0x45, 20 + len(payload), protocol, GUEST, SERVER)
+    return b"\0" + bytes(24) + b"\x08\x00" + ip + payload
+
+
+def sized(width, payload):
+    return len(payload).to_bytes(width, "big") + payload
+
+
+def egress():
+    yield packet(6, struct.pack("!HHIIBB6x", 999, 443, 1, 0, 0x60, 2) + b"\2\4\5\xb4data")
+    yield packet(17, struct.pack("!HHHH", 999, 53, 12, 0) + b"data")
+    yield packet(1, b"\x08" + bytes(7))
+    yield b"\0" + bytes(24) + b"\x08\x06" + struct.pack("!6xH16x4s", 1, GATEWAY)
+    yield b"\1" + struct.pack("!4xH6x", 1) + b"\1a\3sub\4test\0\0\1\0\1"
+
+    names = b"\0\0" + sized(2, sized(2, b"\0" + sized(2, b"ok.test")))
+    hello = b"\3\3" + bytes(32) + b"\0" + sized(2, b"\x13\1") + b"\1\0" + sized(2, names)
+    yield b"\2\x16\3\1" + sized(2, b"\1" + sized(3, hello))
+    head = b"POST / HTTP/1.1\r\nHost: ok.test:80\r\n"
+    yield b"\2" + (head + b"Content-Length: 2\r\n\r\nhi") * 2
+    yield b"\2" + head + b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n"
+    yield b"\2" + head + b"Connection: upgrade\r\nUpgrade: websocket\r\n\r\nframes"
+    yield b"\2SSH-2.0\r\n"
+    for rule in (b"*.Ok.test.:443", b"192.0.2.0/24:80", b"https://ok.test/path", b"*"):
+        yield b"\3" + rule
+
+
+SEEDS = {
+    "loader": list(kernels()),
+    "snapshot": list(manifests()),
+    "control": list(control_messages()),
+    "agent": list(agent_frames()),
+    "tree": list(trees()),
+    "egress": [seed + bytes([choice] * 3) for seed in egress() for choice in (0, 1)],
+}
