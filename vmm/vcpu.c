@@ -99,7 +99,9 @@ void vcpu_start(const int *fds, unsigned count)
     sigset_t kick;
     sigemptyset(&kick);
     sigaddset(&kick, SIGUSR1);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt_only}, NULL);
+    /* KVM_RUN is never restarted, and nothing else is to be interrupted. */
+    struct sigaction action = {.sa_handler = interrupt_only, .sa_flags = SA_RESTART};
+    sigaction(SIGUSR1, &action, NULL);
     sigprocmask(SIG_UNBLOCK, &kick, NULL); /* for the new threads, which inherit it */
 
     process = getpid();

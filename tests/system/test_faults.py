@@ -9,12 +9,17 @@ import pytest
 from harness import BUILD, HOUR
 
 FEWEST_CALLS = 90  # in any of the three
+LONG = [pytest.mark.long, pytest.mark.time_limit(HOUR)]
 
 
 @pytest.mark.parametrize(
-    "stride", [32, pytest.param(1, marks=[pytest.mark.long, pytest.mark.time_limit(HOUR)])]
+    ("work", "stride"),
+    [
+        ("boot", 32),
+        ("restore", 32),
+        *(pytest.param(work, 1, marks=LONG) for work in ("boot", "restore", "save")),
+    ],
 )
-@pytest.mark.parametrize("work", ["boot", "restore", "save"])
 def test_a_failed_system_call_is_reported_and_leaves_nothing_behind(base, work, stride):
     subject = BUILD / "tests/bare/guest.elf" if work == "boot" else "base"
     command = [BUILD / "tests/faults/faults", work, subject, str(stride)]

@@ -110,6 +110,13 @@ def test_the_keeper_serves_only_its_owner_whatever_the_permissions(box):
     assert box.entry["state"] == "running"
 
 
+def has_ended(process):
+    try:
+        return "zombie" in fields(process / "status")["State"]
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 def test_the_keeper_holds_nothing_of_its_callers_and_its_vm_ends_with_it(base):
     secret = {**base.environment, "TOKEN": "secret"}
     reader, writer = os.pipe()
@@ -123,7 +130,7 @@ def test_the_keeper_holds_nothing_of_its_callers_and_its_vm_ends_with_it(base):
     keeper = Path("/proc", fields(monitor / "status")["PPid"])
     assert b"secret" not in (keeper / "environ").read_bytes()
     os.kill(int(keeper.name), signal.SIGKILL)
-    wait_until(lambda: not monitor.exists() or "zombie" in fields(monitor / "status")["State"])
+    wait_until(lambda: has_ended(monitor))
     assert_refused(doomed.call("true"), "keeper was killed", f"jiffy stop {name}")
     doomed.stop()
     assert name not in base.output("ps")
