@@ -6,7 +6,7 @@ standin_support = static_library(
   build_by_default: false,
 )
 
-foreach name : ['copy_out', 'deadlines', 'export', 'frames', 'listings', 'trees']
+foreach name : ['copy_out', 'deadlines', 'export', 'frames', 'limits', 'listings', 'trees']
   test_programs += executable(
     'test_' + name,
     'test_' + name + '.c',
