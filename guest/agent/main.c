@@ -31,6 +31,18 @@ static int listen_for_host(void)
     return fd;
 }
 
+/* Any user in the guest can connect too, over vsock's loopback, and must not get to be root. */
+static void accept_host(int listener)
+{
+    struct sockaddr_vm peer = {0};
+    int connection = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (connection >= 0 && peer.svm_cid == VMADDR_CID_HOST)
+        server_add(connection);
+    else if (connection >= 0)
+        close(connection);
+}
+
 static const char *set_up(void)
 {
     const char *problem;
@@ -85,12 +97,8 @@ int main(int count, char **arguments)
         perror("jiffy-agent: cannot reach the host; the kernel needs virtio-mmio and vsock");
         return EXIT_FAILURE;
     }
-    while (!problem) {
-        if (!server_turn(listener))
-            continue;
-        int connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (connection >= 0)
-            server_add(connection);
-    }
+    while (!problem)
+        if (server_turn(listener))
+            accept_host(listener);
     return EXIT_FAILURE;
 }

@@ -26,7 +26,7 @@ guest_kernel = custom_target(
     ['--elf', '@OUTPUT0@', '--bzimage', '@OUTPUT1@', '--modules', '@OUTPUT2@'],
     '--on-demand=' + ','.join(on_demand),
     ['virtio_mmio', 'virtio_blk', 'vmw_vsock_virtio_transport', 'virtio_balloon'],
-    ['virtio_net', 'tcp_diag', 'crc32c_generic', 'ext4'],
+    ['virtio_net', 'vsock_loopback', 'tcp_diag', 'crc32c_generic', 'ext4'],
   ],
   install: true,
   install_dir: [helper_folder, false, false],

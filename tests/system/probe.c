@@ -172,6 +172,18 @@ static void echo(char **arguments)
         echo_in_child((int)need(accept(listener, NULL, NULL), "accept"));
 }
 
+/* PORT. Sends the agent a frame from inside the guest, and says whether anything comes back. */
+static void knock(char **arguments)
+{
+    struct sockaddr_vm address = {AF_VSOCK, .svm_port = (unsigned)number(arguments[0]),
+                                  .svm_cid = VMADDR_CID_LOCAL};
+    uint32_t empty_request[] = {1, 0};
+    int fd = (int)need(socket(AF_VSOCK, SOCK_STREAM, 0), "make a socket");
+    need(connect(fd, (struct sockaddr *)&address, sizeof(address)), "connect");
+    send(fd, empty_request, sizeof(empty_request), MSG_NOSIGNAL);
+    puts(read(fd, empty_request, 1) > 0 ? "answered" : "hung up");
+}
+
 /* ADDRESS PORT. Sends datagrams for ever, whether there is a network or not. */
 static void flood(char **arguments)
 {
@@ -192,7 +204,7 @@ int main(int count, char **words)
         void (*run)(char **arguments);
     } commands[] = {
         {"watch", 0, watch}, {"report", 0, report}, {"fill", 2, fill},   {"check", 2, check},
-        {"hog", 0, hog},     {"echo", 2, echo},     {"flood", 2, flood},
+        {"hog", 0, hog},     {"echo", 2, echo},     {"flood", 2, flood}, {"knock", 1, knock},
     };
     for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++) {
         if (count == 2 + commands[i].argument_count && strcmp(words[1], commands[i].name) == 0) {

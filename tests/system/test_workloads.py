@@ -150,9 +150,8 @@ def test_loads_find_no_error_across_checkpoints_and_the_disk_stays_clean(store, 
     result = box.call("/scripts/stress.sh finish")
     assert succeeded(result) == "0\n0\n", result.stderr.decode()
     assert b"successful run completed" in result.stderr
-    box.output(
-        "mount -o remount,ro /dev/vda / && echo 1 >/proc/sys/vm/drop_caches && e2fsck -fn /dev/vda"
-    )
+    box.output("busybox mount -o remount,ro /dev/vda / && echo 1 >/proc/sys/vm/drop_caches")
+    box.output("e2fsck -fn /dev/vda")
 
 
 @pytest.mark.parametrize(
