@@ -12,6 +12,8 @@
 #define CHOOSE(...)                                                                                \
     ((const uint64_t[]){__VA_ARGS__})[fuzz_below(COUNT(((const uint64_t[]){__VA_ARGS__})))]
 
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
 /* Each fuzzer's own. It must leave no descriptor open. */
 void fuzz_one(void);
 

@@ -65,7 +65,7 @@ static void take_turn(void)
     virtio_service(device);
     for (size_t at = 0; at < MEMORY_SIZE && !kind->frees_memory; at += GUEST_PAGE_SIZE)
         EXPECT(bitmap_get(&dirty, at / GUEST_PAGE_SIZE) ||
-               __builtin_bcmp(before + at, memory.host + at, GUEST_PAGE_SIZE) == 0);
+               memcmp(before + at, memory.host + at, GUEST_PAGE_SIZE) == 0);
     EXPECT(!device->registers.resetting);
     if (kind->check)
         kind->check();
