@@ -55,7 +55,7 @@ def count_unproved(tmp_path_factory):
         command += [ROOT / f"tests/proofs/{proof}.c", "-warn-unsigned-overflow", "-wp", "-wp-rte"]
         command += ["-wp-model=Typed+cast+ref", "-wp-prover=cvc4", "-wp-timeout=60", "-wp-par=1"]
         command += [f"-wp-fct={','.join(functions.split())}"]
-        log = subprocess.check_output(command, env=environment, text=True)
+        log = subprocess.check_output(command, cwd=first, env=environment, text=True)
         print(log)
         proved, goals = map(int, re.search(r"Proved goals: +(\d+) / (\d+)", log).groups())
         assert proved > 0
