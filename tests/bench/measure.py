@@ -94,6 +94,7 @@ class Bench:
             subprocess.call("dmesg | tail -n 8 >&2", shell=True)
             self.record("failures", blamed, {"in": name or scenario, "reason": failure})
             rounds -= turns // len(contenders)
+        sys.exit(f"bench: {self.kind}: {name or scenario} failed {TRIES} times")
 
     def record(self, name: str, contender: str, sample: Sample) -> None:
         self.samples.setdefault(name, {}).setdefault(contender, []).append(sample)
