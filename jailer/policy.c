@@ -40,8 +40,7 @@ const struct policy_rule policy_rules[] = {
     /* The event loop. */
     {POLICY_MAIN, "ppoll"},
     {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, frames, page faults */
-    {POLICY_MAIN, "recvmsg",
-     WITHOUT(2, MSG_OOB)}, /* control requests with descriptors, vsock data */
+    {POLICY_MAIN, "recvmsg", WITHOUT(2, MSG_OOB)}, /* control requests, vsock data */
     {POLICY_MAIN, "sendmsg", WITHOUT(2, MSG_OOB)}, /* vsock data */
     {POLICY_MAIN, "shutdown"},                     /* a half-closed vsock connection */
     {POLICY_MAIN, "close"},                        /* a closed one */

@@ -15,6 +15,9 @@
 
 #define BARE_PATIENCE_MS 20000
 
+#define TEST(name) static void name(void **unused __attribute__((unused)))
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+
 struct bare {
     struct monitor monitor;
     int console;

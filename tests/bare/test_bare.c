@@ -13,8 +13,6 @@
 #include "tests/bare/bare.h"
 #include "vmm/layout.h"
 
-#define TEST(name) static void name(void **unused __attribute__((unused)))
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define RESEED(field) (RESEED_DEVICE_ADDRESS + offsetof(struct reseed_device, field))
 
 #define SMALL CONTROL_MEMORY_MIN

@@ -9,7 +9,6 @@
 #include "tests/bare/bare.h"
 #include "vmm/layout.h"
 
-#define TEST(name) static void name(void **unused __attribute__((unused)))
 #define OUTCOMES_WANTED 25 /* of each kind */
 #define ROUNDS 10
 #define ROUNDS_MAX 5000
@@ -154,7 +153,7 @@ TEST(a_malformed_machine_state_is_refused)
 {
     void (*const forgeries[])(struct buffer *) = {name_a_withheld_register, claim_too_many_entries,
                                                   cut_in_half};
-    for (size_t i = 0; i < sizeof(forgeries) / sizeof(*forgeries); i++) {
+    for (size_t i = 0; i < COUNT(forgeries); i++) {
         struct bare bare;
         assert_false(restore_forged(&bare, forgeries[i]));
         assert_int_equal(error.code, JIFFY_ERROR_DAMAGED);

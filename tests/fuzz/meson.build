@@ -1,7 +1,7 @@
 # libFuzzer needs Clang, whatever compiles the rest, so these have commands of their own.
-clang = ['env', 'clang', '-g1', '-O1']
+clang = ['env', 'clang', '-g1', '-O1', '-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.']
 clang_compile = [
-  ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.', library_arguments],
+  library_arguments,
   ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT0@', '-o', '@OUTPUT@'],
 ]
 coverage_flags = ['-fprofile-instr-generate', '-fcoverage-mapping']
@@ -77,7 +77,6 @@ foreach name, options : fuzzers
     depend_files: files('canned.h', 'fuzz.h', 'machine.h'),
     command: [
       [clang, fuzz_flags, coverage_flags, options],
-      ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@'],
       ['@INPUT@', '-l:liburing.a', '-lzstd', '-o', '@OUTPUT@'],
     ],
   )
@@ -90,7 +89,6 @@ covered_command = [
   clang,
   ['-fprofile-instr-generate=/dev/shm/jiffy-coverage/%c%m.profraw', '-fcoverage-mapping'],
   ['-fprofile-update=atomic', '-mllvm', '-runtime-counter-relocation'],
-  ['-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.'],
 ]
 alias_target(
   'coverage-programs',

@@ -88,7 +88,7 @@ class Jiffy:
     def create(self, name, *options):
         """Makes a snapshot, and returns a Jiffy that clones it."""
         result = self.call("snapshot", "create", name, *options)
-        if EMULATED and b"kernel panic" in result.stderr:  # see the limits in docs/emulation.md
+        if EMULATED and b"kernel panic" in result.stderr:  # docs/emulation.md has the fault
             warnings.warn(f"booting again after: {result.stderr!r}", stacklevel=2)
             result = self.call("snapshot", "create", name, *options)
         succeeded(result)
