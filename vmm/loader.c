@@ -51,12 +51,25 @@ struct load {
     uint32_t entry;
     uint64_t kernel_end;
     uint64_t initrd_address, initrd_size;
+    bool has_io_error;
 };
 
-static bool read_at(int fd, void *bytes, uint64_t size, uint64_t offset)
+const char loader_unreadable[] = "it cannot be read";
+
+static uint64_t measure(struct load *load, int fd)
 {
+    off_t size = lseek(fd, 0, SEEK_END);
+    load->has_io_error |= size < 0;
+    return (uint64_t)size;
+}
+
+static bool read_at(struct load *load, int fd, void *bytes, uint64_t size, uint64_t offset)
+{
+    if (offset > INT64_MAX - size)
+        return false;
     for (uint64_t done = 0; done < size;) {
         ssize_t count = pread(fd, (uint8_t *)bytes + done, size - done, (off_t)(offset + done));
+        load->has_io_error |= count < 0;
         if (count <= 0)
             return false;
         done += (uint64_t)count;
@@ -64,13 +77,13 @@ static bool read_at(int fd, void *bytes, uint64_t size, uint64_t offset)
     return true;
 }
 
-static const char *copy_in(const struct load *load, int fd, uint64_t offset, uint64_t size,
+static const char *copy_in(struct load *load, int fd, uint64_t offset, uint64_t size,
                            uint64_t address)
 {
     void *place = guest_memory_pointer(load->memory, address, size, GUEST_WRITE);
     if (!place)
         return TOO_LARGE;
-    return read_at(fd, place, size, offset) ? NULL : TRUNCATED;
+    return read_at(load, fd, place, size, offset) ? NULL : TRUNCATED;
 }
 
 static const char *reserve_kernel(struct load *load, uint64_t address, uint64_t size)
@@ -87,7 +100,7 @@ static const char *reserve_kernel(struct load *load, uint64_t address, uint64_t 
 /* As high as it may go, out of the way of a kernel that unpacks itself. */
 static const char *load_initrd(struct load *load, uint64_t limit)
 {
-    load->initrd_size = load->initrd < 0 ? 0 : (uint64_t)lseek(load->initrd, 0, SEEK_END);
+    load->initrd_size = load->initrd < 0 ? 0 : measure(load, load->initrd);
     if (load->initrd_size == 0)
         return NULL;
     uint64_t top = guest_memory_below_gap(load->memory);
@@ -130,7 +143,7 @@ static void find_pvh_entry(struct load *load, const Elf64_Phdr *segment)
             char name[4];
             uint32_t entry;
         } note;
-        if (!read_at(load->kernel, &note, sizeof(note), segment->p_offset + position))
+        if (!read_at(load, load->kernel, &note, sizeof(note), segment->p_offset + position))
             return;
         if (note.header.n_type == PVH_NOTE_ENTRY && note.header.n_namesz == sizeof(note.name) &&
             note.header.n_descsz >= sizeof(note.entry) &&
@@ -145,7 +158,7 @@ static const char *load_segments(struct load *load, const Elf64_Ehdr *header)
 {
     for (unsigned i = 0; i < header->e_phnum; i++) {
         Elf64_Phdr segment;
-        if (!read_at(load->kernel, &segment, sizeof(segment),
+        if (!read_at(load, load->kernel, &segment, sizeof(segment),
                      header->e_phoff + i * sizeof(segment)))
             return TRUNCATED;
         if (segment.p_type == PT_NOTE)
@@ -193,7 +206,7 @@ static const char *load_bzimage(struct load *load, const struct setup_header *he
     if (header->version < BZIMAGE_VERSION_MIN || !(header->loadflags & LOADED_HIGH))
         return "it is a bzImage from before Linux 2.6.31";
     uint64_t start = ((header->setup_sects ? header->setup_sects : 4) + 1ULL) * BZIMAGE_SECTOR;
-    uint64_t file_size = (uint64_t)lseek(load->kernel, 0, SEEK_END);
+    uint64_t file_size = measure(load, load->kernel);
     /* The stated size is rounded up. */
     if (file_size <= start ||
         file_size - start + BZIMAGE_PARAGRAPH <= (uint64_t)header->syssize * BZIMAGE_PARAGRAPH)
@@ -227,12 +240,12 @@ const char *loader_load(const struct guest_memory *memory, int kernel, int initr
     Elf64_Ehdr elf;
     struct setup_header bzimage;
     const char *problem = "it is neither an ELF file nor a bzImage";
-    if (read_at(kernel, &elf, sizeof(elf), 0) && memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0)
+    if (read_at(&load, kernel, &elf, sizeof(elf), 0) && memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0)
         problem = load_elf(&load, &elf);
-    else if (read_at(kernel, &bzimage, sizeof(bzimage), offsetof(struct boot_params, hdr)) &&
+    else if (read_at(&load, kernel, &bzimage, sizeof(bzimage), offsetof(struct boot_params, hdr)) &&
              bzimage.header == BZIMAGE_MAGIC)
         problem = load_bzimage(&load, &bzimage);
     place(&load, LAYOUT_CMDLINE, cmdline, strlen(cmdline) + 1);
     *entry = load.entry;
-    return problem;
+    return load.has_io_error ? loader_unreadable : problem;
 }

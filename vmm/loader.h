@@ -3,6 +3,9 @@
 
 #include "devices/guest_memory.h"
 
+/* The problem that is not the file's own fault. errno tells more. */
+extern const char loader_unreadable[];
+
 /*
  * Both kinds of kernel start in flat 32-bit protected mode, and find LAYOUT_BOOT_INFO in a
  * register. `initrd` may be -1. Returns what is wrong, or NULL.

@@ -1,7 +1,6 @@
 /* Puts the machine together from the files that it was given, and saves it. */
 #include "vmm/machine.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -90,11 +89,9 @@ static void restore_state(int vcpu)
 static void boot(const struct control_start *start, const int *files)
 {
     uint32_t entry;
-    errno = 0;
     const char *problem = loader_load(&vm_memory, files[CONTROL_FILE_KERNEL],
                                       files[CONTROL_FILE_INITRD], start->cmdline, &entry);
-    /* An offset that is out of range is the file's own fault. */
-    report_unless(!problem || errno == 0 || errno == EINVAL, "read the kernel");
+    report_unless(problem != loader_unreadable, "read the kernel");
     if (problem)
         report_fatal(CONTROL_BAD_KERNEL, 0, "%s", problem);
     acpi_install(&vm_memory, start->cpu_count);

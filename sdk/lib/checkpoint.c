@@ -13,6 +13,10 @@
 #define LAYERS_BEFORE_MERGE 8
 #define LAYERS_KEPT 2
 
+static const jiffy_error stranded = {
+    JIFFY_ERROR_SYSTEM,
+    "the sandbox was ended because it could not be reseeded after a save; start another"};
+
 static bool add_batch(void *context, enum snapshot_space space, uint32_t first, uint32_t count,
                       const uint8_t *pages, jiffy_error *error)
 {
@@ -60,6 +64,7 @@ static jiffy_snapshot *save_while_frozen(struct local *local, struct draft *draf
     if (monitor_ask(&local->monitor, CONTROL_RESUME, flags, local->sandbox.patience_ms, NULL,
                     saved ? error : NULL))
         return saved;
+    monitor_stop(&local->monitor, &stranded);
     jiffy_snapshot_close(saved);
     return NULL;
 }

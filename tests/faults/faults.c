@@ -2,7 +2,9 @@
  * Fails the system calls of a boot, a restore or a save, one at a time, in libjiffy and the
  * monitor.
  *
- *   faults boot|restore|save SNAPSHOT|KERNEL STRIDE
+ *   faults boot|restore|equip|save SNAPSHOT|KERNEL STRIDE
+ *
+ * To equip is to restore with a network, and with the volume "work".
  *
  * Each time, the work must either succeed or give a clear error, and must leave no descriptor, heap
  * memory, thread, process or file behind. It prints a line for each, and "wrong" in one that is.
@@ -66,9 +68,10 @@ static bool prints(jiffy_sandbox *sandbox, const char *script, const char *text,
     return result != NULL;
 }
 
-static jiffy_sandbox *start(jiffy_snapshot *snapshot, jiffy_error *why)
+static jiffy_sandbox *start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+                            jiffy_error *why)
 {
-    jiffy_sandbox *sandbox = snapshot ? jiffy_sandbox_start(snapshot, NULL, why) : NULL;
+    jiffy_sandbox *sandbox = snapshot ? jiffy_sandbox_start(snapshot, options, why) : NULL;
     jiffy_snapshot_close(snapshot);
     return sandbox;
 }
@@ -76,10 +79,27 @@ static jiffy_sandbox *start(jiffy_snapshot *snapshot, jiffy_error *why)
 static void restore(void)
 {
     inject_is_armed = true;
-    jiffy_sandbox *sandbox = start(jiffy_snapshot_open(subject, &error), &error);
+    jiffy_sandbox *sandbox = start(jiffy_snapshot_open(subject, &error), NULL, &error);
     has_succeeded = prints(sandbox, "echo restored", "restored\n", &error);
     jiffy_sandbox_close(sandbox);
     inject_is_armed = false;
+}
+
+static void equip(void)
+{
+    jiffy_network_options network = JIFFY_OPTIONS(
+        jiffy_network_options, .allow = JIFFY_STRINGS("good.test"), .publish = JIFFY_STRINGS("80"));
+    jiffy_sandbox_options options = JIFFY_OPTIONS(jiffy_sandbox_options, .network = &network,
+                                                  .volumes = JIFFY_STRINGS("work:/work"));
+    inject_is_armed = true;
+    jiffy_sandbox *sandbox = start(jiffy_snapshot_open(subject, &error), &options, &error);
+    inject_is_armed = false;
+    has_succeeded = prints(sandbox, "cat /work/kept", "kept\n", &error);
+    jiffy_sandbox_close(sandbox);
+
+    jiffy_volume_info volume = JIFFY_OPTIONS(jiffy_volume_info);
+    expect(jiffy_volume_describe("work", &volume, NULL) && !volume.has_writer,
+           "the volume stays in use");
 }
 
 static bool pass_over(void *context, enum snapshot_space space, uint32_t first, uint32_t count,
@@ -92,7 +112,7 @@ static bool pass_over(void *context, enum snapshot_space space, uint32_t first, 
 /* A save that fails must lose none of the changes for the next one, unless it ends the VM. */
 static void save(void)
 {
-    jiffy_sandbox *sandbox = start(jiffy_snapshot_open(subject, NULL), NULL);
+    jiffy_sandbox *sandbox = start(jiffy_snapshot_open(subject, NULL), NULL, NULL);
     if (!prints(sandbox, "echo memory >/dev/shm/a; echo disk >/b; sync", "", NULL))
         errx(EXIT_FAILURE, "cannot start a sandbox");
     inject_is_armed = true;
@@ -114,7 +134,7 @@ static void save(void)
     jiffy_sandbox_close(sandbox);
     if (!snapshot)
         return;
-    sandbox = start(snapshot, NULL);
+    sandbox = start(snapshot, NULL, NULL);
     expect(prints(sandbox, "cat /dev/shm/a; dd if=/b iflag=direct", "memory\ndisk\n", NULL),
            "what it saved does not run");
     jiffy_sandbox_close(sandbox);
@@ -185,9 +205,10 @@ int main(int count, char **words)
     static struct inject_fault faults[INJECT_FAULTS_MAX];
     size_t stride = count == 4 ? strtoul(words[3], NULL, 10) : 0;
     if (stride == 0)
-        errx(EXIT_FAILURE, "usage: faults boot|restore|save SNAPSHOT|KERNEL STRIDE");
+        errx(EXIT_FAILURE, "usage: faults boot|restore|equip|save SNAPSHOT|KERNEL STRIDE");
     void (*work)(void) = strcmp(words[1], "boot") == 0      ? boot
                          : strcmp(words[1], "restore") == 0 ? restore
+                         : strcmp(words[1], "equip") == 0   ? equip
                                                             : save;
     subject = words[2];
     mallopt(M_ARENA_MAX, 1);

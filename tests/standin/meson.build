@@ -6,12 +6,14 @@ standin_support = static_library(
   build_by_default: false,
 )
 
-foreach name : ['copy_out', 'deadlines', 'export', 'frames', 'limits', 'listings', 'trees']
+wraps = {'trickle': '-Wl,--wrap=clock_gettime,--wrap=monitor_stream'}
+names = ['copy_out', 'deadlines', 'export', 'frames', 'limits', 'listings', 'trees', 'trickle']
+foreach name : names
   test_programs += executable(
     'test_' + name,
     'test_' + name + '.c',
     c_args: [sanitized_arguments, '-O0'],
-    link_args: sanitizers,
+    link_args: [sanitizers, wraps.get(name, [])],
     link_with: [standin_support, sanitized],
     dependencies: [cmocka, library_dependencies],
     build_by_default: false,

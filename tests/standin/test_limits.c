@@ -1,5 +1,6 @@
 /* Limits of docs/limits.md that need no VM. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "sdk/lib/draft.h"
 #include "tests/standin/scratch.h"
@@ -85,12 +86,24 @@ static void a_pool_has_at_most_4096_vms(void **state)
     jiffy_snapshot_close(snapshot);
 }
 
+static void a_manifest_has_at_most_256_mib(void **state)
+{
+    (void)state;
+    assert_true(imports(CONTROL_MEMORY_MIN, 1));
+    const char *manifest = "snapshots/imported/" STORED_MANIFEST;
+    assert_int_equal(chmod(manifest, 0600), 0);
+    assert_int_equal(truncate(manifest, (256 << 20) + 1), 0);
+    assert_null(jiffy_snapshot_open("imported", &error));
+    assert_error(&error, JIFFY_ERROR_DAMAGED, "is not one of Jiffy's");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_command_has_at_most_2_mib),
         SCRATCH_TEST(a_listing_has_at_most_64_mib),
         SCRATCH_TEST(an_import_is_no_larger_than_a_machine_can_be),
+        SCRATCH_TEST(a_manifest_has_at_most_256_mib),
         SCRATCH_TEST(a_pool_has_at_most_4096_vms),
     };
     return cmocka_run_group_tests_name("limits", tests, NULL, NULL);

@@ -291,6 +291,15 @@ TEST(a_discard_frees_space_and_spares_its_neighbours)
     check_sectors(73, SECTORS - 73);
 }
 
+TEST(a_discard_has_at_most_2_gib)
+{
+    const uint32_t most = (2u << 30) / SECTOR;
+    disk = (struct disk){DISK_WRITABLE, 4ULL << 30, {rig_file("", 0)}, 1};
+    attach();
+    assert_int_equal(discard(0, most, 0), OK);
+    assert_int_equal(discard(0, most + 1, 0), IOERR);
+}
+
 TEST(a_discard_with_flags_or_two_ranges_is_refused)
 {
     start_raw(DISK_WRITABLE);
@@ -424,6 +433,7 @@ int main(void)
         BLOCK_TEST(a_flush_succeeds),
         BLOCK_TEST(the_file_is_synchronized_on_a_flush_or_else_on_every_write),
         BLOCK_TEST(a_discard_frees_space_and_spares_its_neighbours),
+        BLOCK_TEST(a_discard_has_at_most_2_gib),
         BLOCK_TEST(a_discard_with_flags_or_two_ranges_is_refused),
         BLOCK_TEST(the_serial_number_needs_room_for_all_of_it),
         BLOCK_TEST(more_requests_than_slots_all_complete),

@@ -178,6 +178,16 @@ TEST(an_initrd_must_fit_above_the_unpacked_kernel)
     assert_non_null(strstr(LOAD(bzimage, initrd_of_size(RIG_MEMORY_SIZE + 1)), "fit"));
 }
 
+TEST(a_failed_read_is_told_from_an_offset_beyond_any_file)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_ptr_equal(loader_load(&rig.memory, ends[0], NO_INITRD, "", &entry), loader_unreadable);
+    make_elf();
+    assert_ptr_equal(LOAD(elf, ends[0]), loader_unreadable);
+    ASSERT_REFUSED(elf, elf.header.e_phoff = INT64_MAX, "truncated");
+}
+
 TEST(an_empty_initrd_counts_as_none)
 {
     make_elf();
@@ -209,6 +219,7 @@ int main(void)
         RIG_TEST(a_malformed_elf_kernel_is_refused_with_the_reason),
         RIG_TEST(a_malformed_bzimage_is_refused_with_the_reason),
         RIG_TEST(an_initrd_must_fit_above_the_unpacked_kernel),
+        RIG_TEST(a_failed_read_is_told_from_an_offset_beyond_any_file),
         RIG_TEST(an_empty_initrd_counts_as_none),
         RIG_TEST(no_flipped_bit_lets_a_kernel_into_low_memory),
     };
