@@ -224,6 +224,7 @@ typedef struct jiffy_port {
 /* Snapshots: machines at rest, stored by name */
 
 typedef struct jiffy_snapshot jiffy_snapshot;
+typedef struct jiffy_sandbox jiffy_sandbox;
 
 /* The layers of the jail. Set one in `unsafe_without` only if the host cannot provide it. */
 #define JIFFY_LAYER_USER 0x001u
@@ -261,6 +262,12 @@ typedef struct jiffy_snapshot_options {
 
     const jiffy_network_options *network; /* for `setup` and `warm` only; clones get their own */
     const char *const *volumes;           /* likewise */
+
+    /*
+     * Optional, for a set-up of the caller's own. It is called before `setup`, and lends the
+     * machine until it returns. That cannot be closed or saved. After false, no snapshot is made.
+     */
+    bool (*on_boot)(void *context, jiffy_sandbox *sandbox);
 } jiffy_snapshot_options;
 
 /* The snapshot of an image at this machine size. The first call boots it and keeps the result. */
@@ -313,8 +320,6 @@ bool jiffy_prune(uint32_t flags,
                  void *context, jiffy_error *error);
 
 /* Sandboxes: running clones */
-
-typedef struct jiffy_sandbox jiffy_sandbox;
 
 typedef enum jiffy_restore {
     JIFFY_RESTORE_AUTO = 0,

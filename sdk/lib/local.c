@@ -173,6 +173,11 @@ static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, ji
 static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
 {
     struct local *local = (struct local *)sandbox;
+    if (local->base->kind == STORE_IMAGE) {
+        error_set(error, JIFFY_ERROR_STATE,
+                  "a machine cannot be saved or forked in its set-up; finish its snapshot first");
+        return NULL;
+    }
     begin_change(local);
     jiffy_snapshot *saved = check_running(local, error) ? checkpoint_take(local, error) : NULL;
     end_change(local);

@@ -176,6 +176,8 @@ static bool run_step(const struct recipe *recipe, jiffy_sandbox *sandbox,
 static bool set_up(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_error *error)
 {
     const jiffy_snapshot_options *options = &recipe->options;
+    if (options->on_boot && !options->on_boot(options->context, sandbox))
+        return error_set(error, JIFFY_ERROR_SETUP, "the set-up gave up, so no snapshot was made");
     if (options->setup && !run_step(recipe, sandbox, options->setup, "set-up", error))
         return false;
     return options->warm ? run_step(recipe, sandbox, options->warm, "warm-up", error)
@@ -284,16 +286,21 @@ static jiffy_snapshot *make_cached(void *context, const char *name, jiffy_error 
     return make(recipe, name, recipe->key, error);
 }
 
+static bool check_plain(const struct recipe *recipe, jiffy_error *error)
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    bool has_steps = options->on_boot || options->setup || options->warm;
+    return !(has_steps || recipe->network || recipe->mounts.count) ||
+           error_set(error, JIFFY_ERROR_INVALID,
+                     "a snapshot with a set-up or warm-up command, or a network or volumes for "
+                     "those, needs a name; use jiffy_snapshot_create");
+}
+
 jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, jiffy_error *error)
 {
     struct recipe recipe;
     jiffy_snapshot *snapshot = NULL;
-    if (open_recipe(&recipe, options, error) &&
-        (!(recipe.options.setup || recipe.options.warm || recipe.network || recipe.mounts.count) ||
-         error_set(
-             error, JIFFY_ERROR_INVALID,
-             "a snapshot with a set-up or warm-up command, or a network or volumes for those, "
-             "needs a name; use jiffy_snapshot_create"))) {
+    if (open_recipe(&recipe, options, error) && check_plain(&recipe, error)) {
         char name[STORE_NAME_MAX];
         name_cached(&recipe, name);
         snapshot =
