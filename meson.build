@@ -17,7 +17,19 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
 endif
 
 cc = meson.get_compiler('c')
-helper_folder = get_option('prefix') / get_option('libexecdir') / 'jiffy'
+
+# A wheel holds a whole prefix inside its package, where the programs find each other as ever.
+is_wheel = get_option('python_wheel')
+if is_wheel
+  wheel_python = import('python').find_installation(pure: false)
+  package_folder = wheel_python.get_install_dir() / 'jiffyvm'
+  program_folder = package_folder / 'bin'
+  helper_folder = package_folder / 'libexec/jiffy'
+else
+  package_folder = ''
+  program_folder = get_option('bindir')
+  helper_folder = get_option('prefix') / get_option('libexecdir') / 'jiffy'
+endif
 
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -54,4 +66,6 @@ subdir('jailer')
 subdir('vmm')
 subdir('guest')
 subdir('sdk')
-subdir('tests')
+if not is_wheel
+  subdir('tests')
+endif

@@ -4,6 +4,9 @@ subdir('keeper')
 subdir('import')
 subdir('net')
 subdir('emulate')
-subdir('examples')
-subdir('man')
-subdir('completion')
+subdir('python')
+if not is_wheel
+  subdir('examples')
+  subdir('man')
+  subdir('completion')
+endif

@@ -23,4 +23,5 @@ jiffy = executable(
   option_sources,
   dependencies: [libjiffy, dependency('jansson')],
   install: true,
+  install_dir: program_folder,
 )

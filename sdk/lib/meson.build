@@ -72,6 +72,13 @@ static_libjiffy = static_library(
 )
 libjiffy = declare_dependency(link_with: static_libjiffy, dependencies: library_dependencies)
 
+# A wheel cannot hold the links that a version's names need.
+if is_wheel
+  placement = {'install_dir': package_folder / 'lib'}
+else
+  placement = {'version': meson.project_version(), 'soversion': 0}
+endif
+
 # The public libraries hold the same objects, and show only the functions of jiffy.h.
 shared_library(
   'jiffy',
@@ -79,10 +86,12 @@ shared_library(
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libjiffy.map',
   link_depends: 'libjiffy.map',
   dependencies: library_dependencies,
-  version: meson.project_version(),
-  soversion: 0,
   install: true,
+  kwargs: placement,
 )
+if is_wheel
+  subdir_done()
+endif
 
 # Only within one object can the internal names be local, and so not clash with the caller's.
 merged_object = custom_target(

@@ -1,0 +1,244 @@
+/*
+ * Runs in the guest, as the command behind each run_code. docs/formats.md has the protocol.
+ *
+ *   client MILLISECONDS    hands its three streams to the interpreter, starting one if none runs
+ *   client                 as a clone hook, has the interpreter reseed itself
+ *   client install DRAFT   moves a copy of this folder into place
+ *
+ * It is C because starting Python would take several times as long as the rest of a call.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NAME "jiffy-python-1"
+#define FOLDER "/." NAME
+#define HOOKS "/etc/jiffy/on-clone.d"
+
+enum { TIMED_OUT = 1, ENDED = 2, NO_START = 4, FAILED = 8 }; /* bits of the exit status */
+enum { GRACE_MS = 5000, ATTEMPTS = 3, LISTENER = 3 };
+
+static volatile sig_atomic_t interrupted;
+static sigset_t while_waiting;
+
+static _Noreturn void fail(int status, const char *what)
+{
+    dprintf(STDERR_FILENO, "%s: %s\n", what, strerror(errno));
+    _exit(status);
+}
+
+static void interrupt(int number)
+{
+    interrupted = number;
+}
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* False after SIGINT, or once a deadline other than 0 has passed. */
+static bool await_answer(int fd, int64_t deadline)
+{
+    while (!interrupted) {
+        int64_t left = deadline - now_ms();
+        struct timespec limit = {0};
+        if (left > 0)
+            limit = (struct timespec){left / 1000, left % 1000 * 1000000};
+        struct pollfd watched = {.fd = fd, .events = POLLIN};
+        int ready = ppoll(&watched, 1, deadline ? &limit : NULL, &while_waiting);
+        if (ready >= 0)
+            return ready;
+    }
+    return false;
+}
+
+/* A socket that has been bound or connected to an abstract name, or -1. */
+static int open_socket(const char *name, bool binds)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = strlen(name);
+    memcpy(address.sun_path + 1, name, size);
+    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + size);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (binds ? 0 : SOCK_NONBLOCK), 0);
+    if (fd < 0)
+        return -1;
+    if (binds ? bind(fd, (void *)&address, length) == 0 && listen(fd, SOMAXCONN) == 0
+              : connect(fd, (void *)&address, length) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static void spawn_interpreter(int listener)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, listener, LISTENER);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &while_waiting);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    char *arguments[] = {"python3", FOLDER, NULL};
+    pid_t pid;
+    errno = posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments, environ);
+    if (errno == ENOENT) {
+        arguments[0] = "python";
+        errno = posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments, environ);
+    }
+    if (errno)
+        fail(NO_START, "cannot start python3");
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+}
+
+/* Whoever binds the name starts the interpreter, so there is never a second. */
+static int reach_interpreter(void)
+{
+    for (int round = 0; round < 1000; round++) {
+        int fd = open_socket(NAME, false);
+        int listener = fd < 0 ? open_socket(NAME, true) : -1;
+        if (listener >= 0) {
+            fd = open_socket(NAME, false);
+            spawn_interpreter(listener);
+            close(listener);
+        }
+        if (fd >= 0)
+            return fd;
+        usleep(5000);
+    }
+    fail(FAILED, "cannot reach the interpreter");
+}
+
+static bool send_streams(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != geteuid()) {
+        errno = EPERM;
+        fail(FAILED, "another user holds the interpreter's socket");
+    }
+    const int streams[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(streams))] = {0};
+    struct iovec byte = {.iov_base = "", .iov_len = 1};
+    struct msghdr message = {.msg_iov = &byte,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){CMSG_LEN(sizeof(streams)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), streams, sizeof(streams));
+    return sendmsg(fd, &message, MSG_NOSIGNAL) == 1;
+}
+
+/*
+ * The interpreter answers and then looks for this shutdown; this shuts down and then looks for its
+ * answers. So one sees the other, and the signal never reaches a later call's code.
+ */
+static int give_up(int fd, pid_t pid)
+{
+    char done;
+    shutdown(fd, SHUT_WR);
+    if (!pid && read(fd, &pid, sizeof(pid)) != sizeof(pid))
+        return TIMED_OUT; /* still behind another call */
+    if (read(fd, &done, 1) == 1 || pid <= 1)
+        return TIMED_OUT;
+    kill(-pid, SIGINT);
+    interrupted = 0;
+    if (await_answer(fd, now_ms() + GRACE_MS))
+        return read(fd, &done, 1) == 1 ? TIMED_OUT : TIMED_OUT | ENDED;
+    kill(-pid, SIGKILL);
+    await_answer(fd, now_ms() + GRACE_MS);
+    return TIMED_OUT | ENDED;
+}
+
+static int run_cell(int64_t timeout_ms)
+{
+    int64_t deadline = timeout_ms ? now_ms() + timeout_ms : 0;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        int fd = reach_interpreter();
+        pid_t pid = 0;
+        char done;
+        if (send_streams(fd) && !await_answer(fd, deadline))
+            return give_up(fd, 0);
+        if (read(fd, &pid, sizeof(pid)) == sizeof(pid)) {
+            if (!await_answer(fd, deadline))
+                return give_up(fd, pid);
+            return read(fd, &done, 1) == 1 ? 0 : ENDED;
+        }
+        close(fd); /* it ended before it took the request */
+    }
+    dprintf(STDERR_FILENO, "the interpreter ended as it started\n");
+    return NO_START;
+}
+
+/* An interpreter that is deep in C code reseeds on its return, so this never fails the clone. */
+static int reseed(void)
+{
+    int fd = open_socket(NAME "-reseed", false);
+    if (fd >= 0)
+        await_answer(fd, now_ms() + GRACE_MS);
+    return 0;
+}
+
+static int make_readable(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)place;
+    return kind == FTW_SL ? 0 : chmod(path, file->st_mode & S_IXUSR ? 0755 : 0644);
+}
+
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
+{
+    (void)file, (void)kind, (void)place;
+    return remove(path);
+}
+
+static int install(const char *draft)
+{
+    umask(022);
+    if (nftw(draft, make_readable, 8, FTW_PHYS) != 0)
+        fail(FAILED, draft);
+    const char *const folders[] = {"/etc", "/etc/jiffy", HOOKS};
+    for (size_t i = 0; i < sizeof(folders) / sizeof(*folders); i++)
+        if (mkdir(folders[i], 0755) < 0 && errno != EEXIST)
+            fail(FAILED, folders[i]);
+    if (symlink(FOLDER "/client", HOOKS "/50-" NAME) < 0 && errno != EEXIST)
+        fail(FAILED, HOOKS);
+    if (rename(draft, FOLDER) == 0)
+        return 0;
+    if (access(FOLDER "/client", X_OK) < 0)
+        fail(FAILED, FOLDER " is damaged; remove it");
+    nftw(draft, remove_entry, 8, FTW_PHYS | FTW_DEPTH); /* another caller was first */
+    return 0;
+}
+
+int main(int count, char **arguments)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGINT);
+    sigprocmask(SIG_BLOCK, &blocked, &while_waiting);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt}, NULL);
+    if (count == 1)
+        return reseed();
+    if (count == 3 && strcmp(arguments[1], "install") == 0)
+        return install(arguments[2]);
+    return run_cell(strtoll(arguments[1], NULL, 10));
+}

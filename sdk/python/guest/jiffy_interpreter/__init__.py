@@ -1,0 +1,1 @@
+"""The interpreter of run_code. It uses only what even python3-minimal has."""

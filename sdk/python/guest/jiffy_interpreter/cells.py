@@ -1,0 +1,91 @@
+"""Runs pieces of code in one namespace, and reports their values and exceptions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import linecache
+import os
+import sys
+from types import CodeType, ModuleType
+
+from .figures import Figures
+from .records import Records
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+AWAITS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+COROUTINE = 0x80  # in co_flags
+MOST_FRAMES = 200
+HERE = os.path.dirname(__file__)
+
+
+class Cells:
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.figures = Figures(records)
+        self.count = 0
+        self.loop: AbstractEventLoop | None = None
+        self.starter = sys.modules["__main__"]  # which is still running
+        sys.modules["__main__"] = main = ModuleType("__main__")  # where pickle looks for classes
+        self.namespace = vars(main)
+        self.namespace["__builtins__"] = builtins
+        sys.meta_path.insert(0, self.figures)
+
+    def execute(self, code: CodeType) -> object:
+        value = eval(code, self.namespace)
+        if not code.co_flags & COROUTINE:
+            return value
+        import asyncio
+
+        self.loop = self.loop or asyncio.new_event_loop()
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            task.cancel()  # or an interrupted one would go on in the next call
+
+    def evaluate(self, source: str, name: str) -> object:
+        """Returns the value of the last statement, if that is an expression."""
+        tree = compile(source, name, "exec", AWAITS | ast.PyCF_ONLY_AST, dont_inherit=True)
+        assert isinstance(tree, ast.Module)
+        last = tree.body[-1] if tree.body else None
+        codes = []
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+            codes.append(compile(ast.Expression(last.value), name, "eval", AWAITS, True))
+        if tree.body:
+            codes.insert(0, compile(tree, name, "exec", AWAITS, True))
+        value = None
+        for code in codes:
+            value = self.execute(code)
+        return value
+
+    def run(self, source: str) -> None:
+        self.count += 1
+        name = f"<cell {self.count}>"
+        linecache.cache[name] = (len(source), None, [f"{x}\n" for x in source.split("\n")], name)
+        value = self.evaluate(source, name)
+        if value is not None:
+            self.records.send(b"V", repr(value))
+        self.figures.send_open(value)
+
+    def report(self, error: BaseException) -> None:
+        import traceback
+
+        self.figures.take_open()  # or half a plot would appear in the next call
+        self.records.send(b"N", type(error).__name__)
+        described = traceback.TracebackException.from_exception(error)
+        frames = [frame for frame in described.stack if not frame.filename.startswith(HERE)]
+        first = next((i for i, frame in enumerate(frames) if frame.filename[:6] == "<cell "), 0)
+        described.stack[:] = frames[first:]
+        self.records.send(b"M", str(described))
+        self.records.send(b"T", "".join(described.format()))
+        places = [(each.filename, each.lineno, each.name, each.line) for each in described.stack]
+        if isinstance(error, SyntaxError) and error.lineno:
+            source = error.text or linecache.getline(str(error.filename), error.lineno)
+            places.append((str(error.filename), error.lineno, "<module>", source.strip()))
+        for file, line, function, text in places[-MOST_FRAMES:]:
+            self.records.send(b"F", f"{file}\0{line or 0}\0{function}\0{text or ''}")

@@ -1,0 +1,21 @@
+"""Runs each command, or each piece of Python, in a virtual machine of its own.
+
+    with jiffyvm.Pool("python", size=4) as pool:
+        print(pool.run(["python3", "-c", "print(6 * 7)"], timeout=10).stdout)
+
+Sandbox, Pool and Snapshot block. AsyncSandbox, AsyncPool and AsyncSnapshot are for asyncio.
+"""
+
+from . import _library, images, volumes
+from ._blocking import Files, Pool, Process, Sandbox, Snapshot
+from ._doctor import doctor
+from ._files import AsyncFiles
+from ._pool import AsyncPool
+from ._process import AsyncProcess
+from ._sandbox import AsyncSandbox
+from ._snapshot import AsyncSnapshot
+from .errors import (CodeError, CommandError, DamagedError, ExistsError, GuestError, HostError, IncompatibleError, InvalidError, JailError, JiffyError, LimitError, MonitorError, NetworkError, NoKvmError, NotFoundError, SetupError, StateError, SystemCallError)
+from .results import (Check, Execution, ExecutionError, FileInfo, Frame, Output, Port, Result, SnapshotInfo, Statistics, VolumeInfo)
+
+__version__ = _library.text(_library.lib.jiffy_version())
+__all__ = ['AsyncFiles', 'AsyncPool', 'AsyncProcess', 'AsyncSandbox', 'AsyncSnapshot', 'Check', 'CodeError', 'CommandError', 'DamagedError', 'Execution', 'ExecutionError', 'ExistsError', 'FileInfo', 'Files', 'Frame', 'GuestError', 'HostError', 'IncompatibleError', 'InvalidError', 'JailError', 'JiffyError', 'LimitError', 'MonitorError', 'NetworkError', 'NoKvmError', 'NotFoundError', 'Output', 'Pool', 'Port', 'Process', 'Result', 'Sandbox', 'SetupError', 'Snapshot', 'SnapshotInfo', 'StateError', 'Statistics', 'SystemCallError', 'VolumeInfo', 'doctor', 'images', 'volumes']

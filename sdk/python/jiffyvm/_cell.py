@@ -1,0 +1,122 @@
+"""One call of run_code: its request and its answer. Reads guest-controlled bytes.
+
+docs/formats.md describes the protocol. Old interpreters live on in snapshots, so a change to it
+needs a new FOLDER.
+"""
+
+from . import _values as values
+from ._output import Collector, Stream
+from .errors import GuestError, SetupError
+from .options import CodeOptions, assignments, command_struct
+from .results import Execution, ExecutionError, Frame, Result, printable
+
+FOLDER = "/.jiffy-python-1"
+NOT_INSTALLED = 127
+
+_TIMED_OUT, _ENDED, _NO_START = 1, 2, 4  # bits of the client's exit status
+_BACKSTOP_SECONDS = 15  # in case the client does not keep the time-out
+_MARKER = b"\xff\x00jiffy\xfe"
+_HEADER = len(_MARKER) + 3  # then a kind, and a length of two bytes
+_MISSING = f"jiffy: {FOLDER}/client: ".encode()  # how the agent tells of NOT_INSTALLED
+_MOST_BYTES = 64 << 20
+_MOST_RECORDS = 4096
+
+
+def _decode(data: bytes | bytearray) -> str:
+    return data.decode(errors="replace")
+
+
+def _frame(record: bytearray) -> Frame:
+    file, line, function, source, *_ = *_decode(record).split("\0", 3), "", "", ""
+    return Frame(file, int(line) if line.isdecimal() and len(line) < 10 else 0, function, source)
+
+
+class Cell(Collector):
+    """Takes the interpreter's records out of standard error, and collects the rest as output."""
+
+    def __init__(self, code: str, timeout: float | None, options: CodeOptions) -> None:
+        super().__init__(options)
+        if not isinstance(code, str):
+            raise TypeError(f"code is text, not {type(code).__name__}")
+        parts = [values.content("code", code), b""]
+        if options:
+            values.refuse_unknown(options, CodeOptions.__optional_keys__)
+            parts[1] = values.encode("cwd", options.get("cwd") or "")
+            parts += [values.encode("env", pair) for pair in assignments(options.get("env") or {})]
+        parts[0] = values.encode("code", parts[0])
+        body = b"\0".join(parts)
+        self.request = len(body).to_bytes(8, "little") + body
+        arguments = f"{FOLDER}/client", str(values.thousandths("timeout", timeout))
+        self.command = command_struct(arguments, None, {})
+        if timeout is not None:
+            self.command.fields.timeout_ms = int((timeout + _BACKSTOP_SECONDS) * 1000)
+        self._held = b""
+        self._records: list[tuple[int, bytearray]] = []
+        self._room = _MOST_BYTES
+
+    def take(self, stream: Stream, data: bytes) -> None:
+        if stream == "stdout":
+            super().take(stream, data)
+            return
+        data, done = self._held + data, 0
+        if data.startswith(_MISSING) and len(data) < 100:
+            self._held = data
+            return
+        while (start := data.find(_MARKER, done)) >= 0:
+            body = start + _HEADER
+            end = body + int.from_bytes(data[body - 2 : body], "little")
+            if end > len(data):
+                break
+            if start > done:
+                super().take(stream, data[done:start])
+            self._record(data[body - 3], data[body:end])
+            done = end
+        else:  # the end may be the start of a marker
+            start = data.rfind(_MARKER[:1], max(done, len(data) - len(_MARKER)))
+            if start < 0 or not _MARKER.startswith(data[start:]):
+                start = len(data)
+        self._held = data[start:]
+        if start > done:
+            super().take(stream, data[done:start])
+
+    def _record(self, kind: int, body: bytes) -> None:
+        goes_on = kind == ord("+")
+        if len(body) > self._room or (not goes_on and len(self._records) == _MOST_RECORDS):
+            if self._room >= 0 and goes_on and self._records and self._records[-1][0] == ord("P"):
+                self._records.pop()  # half an image is of no use
+            self._room, self.truncated = -1, True
+            return
+        self._room -= len(body)
+        if not goes_on:
+            self._records.append((kind, bytearray(body)))
+        elif self._records:
+            self._records[-1][1].extend(body)
+
+    def conclude(self, result: Result) -> Execution:
+        if self._held:
+            super().take("stderr", self._held)
+        errors = bytes(self.kept["stderr"])
+        status = _ENDED if result.signal else result.exit_code
+        if result.timed_out:
+            status = _TIMED_OUT | _ENDED
+        if status == _NO_START:
+            raise SetupError(f"run_code needs Python 3.8 or later: {printable(_decode(errors))}")
+        if status > _TIMED_OUT | _ENDED:
+            said = printable(_decode(errors))
+            raise GuestError(f"{FOLDER}/client ended with status {status}: {said}")
+        texts = {chr(kind): _decode(body) for kind, body in self._records if kind in b"VNMT"}
+        error = None
+        if "N" in texts:
+            frames = [_frame(body) for kind, body in self._records if kind == ord("F")]
+            error = ExecutionError(texts["N"], texts.get("M", ""), texts.get("T", ""), frames)
+        return Execution(
+            texts.get("V"),
+            result.stdout_bytes,
+            errors,
+            error,
+            [bytes(body) for kind, body in self._records if kind == ord("P")],
+            bool(status & _TIMED_OUT),
+            self.truncated,
+            bool(status & _ENDED),
+            result.duration,
+        )

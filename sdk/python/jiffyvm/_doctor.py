@@ -1,0 +1,19 @@
+"""Examines the host."""
+
+from typing import Literal
+
+from ._library import Pointer, ffi, lib, text
+from .results import Check
+
+_VERDICTS: tuple[Literal["good", "limited", "broken"], ...] = ("good", "limited", "broken")
+
+
+def doctor() -> list[Check]:
+    """The checks of `jiffy doctor`. Jiffy works here unless one is broken."""
+    checks: list[Check] = []
+
+    def report(_context: Pointer, check: Pointer) -> None:
+        checks.append(Check(text(check.name), _VERDICTS[check.verdict], text(check.detail)))
+
+    lib.jiffy_doctor(ffi.callback("void(void *, const jiffy_check *)", report), ffi.NULL)
+    return checks

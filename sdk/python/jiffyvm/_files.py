@@ -1,0 +1,105 @@
+"""The files of a sandbox. Carries guest-controlled bytes: their contents and names."""
+
+import builtins
+from typing import Literal
+
+from . import _values as values
+from ._library import Handle, Pointer, call, call_for_bytes, ffi, lib, text
+from ._values import Path, Size, Struct
+from ._waiting import in_thread
+from .errors import NotFoundError
+from .results import FileInfo
+
+_TYPES: dict[int, Literal["file", "folder", "symlink", "other"]] = {
+    lib.JIFFY_FILE_REGULAR: "file",
+    lib.JIFFY_FILE_FOLDER: "folder",
+    lib.JIFFY_FILE_SYMLINK: "symlink",
+}
+
+
+def _describe(info: Pointer, name: str) -> FileInfo:
+    kind, modified = _TYPES.get(info.type, "other"), info.modified + info.modified_ns / 1e9
+    return FileInfo(name, kind, info.size, info.mode, info.uid, info.gid, modified)
+
+
+class AsyncFiles:
+    """A sandbox's `files`. These act as root, and give new files to the image's user."""
+
+    def __init__(self, sandbox: Handle) -> None:
+        self._sandbox = sandbox
+
+    async def _call(self, function: Pointer, path: Path, *arguments: object) -> Pointer:
+        name = values.encode("a path", path)
+        return await in_thread(lambda: call(function, self._sandbox.pointer, name, *arguments))
+
+    async def read_bytes(self, path: Path, *, limit: Size | None = None) -> bytes:
+        """Raises LimitError for a file over `limit`, by default 1 GiB."""
+        arguments = values.encode("a path", path), values.size("limit", limit)
+        return await in_thread(
+            lambda: call_for_bytes(lib.jiffy_file_read, self._sandbox, *arguments)
+        )
+
+    async def read(self, path: Path, *, limit: Size | None = None) -> str:
+        """As UTF-8. Raises UnicodeDecodeError for anything else."""
+        return (await self.read_bytes(path, limit=limit)).decode()
+
+    async def write(self, path: Path, data: str | bytes, *, mode: int | None = None) -> None:
+        """Creates missing folders. By default, a new file gets 0o644 and an old one its own mode."""
+        data = values.content("write", data)
+        await self._call(lib.jiffy_file_write, path, data, len(data), values.count("mode", mode, 12))
+
+    async def stat(self, path: Path) -> FileInfo:
+        """Describes a symbolic link itself."""
+        info = ffi.gc(await self._call(lib.jiffy_file_stat, path), lib.jiffy_free)
+        return _describe(info, str(path).rstrip("/").rpartition("/")[2])
+
+    async def exists(self, path: Path) -> bool:
+        try:
+            await self.stat(path)
+        except NotFoundError:
+            return False
+        return True
+
+    async def list(self, path: Path = ".") -> builtins.list[FileInfo]:
+        """Sorted by name."""
+        listing = ffi.gc(await self._call(lib.jiffy_file_list, path), lib.jiffy_free)
+        entries: builtins.list[FileInfo] = []
+        while info := listing[len(entries)]:
+            entries.append(_describe(info, text(info.name)))
+        return entries
+
+    async def remove(self, path: Path) -> None:
+        """A folder goes with all that is in it."""
+        await self._call(lib.jiffy_file_remove, path)
+
+    async def _copy(self, function: Pointer, source: Path, target: Path, options: Struct) -> None:
+        paths = values.encode("a path", source), values.encode("a path", target)
+        await in_thread(lambda: call(function, self._sandbox.pointer, *paths, options.fields))
+
+    async def upload(
+        self,
+        source: Path,
+        destination: Path,
+        *,
+        user: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Copies a file or a tree from the host, as cp -r would."""
+        options = Struct("jiffy_copy_options *")
+        options.fields.user = options.text("user", user)
+        options.fields.timeout_ms = values.thousandths("timeout", timeout)
+        await self._copy(lib.jiffy_copy_in, source, destination, options)
+
+    async def download(
+        self,
+        source: Path,
+        destination: Path,
+        *,
+        limit: Size | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Copies a file or a tree to the host. Nothing is written outside the destination."""
+        options = Struct("jiffy_copy_options *")
+        options.fields.size_limit = values.size("limit", limit)
+        options.fields.timeout_ms = values.thousandths("timeout", timeout)
+        await self._copy(lib.jiffy_copy_out, source, destination, options)

@@ -1,0 +1,101 @@
+"""Lets one coroutine serve both kinds of caller.
+
+Under `finish`, the waits here block and never suspend, so a coroutine runs to its end in one step
+with no event loop. Otherwise they are asyncio's. Ctrl-C or a cancellation interrupts each of them.
+"""
+
+import asyncio
+import functools
+import select
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Mode(threading.local):
+    is_blocking = False
+
+
+mode = _Mode()
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    was_blocking, mode.is_blocking = mode.is_blocking, True
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        answer: T = stop.value
+        return answer
+    finally:
+        mode.is_blocking = was_blocking
+    coroutine.close()
+    raise RuntimeError("a blocking call cannot await; use the Async classes")
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """A method that finishes this one on its object's `_core`."""
+
+    def wrapper(self: Any, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return finish(method(self._core, *arguments, **options))
+
+    functools.update_wrapper(wrapper, method)
+    return wrapper
+
+
+async def readable(fd: int) -> None:
+    if mode.is_blocking:
+        poller = select.poll()
+        poller.register(fd, select.POLLIN)
+        poller.poll()
+        return
+    loop = asyncio.get_running_loop()
+    ready = loop.create_future()
+    loop.add_reader(fd, lambda: ready.done() or ready.set_result(None))
+    try:
+        await ready
+    finally:
+        loop.remove_reader(fd)
+
+
+def promise() -> Future[Any]:
+    """A future that a cancelled waiter leaves alone."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def start_thread(function: Callable[[], T]) -> Future[T]:
+    """Not in an executor: that would bound the calls under way, and hold up Python's exit."""
+    future = promise()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, name="jiffyvm", daemon=True).start()
+    return future
+
+
+async def outcome(future: Future[T], undo: Callable[[T], object] | None = None) -> T:
+    """If the wait is interrupted, `undo` gets the result when that comes."""
+    try:
+        return future.result() if mode.is_blocking else await asyncio.wrap_future(future)
+    except BaseException:
+        if undo:
+            future.add_done_callback(lambda done: done.exception() or undo(done.result()))
+        raise
+
+
+async def in_thread(function: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
+    """For a call into the library that may take long, and that no signal interrupts."""
+    if mode.is_blocking and threading.current_thread() is not threading.main_thread():
+        return function()
+    return await outcome(start_thread(function), undo)

@@ -1,0 +1,133 @@
+"""The exceptions: one for each of libjiffy's error codes, and two for work that failed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from .results import Execution, Result
+
+
+class JiffyError(Exception):
+    """The base of them all. `code` is the name that `jiffy --json` gives the error."""
+
+    code: ClassVar[str] = "unknown"
+
+
+class InvalidError(JiffyError, ValueError):
+    """An argument is wrong, or a file that the caller named."""
+
+    code = "invalid"
+
+
+class NotFoundError(JiffyError, FileNotFoundError):
+    """There is no such image, snapshot, volume, sandbox or file."""
+
+    code = "not_found"
+
+
+class ExistsError(JiffyError, FileExistsError):
+    """The name is taken."""
+
+    code = "exists"
+
+
+class HostError(JiffyError):
+    """This host or this installation lacks something."""
+
+    code = "host"
+
+
+class NoKvmError(HostError):
+    """This host has no KVM that the caller can run Linux on."""
+
+    code = "no_kvm"
+
+
+class JailError(JiffyError):
+    """A layer of the jail cannot be set up."""
+
+    code = "jail"
+
+
+class DamagedError(JiffyError):
+    """Stored data is truncated, foreign or corrupt."""
+
+    code = "damaged"
+
+
+class IncompatibleError(JiffyError):
+    """The snapshot was made on another kind of processor, or by a later release."""
+
+    code = "incompatible"
+
+
+class SystemCallError(JiffyError):
+    """A system call failed, as with a full disk."""
+
+    code = "system"
+
+
+class GuestError(JiffyError):
+    """The guest ended, broke the protocol or did not answer."""
+
+    code = "guest"
+
+
+class MonitorError(JiffyError):
+    """The monitor ended unexpectedly."""
+
+    code = "monitor"
+
+
+class SetupError(JiffyError):
+    """A snapshot's set-up failed, or the guest's Python did not start."""
+
+    code = "setup"
+
+
+class LimitError(JiffyError):
+    """A limit was reached: of a pool, a copy or a sandbox's life."""
+
+    code = "limit"
+
+
+class StateError(JiffyError):
+    """The object is closed, the sandbox is paused or stopped, or a volume is in use."""
+
+    code = "state"
+
+
+class NetworkError(JiffyError):
+    """The sandbox's network failed, which ends it."""
+
+    code = "network"
+
+
+class CommandError(JiffyError):
+    """What Result.check raises."""
+
+    code = "command"
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (*self.args, self.result)
+
+
+class CodeError(JiffyError):
+    """What Execution.check raises."""
+
+    code = "code"
+
+    def __init__(self, message: str, execution: Execution) -> None:
+        super().__init__(message)
+        self.execution = execution
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (*self.args, self.execution)
+
+
+BY_CODE = {kind.code: kind for kind in (*JiffyError.__subclasses__(), NoKvmError)}

@@ -1,0 +1,23 @@
+"""Images: root disks, stored by name."""
+
+from . import _values as values
+from ._library import call, call_for_names, lib
+from ._values import Path, Size, Struct
+from ._waiting import finish, in_thread
+
+
+def add(name: str, source: Path, *, limit: Size | None = None) -> None:
+    """As `jiffy image import`: from "docker://python:3.12-slim", a folder, an archive or a disk."""
+    arguments = values.encode("name", name), values.encode("source", source)
+    options = Struct("jiffy_import_options *")
+    options.fields.size_limit = values.size("limit", limit)
+    finish(in_thread(lambda: call(lib.jiffy_image_import_with, *arguments, options.fields)))
+
+
+def names() -> list[str]:
+    return call_for_names(lib.jiffy_image_list)
+
+
+def remove(name: str) -> None:
+    """Named snapshots of it keep working."""
+    call(lib.jiffy_image_remove, values.encode("name", name))

@@ -1,0 +1,183 @@
+"""The keyword options, and the structs that they become. Times are in seconds."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from . import _values as values
+from ._library import Pointer, ffi, lib, text
+from ._values import Items, Path, Size, Struct
+from .errors import InvalidError
+from .results import Output
+
+Command: TypeAlias = str | Sequence[Path]  # a string runs in /bin/sh
+
+
+class OutputOptions(TypedDict, total=False):
+    output_limit: Size | None  # kept of each stream; default: 16 MiB
+    on_output: Callable[[Output], object] | None  # gets all output as it comes
+
+
+class CodeOptions(OutputOptions, total=False):
+    env: Mapping[str, str] | None
+    cwd: Path | None
+
+
+class CommandOptions(CodeOptions, total=False):
+    user: str | None
+    input: str | bytes | None
+    output_quota: Size | None  # the command is killed if it writes more
+    terminal: tuple[int, int] | None  # rows and columns
+
+
+class CloneOptions(TypedDict, total=False):
+    allow: Items | None
+    net: bool | None  # all that is public, unless `allow` says less
+    publish: int | Items | Sequence[int | str] | None
+    net_log: Path | None
+    net_rate: Size | None
+    connection_limit: int | None
+    tap: str | None
+    volumes: Items | None
+    restore: Literal["auto", "uffd", "mmap"] | None
+    unsafe_without: Items | None
+    start_timeout: float | None
+    lifetime: float | None
+    idle_timeout: float | None
+    memory_limit: Size | None
+    cpu_limit: float | None  # processors
+    task_limit: int | None
+    disk_quota: Size | None
+
+
+class MachineOptions(TypedDict, total=False):
+    cpus: int | None
+    memory: Size | None
+    disk_size: Size | None
+    kernel: Path | None
+
+
+class SandboxOptions(CloneOptions, MachineOptions, total=False):
+    pass
+
+
+class SnapshotOptions(MachineOptions, total=False):
+    allow: Items | None
+    net: bool | None
+    net_log: Path | None
+    volumes: Items | None
+    unsafe_without: Items | None
+
+
+_NETWORK_DETAILS = ("net_log", "net_rate", "connection_limit")
+_NETWORK = ("allow", "net", "publish", "tap", *_NETWORK_DETAILS)
+_CLONE_NUMBERS: dict[str, tuple[str, Callable[..., int]]] = {
+    "start_timeout": ("start_timeout_ms", values.thousandths),
+    "lifetime": ("lifetime_ms", values.thousandths),
+    "idle_timeout": ("idle_timeout_ms", values.thousandths),
+    "memory_limit": ("memory_limit", values.size),
+    "cpu_limit": ("cpu_limit", lambda *given: values.count(given[0], values.thousandths(*given))),
+    "task_limit": ("task_limit", values.count),
+    "disk_quota": ("disk_quota", values.size),
+}
+
+
+def assignments(environment: Mapping[str, str]) -> list[str]:
+    if not isinstance(environment, Mapping):
+        raise TypeError(f"env takes a dict, not {type(environment).__name__}")
+    for name, value in environment.items():
+        if not isinstance(name, str) or not isinstance(value, str):
+            raise TypeError(f"env takes text for names and values, which {name!r} lacks")
+        if not name or "=" in name:
+            raise InvalidError(f"{name!r} cannot be the name of an environment variable")
+    return [f"{name}={value}" for name, value in environment.items()]
+
+
+def command_struct(command: Command, timeout: float | None, options: CommandOptions) -> Struct:
+    if isinstance(command, str):
+        command = ("/bin/sh", "-c", command)
+    elif isinstance(command, bytes) or not isinstance(command, Sequence):
+        raise TypeError(f"a command is a string or a list of them, not {type(command).__name__}")
+    struct = Struct("jiffy_command *")
+    fields = struct.fields
+    fields.arguments = struct.texts("a command", command)
+    fields.timeout_ms = values.thousandths("timeout", timeout)
+    if not options:
+        return struct
+    values.refuse_unknown(options, CommandOptions.__optional_keys__)
+    if (environment := options.get("env")) is not None:
+        fields.environment = struct.texts("env", assignments(environment))
+    fields.folder = struct.text("cwd", options.get("cwd"))
+    fields.user = struct.text("user", options.get("user"))
+    fields.output_quota = values.size("output_quota", options.get("output_quota"))
+    if terminal := options.get("terminal"):
+        fields.flags = lib.JIFFY_COMMAND_TERMINAL
+        fields.rows, fields.columns = (values.count("terminal", side, 16) for side in terminal)
+    return struct
+
+
+def _layers(names: Items | None) -> int:
+    bits = itertools.takewhile(lib.jiffy_layer_name, (1 << shift for shift in range(32)))
+    known = {text(lib.jiffy_layer_name(bit)): bit for bit in bits}
+    chosen = set(values.items("unsafe_without", names))
+    if unknown := chosen - known.keys():
+        raise InvalidError(f"the jail has no layer {unknown.pop()!r}; it has {', '.join(known)}")
+    return sum(known[name] for name in chosen)
+
+
+def _network(owner: Struct, options: CloneOptions, inherited: Pointer) -> Pointer:
+    struct = Struct("jiffy_network_options *")
+    fields = struct.fields
+    if inherited:
+        fields[0] = inherited[0]
+    allow, is_open = options.get("allow"), options.get("net")
+    if is_open is not None and not isinstance(is_open, bool):
+        raise TypeError("net takes True or False; list what may be reached in allow")
+    if allow is not None or is_open is not None:
+        rules = ["*"] if allow is None and is_open else values.items("allow", allow)
+        fields.allow = struct.texts("allow", rules) if rules else ffi.NULL
+    if (ports := options.get("publish")) is not None:
+        listed = [str(port) for port in ([ports] if isinstance(ports, int | str) else ports)]
+        fields.publish = struct.texts("publish", listed) if listed else ffi.NULL
+    fields.tap = struct.text("tap", options.get("tap"))
+    if not (fields.allow or fields.publish or fields.tap):
+        for name in _NETWORK_DETAILS:
+            if options.get(name) is not None:
+                raise InvalidError(f"{name} needs a network; add allow, net or publish")
+        return ffi.NULL
+    fields.log = struct.text("net_log", options.get("net_log")) or fields.log
+    fields.rate = values.rate("net_rate", options.get("net_rate")) or fields.rate
+    limit = values.count("connection_limit", options.get("connection_limit"))
+    fields.connection_limit = limit or fields.connection_limit
+    return owner.keep(struct)
+
+
+def clone_struct(options: CloneOptions, inherited: Struct | None = None) -> Struct:
+    struct = inherited or Struct("jiffy_sandbox_options *")
+    fields = struct.fields
+    for name, (field, convert) in _CLONE_NUMBERS.items():
+        if (value := options.get(name)) is not None:
+            setattr(fields, field, convert(name, value))
+    if (restore := options.get("restore")) is not None:
+        if restore not in ("auto", "uffd", "mmap"):
+            raise InvalidError(f"restore is 'auto', 'uffd' or 'mmap', not {restore!r}")
+        fields.restore = getattr(lib, f"JIFFY_RESTORE_{restore.upper()}")
+    if (layers := options.get("unsafe_without")) is not None:
+        fields.unsafe_without = _layers(layers)
+    if volumes := values.items("volumes", options.get("volumes")):
+        fields.volumes = struct.texts("volumes", volumes)
+    if any(name in options for name in _NETWORK):
+        fields.network = _network(struct, options, fields.network)
+    return struct
+
+
+def machine_struct(image: str, options: MachineOptions, clone: Struct) -> Struct:
+    struct = Struct("jiffy_snapshot_options *")
+    fields = struct.fields
+    fields.image = struct.text("the image's name", image)
+    fields.kernel = struct.text("kernel", options.get("kernel"))
+    fields.cpus = values.count("cpus", options.get("cpus"))
+    fields.memory_size = values.size("memory", options.get("memory"))
+    fields.disk_size = values.size("disk_size", options.get("disk_size"))
+    fields.unsafe_without = struct.keep(clone).unsafe_without
+    return struct

@@ -1,0 +1,192 @@
+"""What calls return. Carries guest-controlled bytes: all output, names and values in them."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from .errors import CodeError, CommandError
+
+_QUOTED = 1000  # characters from the guest in an exception's message
+
+
+def printable(text: str) -> str:
+    """The end of a guest's text, made safe to show on a terminal."""
+    shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text[-_QUOTED:])
+    return "".join(shown).strip()
+
+
+@dataclass(slots=True)
+class Output:
+    """A piece of output. A character that is split between pieces is in the later one's `text`."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    text: str
+
+
+@dataclass(slots=True)
+class Result:
+    """How a command ended."""
+
+    exit_code: int  # its own, 128 + `signal`, or 124 after a time-out
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    signal: int
+    timed_out: bool
+    oom_killed: bool
+    truncated: bool  # a stream was longer than `output_limit`
+    output_quota_hit: bool
+    duration: float  # seconds
+    sandbox_id: str
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def check(self) -> Self:
+        """Raises CommandError unless the command succeeded."""
+        if self.ok:
+            return self
+        how = "timed out" if self.timed_out else f"ended with status {self.exit_code}"
+        if self.oom_killed:
+            how += " when the guest ran out of memory"
+        said = printable(self.stderr or self.stdout)
+        raise CommandError(f"the command {how}" + (f": {said}" if said else ""), self)
+
+
+@dataclass(slots=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    source: str
+
+
+@dataclass(slots=True)
+class ExecutionError:
+    """An exception that the code raised."""
+
+    name: str
+    message: str
+    traceback: str  # as Python prints it
+    frames: list[Frame]  # the innermost is last
+
+
+@dataclass(slots=True)
+class Execution:
+    """What run_code did."""
+
+    value: str | None  # the repr of the last expression, unless that is None
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    error: ExecutionError | None
+    images: list[bytes] = field(repr=False)  # PNG files
+    timed_out: bool
+    truncated: bool
+    state_lost: bool  # the interpreter ended, and the next call starts another
+    duration: float
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    @property
+    def ok(self) -> bool:
+        return not (self.error or self.timed_out or self.state_lost)
+
+    def check(self) -> Self:
+        """Raises CodeError unless the code ran to its end."""
+        if self.timed_out:
+            raise CodeError("the code timed out", self)
+        if self.error:
+            said = printable(f"{self.error.name}: {self.error.message}")
+            raise CodeError(f"the code raised {said}", self)
+        if self.state_lost:
+            raise CodeError("the interpreter ended, by a crash or for want of memory", self)
+        return self
+
+
+@dataclass(slots=True)
+class FileInfo:
+    name: str
+    type: Literal["file", "folder", "symlink", "other"]
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    modified: float  # seconds since 1970
+
+
+@dataclass(slots=True)
+class Port:
+    address: str
+    host: int
+    guest: int
+
+
+@dataclass(slots=True)
+class Statistics:
+    """The fields of jiffy_statistics, which jiffy.h explains."""
+
+    snapshot: str
+    restore: str
+    ports: list[Port]
+    monitor_pid: int
+    cpus: int
+    memory_size: int
+    started: int
+    paused: bool
+    pages_mapped: int
+    pages_served: int
+    pages_dirtied: int
+    jail_us: int
+    restore_us: int
+    reseed_us: int
+    checkpoint_pause_us: int
+    disk_written: int
+    disk_quota_hit: bool
+    network_sent: int
+    network_received: int
+    network_refused: int
+
+
+@dataclass(slots=True)
+class SnapshotInfo:
+    name: str
+    image: str
+    cpus: int
+    memory_size: int
+    disk_size: int
+    stored_size: int
+    created: int  # seconds since 1970
+    entrypoint: list[str]
+    command: list[str]
+
+
+@dataclass(slots=True)
+class VolumeInfo:
+    size: int
+    stored_size: int
+    created: int
+    has_writer: bool
+    has_readers: bool
+
+
+@dataclass(slots=True)
+class Check:
+    """One line of `jiffy doctor`."""
+
+    name: str
+    verdict: Literal["good", "limited", "broken"]
+    detail: str
