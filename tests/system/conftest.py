@@ -5,6 +5,7 @@ Tests in the first lane share `base`, and those in the second `large`.
 """
 
 import ctypes
+import importlib
 import os
 import shutil
 import signal
@@ -133,6 +134,15 @@ def base(jiffy):
     """Clones of 1 vCPU and 192 MiB, in which `probe watch` was running before the snapshot."""
     setup = f"probe watch; {SETUP.format(64)}"
     return jiffy.create("base", "--image=probe", "--memory=192M", "--setup", setup)
+
+
+@pytest.fixture(scope="module")
+def jiffyvm(jiffy):
+    """The Python package, in this process, with root's state folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JIFFY_HOME", str(jiffy.home))
+        patch.setenv("JIFFY_LIBEXEC", str(jiffy.helpers))
+        yield importlib.import_module("jiffyvm")
 
 
 @pytest.fixture(scope="session")

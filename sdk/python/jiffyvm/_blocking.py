@@ -105,7 +105,9 @@ class Sandbox(_Blocking[AsyncSandbox]):
         name: str | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
-        self._core = finish(AsyncSandbox(source, modules=modules, name=name, **options).__aenter__())
+        self._core = finish(
+            AsyncSandbox(source, modules=modules, name=name, **options).__aenter__()
+        )
 
     names = staticmethod(AsyncSandbox.names)
     run = blocking(AsyncSandbox.run)

@@ -44,9 +44,11 @@ class AsyncFiles:
         return (await self.read_bytes(path, limit=limit)).decode()
 
     async def write(self, path: Path, data: str | bytes, *, mode: int | None = None) -> None:
-        """Creates missing folders. By default, a new file gets 0o644 and an old one its own mode."""
+        """Creates missing folders. By default, a new file gets 0o644 and an old one its own."""
         data = values.content("write", data)
-        await self._call(lib.jiffy_file_write, path, data, len(data), values.count("mode", mode, 12))
+        await self._call(
+            lib.jiffy_file_write, path, data, len(data), values.count("mode", mode, 12)
+        )
 
     async def stat(self, path: Path) -> FileInfo:
         """Describes a symbolic link itself."""

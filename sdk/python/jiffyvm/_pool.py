@@ -58,7 +58,9 @@ class AsyncPool:
         plain = Struct("jiffy_sandbox_options *")
         plain.fields.unsafe_without = self._source.clone.fields.unsafe_without
         start = lib.jiffy_sandbox_start
-        handle = await in_thread(lambda: sandbox_handle(call(start, snapshot.pointer, plain.fields)))
+        handle = await in_thread(
+            lambda: sandbox_handle(call(start, snapshot.pointer, plain.fields))
+        )
         async with AsyncSandbox._around(handle) as sandbox:
             await interpreter.prepare(sandbox, self._imports or "")
             return (await sandbox.checkpoint())._handle

@@ -162,7 +162,9 @@ class AsyncSandbox:
     ) -> Result:
         """Runs a command to its end. One that fails or times out is a result, not an exception."""
         struct = command_struct(command, timeout, options)
-        return await self._complete(struct, Collector(options), given_input(options), signal.SIGKILL)
+        return await self._complete(
+            struct, Collector(options), given_input(options), signal.SIGKILL
+        )
 
     async def spawn(
         self,

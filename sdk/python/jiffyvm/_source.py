@@ -46,7 +46,9 @@ class Source:
             raise TypeError(f"a source is a name or a Snapshot, not {type(source).__name__}")
         self.clone = clone_struct(options)
         self._source = source
-        self._machine = machine_struct(source if isinstance(source, str) else "", options, self.clone)
+        self._machine = machine_struct(
+            source if isinstance(source, str) else "", options, self.clone
+        )
 
     def find(self) -> Handle:
         """This may boot an image."""

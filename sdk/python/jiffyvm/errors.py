@@ -130,4 +130,4 @@ class CodeError(JiffyError):
         return type(self), (*self.args, self.execution)
 
 
-BY_CODE = {kind.code: kind for kind in (*JiffyError.__subclasses__(), NoKvmError)}
+BY_CODE = {kind.code: kind for kind in JiffyError.__subclasses__()} | {"no_kvm": NoKvmError}

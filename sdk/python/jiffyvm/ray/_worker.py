@@ -1,0 +1,71 @@
+"""The actor that holds one node's pool."""
+
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import ray
+
+from .._blocking import Pool, Sandbox, Snapshot
+from .._doctor import doctor
+from ..errors import HostError, StateError
+
+
+class Worker:
+    """Ray starts it again with the same arguments, whose objects are on its node by then."""
+
+    def __init__(self, pieces: list[Any], options: dict[str, Any]) -> None:
+        self._pieces = pieces
+        self._options = options
+        self._pool: Pool | None = None
+        self._opening = threading.Lock()
+        self._busy: dict[Sandbox, str] = {}  # and the map that each belongs to
+        self._abandoned: set[str] = set()
+
+    def _receive(self) -> Snapshot:
+        """Neither the file nor the snapshot keeps a name, so a killed worker leaves nothing."""
+        name = f"ray-{secrets.token_hex(8)}"
+        with tempfile.TemporaryFile() as file:
+            for piece in self._pieces:
+                file.write(ray.get(piece))
+            file.flush()
+            snapshot = Snapshot.load(name, f"/proc/self/fd/{file.fileno()}")
+        Snapshot.remove(name)
+        return snapshot
+
+    def _open(self) -> Pool:
+        with self._opening:
+            if not self._pool:
+                broken = [check for check in doctor() if check.verdict == "broken"]
+                if self._options.get("unsafe_without"):  # the pool tells what it then lacks
+                    broken = [check for check in broken if check.name == "kvm"]
+                if broken:
+                    raise HostError(broken[0].detail)
+                with self._receive() as snapshot:
+                    self._pool = Pool(snapshot, **self._options)
+            return self._pool
+
+    def open(self) -> None:
+        self._open()
+
+    def call(self, batch: str, function: Callable[[Sandbox, Any], Any], item: list[Any]) -> Any:
+        """Gives a value and an exception, so that all of Ray's own errors are about the worker."""
+        try:
+            with self._open().take() as sandbox:
+                self._busy[sandbox] = batch
+                try:
+                    if batch in self._abandoned:
+                        raise StateError("its map was abandoned")
+                    return function(sandbox, *item), None
+                finally:
+                    del self._busy[sandbox]
+        except Exception as error:
+            return None, error
+
+    def abandon(self, batch: str) -> None:
+        self._abandoned.add(batch)
+        for sandbox, owner in self._busy.copy().items():
+            if owner == batch:
+                sandbox.close()

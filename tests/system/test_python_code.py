@@ -1,0 +1,159 @@
+"""run_code, in a guest that has only python3-minimal."""
+
+import asyncio
+
+import pytest
+from harness import PROGRAMS
+
+pytestmark = pytest.mark.second_lane
+
+
+@pytest.fixture(scope="module")
+def minimal(jiffyvm):
+    def setup(box):
+        box.files.write("/tmp/helper.py", "ANSWER = 42")
+        box.run_code("import os; os.chdir('/tmp'); 1 / 0")  # so that traceback is imported
+
+    jiffyvm.images.add("minimal", PROGRAMS / "debian.ext4")
+    modules = ["helper as h", "random"]
+    with jiffyvm.Snapshot.create(
+        "warm", "minimal", setup=setup, modules=modules, memory="192M"
+    ) as snapshot:
+        yield snapshot
+
+
+@pytest.fixture(scope="module")
+def box(jiffyvm, minimal):
+    with jiffyvm.Sandbox(minimal) as box:
+        yield box
+
+
+def test_output_value_and_state(box):
+    pieces = []
+    code = (
+        "import sys\nx = h.ANSWER\nprint('é')\nos.write(2, b'\\xff')\nos.system('echo child')\n[x]"
+    )
+    ran = box.run_code(code, on_output=pieces.append)
+    assert (ran.value, ran.stdout, ran.stderr_bytes, ran.ok) == (
+        "[42]",
+        "é\nchild\n",
+        b"\xff",
+        True,
+    )
+    assert b"".join(piece.data for piece in pieces if piece.stream == "stdout") == ran.stdout_bytes
+    assert box.run_code("x += 1").value is None
+    assert box.run_code(f"# {'long ' * 50000}\n'v' * 9000 + str(x)").value == repr(
+        "v" * 9000 + "43"
+    )
+
+
+def test_a_folder_and_variables_are_for_one_call(box):
+    code = "os.getcwd(), os.getenv('A')"
+    assert box.run_code(code, cwd="/etc", env={"A": "b=c"}).value == "('/etc', 'b=c')"
+    assert box.run_code(code).value == "('/tmp', None)"
+
+
+def test_a_traceback_has_the_codes_own_frames(jiffyvm, box):
+    box.run_code("def fail():\n    raise KeyError('k')")
+    ran = box.run_code("print('before')\nfail()")
+    assert (ran.stdout, ran.error.name, ran.error.message) == ("before\n", "KeyError", "'k'")
+    frames = [(frame.line, frame.function, frame.source) for frame in ran.error.frames]
+    assert frames == [(2, "<module>", "fail()"), (2, "fail", "raise KeyError('k')")]
+    assert ran.error.traceback.endswith("KeyError: 'k'\n") and "jiffy" not in ran.error.traceback
+    with pytest.raises(jiffyvm.CodeError, match="KeyError"):
+        ran.check()
+    wrong = box.run_code("1\nif x").error
+    assert (wrong.name, wrong.frames[-1].line, wrong.frames[-1].source) == (
+        "SyntaxError",
+        2,
+        "if x",
+    )
+    assert box.run_code("raise SystemExit(2)").error.name == "SystemExit"
+
+
+def test_a_time_out_or_a_cancellation_interrupts_the_code_and_keeps_the_state(jiffyvm, box):
+    ran = box.run_code("kept = 1\nwhile True: pass", timeout=2)
+    assert (ran.timed_out, ran.state_lost, ran.error.name) == (True, False, "KeyboardInterrupt")
+
+    async def cancel():
+        ready = asyncio.Event()
+        code = "print()\nwhile True: pass"
+        task = asyncio.create_task(box._core.run_code(code, on_output=lambda _: ready.set()))
+        await ready.wait()
+        behind = await box._core.run_code("kept = 'overtaken'", timeout=0.2)
+        assert (behind.timed_out, behind.error, task.done()) == (True, None, False)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancel())
+    assert box.run_code("kept", timeout=60).value == "1"
+
+
+def test_pooled_calls_share_neither_state_nor_luck(jiffyvm, minimal):
+    code = "seen = 'seen' in dir(); seen, random.random()"
+    with jiffyvm.Pool(minimal, 1) as pool:
+        first, second = (eval(pool.run_code(code).check().value) for _ in range(2))
+    assert (first[0], second[0]) == (False, False) and first[1] != second[1]
+
+
+@pytest.mark.long
+def test_an_interpreter_that_ends_is_replaced_with_its_modules(jiffyvm, minimal):
+    stubborn = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
+    with jiffyvm.Sandbox(minimal) as box:
+        box.run_code("gone = 1")
+        ran = box.run_code("print('last'); os._exit(0)")
+        assert (ran.state_lost, ran.ok, ran.stdout) == (True, False, "last\n")
+        assert box.run_code("'gone' in dir(), random.__name__").value == "(False, 'random')"
+        ran = box.run_code(stubborn, timeout=10)
+        assert (ran.timed_out, ran.state_lost) == (True, True)
+        assert box.run_code("1 + 1").value == "2"
+
+
+@pytest.mark.long
+def test_code_that_meddles_leaves_the_interpreter_working(jiffyvm, minimal):
+    meddlings = [
+        "import os\nif os.fork(): os.wait()",
+        "import sys; sys.stdout.close(); sys.stderr = None",
+        "os.close(1); os.close(2)",
+        "import socket; socket.setdefaulttimeout(0.01)",
+        "class Odd(Exception):\n def __str__(self): raise self\nraise Odd",
+        "def deep(): deep()\ndeep()",
+        "input()",
+        "__builtins__ = {}",
+    ]
+    with jiffyvm.Sandbox(minimal) as box:
+        for code in meddlings:
+            assert not box.run_code(code, timeout=60).state_lost, code
+            assert box.run_code("1 + 1", timeout=60).value == "2", code
+
+
+@pytest.mark.long
+def test_a_fork_amid_a_call_is_reseeded(jiffyvm, minimal):
+    code = """print()
+while not os.path.exists('/go'): os.system('sleep 1')
+open('/drawn.part', 'w').write(str(random.random())); os.rename('/drawn.part', '/drawn')"""
+    draw, drawn = "touch /go; until cat /drawn; do sleep 1; done", []
+
+    def fork(_output):
+        with box.checkpoint() as busy:
+            for _ in range(2):
+                with jiffyvm.Sandbox(busy) as child:
+                    drawn.append(float(child.run(draw, timeout=120).stdout))
+        box.files.write("/go", "")
+
+    with jiffyvm.Sandbox(minimal) as box:
+        box.run_code(code, on_output=fork).check()
+    assert len(set(drawn)) == 2
+
+
+@pytest.mark.long
+@pytest.mark.time_limit(900)
+@pytest.mark.usefixtures("minimal")
+def test_a_plain_image_gets_an_interpreter_on_first_use(jiffyvm):
+    pieces = []
+    with jiffyvm.Pool("minimal", 1) as pool:
+        assert pool.run_code("6 * 7", on_output=pieces.append).value == "42"
+        assert pool.run("pidof python3 || cat /proc/[0-9]*/comm").stdout.count("python3") == 1
+    assert pieces == []
+    with pytest.raises(jiffyvm.SetupError, match="No module named 'absent'"):
+        jiffyvm.Sandbox("minimal", modules="absent")
