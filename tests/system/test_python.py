@@ -167,7 +167,11 @@ def test_errors_say_what_is_wrong(jiffyvm, box):
 
 
 def test_a_pool_gives_each_call_its_own_vm_up_to_its_limit(jiffyvm, pool):
-    with pool.take() as first, pool.take():
+    def take():
+        wait_until(lambda: pool.ready)
+        return pool.take()
+
+    with take() as first, take():
         first.files.write("/mark", "")
         with pytest.raises(jiffyvm.LimitError):
             pool.run("true")

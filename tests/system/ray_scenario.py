@@ -1,0 +1,121 @@
+"""Takes a real Ray cluster through its paces, and prints what happened as JSON.
+
+test_ray.py starts it in namespaces of its own, where the only network is loopback. Two nodes have
+KVM, and a third has not.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+import io
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jiffyvm.ray
+import ray
+from ray.cluster_utils import Cluster
+
+CLONE_NEWNS = 0x20000
+NODE = {"num_cpus": 1, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
+PATIENT = {  # for an emulated host
+    "health_check_failure_threshold": 1000,
+    "worker_register_timeout_seconds": 900,
+    "agent_register_timeout_ms": 900000,
+    "enable_worker_prestart": False,
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    "memory_monitor_refresh_ms": 0,
+    "raylet_report_resources_period_milliseconds": 2000,
+}
+began = time.monotonic()
+facts = {}
+
+
+def note(name, value):
+    facts[name] = value
+    print(f"{time.monotonic() - began:.0f} s: {name}", file=sys.stderr, flush=True)
+
+
+def add_node_without_kvm(nodes):
+    """In a thread, whose mounts only its own children share."""
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    subprocess.check_call(["mount", "--bind", "/dev/null", "/dev/kvm"])
+    return nodes.add_node(**NODE, wait=False)
+
+
+def summarize(outcomes):
+    return [
+        {**dataclasses.asdict(each), "error": each.error and type(each.error).__name__}
+        for each in outcomes
+    ]
+
+
+def echo(sandbox, number):
+    words = sandbox.run(f"echo {number}; cat /proc/sys/kernel/random/uuid").check().stdout.split()
+    return *words, os.getpid()
+
+
+def kill_a_worker_midway(cluster):
+    taken, outcomes, lead = [], [], 0
+
+    def numbers():
+        for number in range(100):
+            taken.append(number)
+            yield number
+
+    for outcome in cluster.map(echo, numbers()):
+        outcomes.append(outcome)
+        lead = max(lead, len(taken) - len(outcomes))
+        if len(outcomes) == 30:
+            os.kill(outcome.value[2], signal.SIGKILL)
+    note("hundred", summarize(outcomes))
+    note("lead", lead)
+
+
+def misbehave(_sandbox, how):
+    if how == "crash":
+        os._exit(1)
+    return (x for x in "unpicklable") if how == "generator" else int(how)
+
+
+def abandon_a_map(cluster):
+    commands = itertools.chain(["true"], itertools.repeat("sleep 9999"))
+    for _ in cluster.run(commands, timeout=None, ordered=False):
+        break
+    with contextlib.redirect_stderr(io.StringIO()) as bar:
+        after = list(cluster.run(["echo free"] * 4, progress=True))
+    note("after abandoning", [outcome.get().stdout for outcome in after])
+    note("bar", bar.getvalue())
+
+
+def main(folder):
+    head = {**NODE, "include_dashboard": False, "temp_dir": folder, "_system_config": PATIENT}
+    nodes = Cluster(initialize_head=True, head_node_args=head)
+    second = nodes.add_node(**NODE, wait=False)
+    thread = ThreadPoolExecutor(1)  # it stays, since a node ends with the thread that started it
+    note("without kvm", thread.submit(add_node_without_kvm, nodes).result().node_id)
+    nodes.wait_for_nodes(600)
+    ray.init(address=nodes.address, log_to_driver=False)
+    warnings.filterwarnings("ignore", "jiffyvm.ray leaves")
+    with jiffyvm.ray.Cluster("base", retries=1) as cluster:
+        note("unusable", dict(cluster.unusable))
+        kill_a_worker_midway(cluster)
+        abandon_a_map(cluster)
+        note("faults", summarize(cluster.map(misbehave, ["1", "x", "generator", "crash", "5"])))
+        nodes.remove_node(second)
+        note("one node", summarize(cluster.map(echo, range(4))))
+        note("nodes left", cluster.nodes)
+    note("stored", [path.name for path in Path(os.environ["JIFFY_HOME"]).glob("snapshots/ray*")])
+    print(json.dumps(facts), flush=True)
+    os._exit(0)  # and with it, everything in its namespace
+
+
+main(sys.argv[1])
