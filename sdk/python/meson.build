@@ -27,5 +27,6 @@ if is_wheel
     exclude_files: 'client.c',
     exclude_directories: ['__pycache__', 'jiffy_interpreter/__pycache__'],
   )
+  install_data('../../debian/copyright', install_dir: package_folder) # of the guest's files
   install_data('launcher', rename: 'jiffy', install_dir: get_option('bindir'))
 endif

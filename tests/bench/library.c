@@ -4,6 +4,7 @@
  *   library spawn   starting a clone from a small caller, and from one with 2 GiB mapped
  *   library fork    the parent's pause and the bytes stored, by guest size and by amount changed
  *   library idle N  the host's memory for each of N idle clones
+ *   library pool S  the microseconds of each of some pooled calls, in clones of the snapshot S
  */
 #include <err.h>
 #include <stdio.h>
@@ -151,6 +152,23 @@ static void measure_idle(jiffy_snapshot *snapshot, size_t count)
     free(clones);
 }
 
+static void measure_pool(const char *name)
+{
+    jiffy_snapshot *snapshot = need(jiffy_snapshot_open(name, &error));
+    jiffy_pool *pool = need(jiffy_pool_open(snapshot, NULL, &error));
+    for (int i = 0; i < 21; i++) {
+        while (jiffy_pool_ready_count(pool) < 2)
+            usleep(100000);
+        usleep(100000);
+        uint64_t began = clock_now();
+        need_success(jiffy_pool_run(
+            pool, &JIFFY_OPTIONS(jiffy_command, .arguments = JIFFY_STRINGS("/bin/true")), &error));
+        printf("%llu\n", (unsigned long long)(clock_now() - began));
+    }
+    jiffy_pool_close(pool);
+    jiffy_snapshot_close(snapshot);
+}
+
 int main(int count, char **arguments)
 {
     const char *figure = count > 1 ? arguments[1] : "";
@@ -160,13 +178,17 @@ int main(int count, char **arguments)
         measure_fork(2048 * MIB);
         return EXIT_SUCCESS;
     }
+    if (strcmp(figure, "pool") == 0 && count > 2) {
+        measure_pool(arguments[2]);
+        return EXIT_SUCCESS;
+    }
     jiffy_snapshot *snapshot = need(jiffy_snapshot_of_image(NULL, &error));
     if (strcmp(figure, "spawn") == 0)
         measure_spawn(snapshot);
     else if (strcmp(figure, "idle") == 0 && count > 2)
         measure_idle(snapshot, strtoul(arguments[2], NULL, 10));
     else
-        errx(EXIT_FAILURE, "name a figure: spawn, fork, or idle N");
+        errx(EXIT_FAILURE, "name a figure: spawn, fork, idle N, or pool SNAPSHOT");
     jiffy_snapshot_close(snapshot);
     return EXIT_SUCCESS;
 }

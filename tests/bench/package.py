@@ -1,0 +1,121 @@
+"""Measures the Python package, and prints a table. Start it with ./dev bench --python."""
+
+import asyncio
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import jiffyvm
+
+BUILD = Path(os.environ["JIFFY_BUILD"])
+SAMPLES = 21  # as in library.c
+SETTLING_SECONDS = 0.1  # twice as long as a pool puts its work off
+CLONES = 8
+TRUE = ["/bin/true"]
+
+
+def settle(pool):
+    while pool and pool.ready < 2:
+        time.sleep(SETTLING_SECONDS)
+    time.sleep(SETTLING_SECONDS)
+
+
+def median_ms(call, pool=None, samples=SAMPLES):
+    times = []
+    for _ in range(samples):
+        settle(pool)
+        began = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - began)
+        result.check()
+    return statistics.median(times) * 1000
+
+
+async def async_median_ms(name):
+    times = []
+    async with jiffyvm.AsyncPool(name) as pool:
+        for _ in range(SAMPLES):
+            settle(pool)
+            began = time.perf_counter()
+            result = await pool.run(TRUE)
+            times.append(time.perf_counter() - began)
+            result.check()
+    return statistics.median(times) * 1000
+
+
+def row(name, figure, base=None, target=None):
+    ratio = f"{figure / base:.3g}" if base else ""
+    verdict = f"≤ {target} {'met' if figure / base <= target else 'missed'}" if target else ""
+    print(f"| {name} | {figure:.3g} | {ratio} | {verdict} |", flush=True)
+
+
+def measure_overhead():
+    jiffyvm.Snapshot.create("plain", "bench", warm=TRUE)
+    times = subprocess.check_output(["./library", "pool", "plain"]).split()
+    from_c = statistics.median(map(int, times)) / 1000
+    row("pooled `/bin/true` from C (ms)", from_c)
+    with jiffyvm.Pool("plain") as pool:
+        row("the same from Python (ms)", median_ms(lambda: pool.run(TRUE), pool), from_c, 1.1)
+    row("the same from asyncio (ms)", asyncio.run(async_median_ms("plain")), from_c, 1.1)
+
+
+def free_mib():
+    """With the pages that each processor keeps at hand, which /proc/meminfo leaves out."""
+    free = re.search(r"MemFree: *(\d+)", Path("/proc/meminfo").read_text())[1]
+    at_hand = re.findall(r"count: *(\d+)", Path("/proc/zoneinfo").read_text())
+    return (int(free) + 4 * sum(map(int, at_hand))) / 1024
+
+
+def measure_code():
+    jiffyvm.Snapshot.create("code", "bench", modules=[])
+    with jiffyvm.Sandbox("code") as box:
+        starting = median_ms(lambda: box.run(["python3", "-c", "1+1"]), samples=5)
+        row("`python3 -c 1+1` in a running sandbox (ms)", starting)
+        row('`run_code("1+1")` there (ms)', median_ms(lambda: box.run_code("1+1")), starting)
+    with jiffyvm.Pool("code") as pool:
+        pooled = median_ms(lambda: pool.run_code("1+1"), pool)
+        row('pooled `run_code("1+1")` (ms)', pooled, starting, 0.2)
+
+
+def measure_capacity():
+    code = "numpy.ones(1000).sum()"
+    snapshot = jiffyvm.Snapshot.create("numpy", "bench", modules="numpy")
+    row("a snapshot with numpy imported, and its disk (MiB)", snapshot.info.stored_size / 2**20)
+    with jiffyvm.Pool(snapshot) as pool:
+        row("pooled call of numpy (ms)", median_ms(lambda: pool.run_code(code), pool, 5))
+        began = time.perf_counter()
+        for _ in range(SAMPLES):
+            pool.run_code(code).check()
+        settle(pool)
+        row("such calls in a row (/s)", SAMPLES / (time.perf_counter() - began - SETTLING_SECONDS))
+    time.sleep(1)
+    before = free_mib()
+    clones = [jiffyvm.Sandbox(snapshot) for _ in range(CLONES)]
+    for clone in clones:
+        clone.run_code(code).check()
+    row("host memory for each clone that has made one (MiB)", (before - free_mib()) / CLONES)
+
+
+def main():
+    # In memory, since the clock of counted time jumps over waits for a disk.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
+        os.chdir(work)
+        shutil.copytree(
+            BUILD / "prefix/libexec/jiffy", "lib", ignore=shutil.ignore_patterns("*emul*")
+        )
+        shutil.copy(BUILD / "tests/bench/library", work)
+        os.environ.update(JIFFY_HOME=f"{work}/home", JIFFY_LIBEXEC=f"{work}/lib")
+        jiffyvm.images.add("bench", BUILD / "tests/bench/bench.ext4")
+        print("| figure | median | ratio | target |\n|---|---|---|---|")
+        measure_overhead()
+        measure_code()
+        measure_capacity()
+
+
+if __name__ == "__main__":
+    main()
