@@ -11,7 +11,7 @@ CORE = ["vmm", "devices", "snapshot", "jailer"]
 
 def count_files() -> dict[Path, int]:
     command = ["cloc", "--json", "--by-file", "--skip-uniqueness", "--force-lang=C,asl"]
-    command += ["--include-lang=C,C/C++ Header", *CORE, "guest", "sdk"]
+    command += ["--include-lang=C,C/C++ Header,Python", *CORE, "guest", "sdk"]
     counts = json.loads(subprocess.check_output(command, cwd=ROOT))
     return {Path(name): each["code"] for name, each in sorted(counts.items()) if "/" in name}
 
@@ -27,8 +27,9 @@ def facing(counts: dict[Path, int], verb: str) -> dict[str, int]:
     """Each source whose opening comment has the verb and "guest-controlled", with its header."""
     found = {}
     for path, lines in counts.items():
-        opening = re.sub(r"[\s*]+", " ", (ROOT / path).read_text().partition("*/")[0]).lower()
-        is_outside = path.suffix == ".c" and path.parts[0] not in CORE
+        comment = re.split(r'\*/|"""\n', (ROOT / path).read_text(), maxsplit=1)[0]
+        opening = re.sub(r"[\s*]+", " ", comment).lower()
+        is_outside = path.suffix in (".c", ".py") and path.parts[0] not in CORE
         if is_outside and f"{verb} guest-controlled" in opening:
             found[str(path)] = lines + counts.get(path.with_suffix(".h"), 0)
     return found

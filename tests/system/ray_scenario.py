@@ -16,7 +16,6 @@ import subprocess
 import sys
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jiffyvm.ray
@@ -24,7 +23,8 @@ import ray
 from ray.cluster_utils import Cluster
 
 CLONE_NEWNS = 0x20000
-NODE = {"num_cpus": 1, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
+# A node waits only 15 s for its agents to choose these, which is too little when emulated.
+PORTS = ["metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent"]
 PATIENT = {  # for an emulated host
     "health_check_failure_threshold": 1000,
     "worker_register_timeout_seconds": 900,
@@ -44,11 +44,24 @@ def note(name, value):
     print(f"{time.monotonic() - began:.0f} s: {name}", file=sys.stderr, flush=True)
 
 
+def node_options(number):
+    return {
+        **{f"{name}_port": 7000 + 10 * number + place for place, name in enumerate(PORTS)},
+        "num_cpus": 1,
+        "object_store_memory": 200 << 20,
+        "node_ip_address": "127.0.0.1",
+        "include_log_monitor": False,
+    }
+
+
 def add_node_without_kvm(nodes):
-    """In a thread, whose mounts only its own children share."""
+    """It stays behind in a mount namespace that this process passes through."""
     assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
     subprocess.check_call(["mount", "--bind", "/dev/null", "/dev/kvm"])
-    return nodes.add_node(**NODE, wait=False)
+    node = nodes.add_node(**node_options(2), wait=False)
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+    subprocess.check_call(["umount", "/dev/kvm"])
+    return node
 
 
 def summarize(outcomes):
@@ -96,12 +109,11 @@ def abandon_a_map(cluster):
     note("bar", bar.getvalue())
 
 
-def main(folder):
-    head = {**NODE, "include_dashboard": False, "temp_dir": folder, "_system_config": PATIENT}
-    nodes = Cluster(initialize_head=True, head_node_args=head)
-    second = nodes.add_node(**NODE, wait=False)
-    thread = ThreadPoolExecutor(1)  # it stays, since a node ends with the thread that started it
-    note("without kvm", thread.submit(add_node_without_kvm, nodes).result().node_id)
+def main():
+    head = {"include_dashboard": False, "no_monitor": True, "_system_config": PATIENT}
+    nodes = Cluster(initialize_head=True, head_node_args={**node_options(0), **head})
+    second = nodes.add_node(**node_options(1), wait=False)
+    note("without kvm", add_node_without_kvm(nodes).node_id)
     nodes.wait_for_nodes(600)
     ray.init(address=nodes.address, log_to_driver=False)
     warnings.filterwarnings("ignore", "jiffyvm.ray leaves")
@@ -118,4 +130,4 @@ def main(folder):
     os._exit(0)  # and with it, everything in its namespace
 
 
-main(sys.argv[1])
+main()

@@ -25,8 +25,8 @@ def facts(base):
     script = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     scenario = [sys.executable, Path(__file__).with_name("ray_scenario.py")]
     with tempfile.TemporaryDirectory() as folder:
-        environment = {**base.environment, **SETTINGS}
-        output = subprocess.check_output([*apart, *script, *scenario, folder], env=environment)
+        environment = {**base.environment, **SETTINGS, "HOME": folder, "RAY_TMPDIR": folder}
+        output = subprocess.check_output([*apart, *script, *scenario], env=environment)
     return json.loads(output.splitlines()[-1])
 
 

@@ -50,6 +50,12 @@ class Source:
             source if isinstance(source, str) else "", options, self.clone
         )
 
+    def _of_image(self) -> Handle:
+        try:
+            return snapshot_handle(call(lib.jiffy_snapshot_of_image, self._machine.fields))
+        except NotFoundError as error:
+            raise NotFoundError(f"there is no snapshot {self._source!r}, and {error}") from None
+
     def find(self) -> Handle:
         """This may boot an image."""
         wanted = self._machine.fields
@@ -59,7 +65,7 @@ class Source:
             try:
                 handle = open_snapshot(self._source)
             except NotFoundError:
-                return snapshot_handle(call(lib.jiffy_snapshot_of_image, wanted))
+                return self._of_image()
         pointer = handle.pointer
         info = lib.jiffy_snapshot_describe(pointer)
         fixed = {"cpus": "cpus", "memory": "memory_size", "disk_size": "disk_size"}

@@ -69,11 +69,12 @@ class Server:
 
     def repeat_imports(self) -> None:
         for name in os.listdir(IMPORTS) if os.path.isdir(IMPORTS) else ():
-            try:
-                with open(os.path.join(IMPORTS, name), encoding="utf-8") as file:
-                    self.cells.evaluate(file.read(), "<imports>")
-            except Exception as error:
-                print(f"jiffy: cannot repeat the imports: {error!r}", file=sys.stderr)
+            with open(os.path.join(IMPORTS, name), encoding="utf-8", errors="replace") as file:
+                for line in file:
+                    try:
+                        self.cells.evaluate(line, "<imports>")
+                    except Exception as error:
+                        print(f"jiffy: cannot {line.strip()} again: {error!r}", file=sys.stderr)
 
     def has_given_up(self) -> bool:
         assert self.client
