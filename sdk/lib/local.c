@@ -19,8 +19,7 @@
 #include "snapshot/restore.h"
 
 #define FREEZE_TIMEOUT_MS 120000 /* it may have to write the guest's dirty pages first */
-#define SHUTDOWN_TIMEOUT_MS 5000
-#define CATCH_UP_MS 5000 /* for a guest that was held up */
+#define CATCH_UP_MS 5000         /* for a guest that was held up */
 
 /* The first thread and the pager, and the workers that KVM and io_uring start. */
 #define TASKS_BESIDE_VCPUS 4
@@ -117,11 +116,10 @@ static void stop_at_limit(void *local, const jiffy_error *reason)
     stop(local, reason, NULL);
 }
 
-/* A guest that powers off or reboots resets its devices first, which closes every connection. */
 static void await_ending(const struct local *local)
 {
     struct pollfd hang_up = {local->monitor.control, POLLRDHUP, 0};
-    uint64_t deadline = clock_deadline(SHUTDOWN_TIMEOUT_MS);
+    uint64_t deadline = clock_deadline(PROCESS_SHUTDOWN_MS);
     TEMP_FAILURE_RETRY(poll(&hang_up, 1, clock_ms_until(deadline)));
 }
 
@@ -135,7 +133,6 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
         return poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0 ||
                monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
     case SANDBOX_EXPLAIN:
-        await_ending(local);
         return monitor_explain(&local->monitor, "broke off the command, or has too many under way",
                                error);
     case SANDBOX_ABANDON:

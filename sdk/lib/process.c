@@ -33,6 +33,7 @@
 enum process_state {
     STARTING,
     RUNNING,
+    BROKEN, /* its stream has ended, and its machine may be about to */
     EXITED,
     FAILED
 };
@@ -267,6 +268,18 @@ static void enforce_deadline(jiffy_process *process, size_t received)
     }
 }
 
+/* The reason is often the machine's end, which the poller waits for so that the caller need not. */
+static void await_ending(jiffy_process *process)
+{
+    process->state = BROKEN;
+    process->steps = 0;
+    process->deadline = clock_limit(PROCESS_SHUTDOWN_MS);
+    update_poller(process);
+    epoll_ctl(process->poller, EPOLL_CTL_DEL, process->channel.fd, NULL);
+    epoll_ctl(process->poller, EPOLL_CTL_ADD, *process->owner.end_fd,
+              &(struct epoll_event){.events = EPOLLIN});
+}
+
 /* True if it took a frame. */
 static bool advance(jiffy_process *process)
 {
@@ -289,11 +302,22 @@ static bool advance(jiffy_process *process)
                   "the guest's agent sent an oversized frame; discard this sandbox");
     else if ((errno = process->channel.error_number))
         error_system(&process->failure, "cannot reach the guest's agent");
+    else if (process->owner.end_fd)
+        await_ending(process);
     else if (process->owner.explain)
         process->owner.explain(process->owner.context, &process->failure);
     else
         error_set(&process->failure, JIFFY_ERROR_GUEST, "the guest broke off the command");
     return false;
+}
+
+static void explain_once_ended(jiffy_process *process)
+{
+    struct pollfd ending = {*process->owner.end_fd, POLLIN, 0};
+    if (poll(&ending, 1, 0) <= 0 && clock_now() < process->deadline)
+        return;
+    process->owner.explain(process->owner.context, &process->failure);
+    process->state = FAILED;
 }
 
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error)
@@ -306,6 +330,8 @@ const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, ji
                process->event.type == JIFFY_EVENT_NONE &&
                process->overdue_bytes <= OVERDUE_BYTES_MAX)
             continue; /* past output that is over its quota, but not through a flood of it */
+        if (process->state == BROKEN)
+            explain_once_ended(process);
         enum process_state state = process->state;
         pthread_mutex_unlock(&process->lock);
 

@@ -4,6 +4,9 @@
 #include "guest/channel.h"
 #include "sdk/include/jiffy.h"
 
+/* A guest that powers off or reboots closes every connection first, and may then take this long. */
+#define PROCESS_SHUTDOWN_MS 5000
+
 /* The machine at the other end. Each function may be NULL. */
 struct process_owner {
     void *context;
@@ -15,7 +18,8 @@ struct process_owner {
     void (*release)(void *context);
     /* How long the agent may take to start the command. 0 for no limit. */
     uint64_t patience_ms;
-    const char *id; /* for the result */
+    const char *id;    /* for the result */
+    const int *end_fd; /* readable once the machine has ended, which `explain` is put off for */
 };
 
 /* Takes over the socket and the owner, even if it fails. */

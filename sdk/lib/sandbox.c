@@ -75,7 +75,8 @@ jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *
     }
     tie->sandbox = sandbox;
     sandbox->references++;
-    struct process_owner owner = {tie, explain, abandon, untie, sandbox->patience_ms, sandbox->id};
+    struct process_owner owner = {
+        tie, explain, abandon, untie, sandbox->patience_ms, sandbox->id, &sandbox->end_fd};
     return process_open(connection, command, &owner, error);
 }
 

@@ -2,11 +2,16 @@
  * No agent can hold a call past its deadline, and no honest one is ended for its caller's delay.
  * Each case sits out the grace period, so all of them run at once before the tests judge them.
  */
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "guest/clock.h"
+#include "sdk/lib/error.h"
+#include "sdk/lib/process.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 
@@ -356,6 +361,37 @@ static void memory_stays_bounded_and_no_descriptor_leaks(void **state)
     assert_int_equal(leaked_descriptors, 0);
 }
 
+static void blame_the_machine(void *context, jiffy_error *error)
+{
+    (void)context;
+    error_set(error, JIFFY_ERROR_GUEST, "the machine ended");
+}
+
+static void a_stream_that_breaks_off_does_not_block_an_event_loop(void **state)
+{
+    (void)state;
+    int stream[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);
+    int ending = eventfd(0, 0);
+    struct process_owner owner = {.explain = blame_the_machine, .end_fd = &ending};
+    jiffy_command command = JIFFY_OPTIONS(jiffy_command, .arguments = JIFFY_STRINGS("true"));
+    jiffy_error error;
+    jiffy_process *process = process_open(stream[0], &command, &owner, &error);
+    shutdown(stream[1], SHUT_WR);
+
+    const jiffy_event *event = jiffy_process_next(process, 0, &error);
+    assert_true(event && event->type == JIFFY_EVENT_NONE);
+    struct pollfd watched = {jiffy_process_fd(process), POLLIN, 0};
+    assert_int_equal(poll(&watched, 1, 0), 0);
+    eventfd_write(ending, 1);
+    assert_int_equal(poll(&watched, 1, 0), 1);
+    assert_null(jiffy_process_next(process, 0, &error));
+    assert_error(&error, JIFFY_ERROR_GUEST, "the machine ended");
+    jiffy_process_close(process);
+    close(stream[1]);
+    close(ending);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -373,6 +409,7 @@ int main(void)
         cmocka_unit_test(a_slow_reader_may_take_longer_than_the_grace),
         cmocka_unit_test(a_readers_absence_does_not_use_up_the_grace),
         cmocka_unit_test(a_guest_that_was_held_up_gets_more_time),
+        cmocka_unit_test(a_stream_that_breaks_off_does_not_block_an_event_loop),
         cmocka_unit_test(memory_stays_bounded_and_no_descriptor_leaks),
     };
     return cmocka_run_group_tests_name("deadlines", tests, run_trials, free_results);

@@ -35,6 +35,7 @@ PATIENT = {  # for an emulated host
     "memory_monitor_refresh_ms": 0,
     "raylet_report_resources_period_milliseconds": 2000,
 }
+FAULTS = ["1", "x", "generator", "odd", "crash", "5"]
 began = time.monotonic()
 facts = {}
 
@@ -45,8 +46,14 @@ def note(name, value):
 
 
 def node_options(number):
+    """The agent's HTTP port is awaited even if it is given. A minimal Ray has none, and says -1."""
+    os.environ["RAY_OVERRIDE_NODE_ID_FOR_TESTING"] = node_id = f"{number + 1:02}" * 28
+    session = Path(os.environ["RAY_TMPDIR"], "ray/session")
+    session.mkdir(parents=True, exist_ok=True)
+    (session / f"dashboard_agent_listen_port_{node_id}").write_text("-1")
     return {
         **{f"{name}_port": 7000 + 10 * number + place for place, name in enumerate(PORTS)},
+        "session_name": session.name,
         "num_cpus": 1,
         "object_store_memory": 200 << 20,
         "node_ip_address": "127.0.0.1",
@@ -93,9 +100,18 @@ def kill_a_worker_midway(cluster):
     note("lead", lead)
 
 
+class OddError(Exception):
+    """It can be pickled, but not unpickled."""
+
+    def __init__(self, first, second):
+        super().__init__(first + second)
+
+
 def misbehave(_sandbox, how):
     if how == "crash":
         os._exit(1)
+    if how == "odd":
+        raise OddError(1, 2)
     return (x for x in "unpicklable") if how == "generator" else int(how)
 
 
@@ -121,7 +137,7 @@ def main():
         note("unusable", dict(cluster.unusable))
         kill_a_worker_midway(cluster)
         abandon_a_map(cluster)
-        note("faults", summarize(cluster.map(misbehave, ["1", "x", "generator", "crash", "5"])))
+        note("faults", summarize(cluster.map(misbehave, FAULTS)))
         nodes.remove_node(second)
         note("one node", summarize(cluster.map(echo, range(4))))
         note("nodes left", cluster.nodes)

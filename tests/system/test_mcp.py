@@ -125,6 +125,7 @@ def test_a_plot_comes_as_an_image(session):
             {"path": "/a", "content": "é", "workspace": "a", "encoding": "base64"},
             "64",
         ),
+        ("read_file", {"path": "/dev/zero"}, "no regular file"),
         ("read_file", {"path": "/bin/ls", "encoding": "base64"}, "split it"),
     ],
 )
@@ -138,3 +139,4 @@ def test_the_operators_limits_hold(jiffy):
         assert "timed out after 4 s" in session.text("run_command", True, **call)
         assert "'a' has ended" in session.text("run_command", True, **call)
         session.text("run_command", workspace="a", command=":")
+        assert "timed out after 4 s" in session.text("read_file", True, path="/proc/kmsg")

@@ -204,6 +204,17 @@ def test_cancelling_a_task_ends_its_work_while_the_loop_goes_on(jiffyvm):
     wait_until(lambda: monitors() <= before)
 
 
+def test_tasks_that_wait_for_a_full_pool_take_few_threads(jiffyvm):
+    async def scenario():
+        async with jiffyvm.AsyncPool("base", 1, max_vms=1, wait=2) as pool, await pool.take():
+            calls = asyncio.gather(*(pool.run("true") for _ in range(100)), return_exceptions=True)
+            await asyncio.sleep(0.5)
+            return threading.active_count(), await calls
+
+    threads, errors = asyncio.run(scenario())
+    assert threads < 50 and {type(error) for error in errors} == {jiffyvm.LimitError}
+
+
 def test_a_start_that_is_cancelled_leaves_no_vm(jiffyvm):
     async def scenario():
         with pytest.raises(TimeoutError):
@@ -264,10 +275,12 @@ def test_a_volume_outlasts_its_sandbox(jiffyvm):
 
 @pytest.mark.long
 def test_a_lifetime_ends_a_sandbox_and_says_so(jiffyvm):
-    with jiffyvm.Sandbox("base", lifetime=3) as box:
+    jiffyvm.volumes.create("shared", size="64M")
+    with jiffyvm.Sandbox("base", lifetime=3, volumes="shared:/in:ro") as box:
         time.sleep(4)
         with pytest.raises(jiffyvm.LimitError, match="life"):
             box.check()
+    jiffyvm.volumes.remove("shared")
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.second_lane
 def minimal(jiffyvm):
     def setup(box):
         box.files.write("/tmp/helper.py", "ANSWER = 42")
-        box.run_code("import os; os.chdir('/tmp'); 1 / 0")  # so that traceback is imported
+        box.run_code("import os; os.chdir('/tmp')")
 
     jiffyvm.images.add("minimal", PROGRAMS / "debian.ext4")
     modules = ["helper as h", "random"]
@@ -106,7 +106,18 @@ def test_an_interpreter_that_ends_is_replaced_with_its_modules(jiffyvm, minimal)
         assert box.run_code("'gone' in dir(), random.__name__").value == "(False, 'random')"
         ran = box.run_code(stubborn, timeout=10)
         assert (ran.timed_out, ran.state_lost) == (True, True)
-        assert box.run_code("1 + 1").value == "2"
+        ran = box.run_code("os = __import__('os'); os.getpid()")
+        assert (ran.ok, ran.restarted) == (True, False)
+        box.run(f"kill -9 {ran.value}").check()
+        assert [box.run_code("1").restarted for _ in range(2)] == [True, False]
+
+
+@pytest.mark.long
+def test_a_failure_is_reported_even_with_no_descriptor_left(jiffyvm, minimal):
+    code = """import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)); files = []
+while True: files.append(open('/dev/null'))"""
+    with jiffyvm.Sandbox(minimal) as box:
+        assert box.run_code(code).error.name == "OSError"
 
 
 @pytest.mark.long

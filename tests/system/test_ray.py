@@ -56,15 +56,10 @@ def test_an_abandoned_map_frees_its_workers_and_the_bar_counts(facts):
 
 
 def test_each_kind_of_failure_is_reported_for_its_own_item(facts):
-    found = [(each["value"], each["error"]) for each in facts["faults"]]
-    assert found[:2] + found[3:] == [
-        (1, None),
-        (None, "ValueError"),
-        (None, "LostError"),
-        (5, None),
-    ]
-    assert "TypeError" in found[2][1]
-    assert [each["attempts"] for each in facts["faults"][:4]] == [1, 1, 1, 2]
+    errors = [None, "ValueError", "TransferError", "TransferError", "LostError", None]
+    assert [each["error"] for each in facts["faults"]] == errors
+    assert [each["value"] for each in facts["faults"]] == [1, None, None, None, None, 5]
+    assert [each["attempts"] for each in facts["faults"][:5]] == [1, 1, 1, 1, 2]
 
 
 def test_work_moves_off_a_node_that_has_gone_and_nothing_stays_stored(facts):

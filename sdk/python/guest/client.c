@@ -27,10 +27,20 @@
 
 #define NAME "jiffy-python-1"
 #define FOLDER "/." NAME
+#define MARK "/dev/shm/." NAME
 #define HOOKS "/etc/jiffy/on-clone.d"
 
-enum { TIMED_OUT = 1, ENDED = 2, NO_START = 4, FAILED = 8 }; /* bits of the exit status */
-enum { GRACE_MS = 5000, ATTEMPTS = 3, LISTENER = 3 };
+enum {
+    TIMED_OUT = 1,
+    ENDED = 2,
+    NO_START = 4,
+    FAILED = 8
+}; /* bits of the exit status */
+enum {
+    GRACE_MS = 5000,
+    ATTEMPTS = 3,
+    LISTENER = 3
+};
 
 static volatile sig_atomic_t interrupted;
 static sigset_t while_waiting;
@@ -169,6 +179,14 @@ static int give_up(int fd, pid_t pid)
     return TIMED_OUT | ENDED;
 }
 
+/* MARK exists while the caller takes an interpreter to be alive, so a later one tells of a loss. */
+static int conclude(int status)
+{
+    if (status & ENDED)
+        unlink(MARK);
+    return status;
+}
+
 static int run_cell(int64_t timeout_ms)
 {
     int64_t deadline = timeout_ms ? now_ms() + timeout_ms : 0;
@@ -240,5 +258,5 @@ int main(int count, char **arguments)
         return reseed();
     if (count == 3 && strcmp(arguments[1], "install") == 0)
         return install(arguments[2]);
-    return run_cell(strtoll(arguments[1], NULL, 10));
+    return conclude(run_cell(strtoll(arguments[1], NULL, 10)));
 }

@@ -104,11 +104,12 @@ class Cell(Collector):
         if status > _TIMED_OUT | _ENDED:
             said = printable(_decode(errors))
             raise GuestError(f"{FOLDER}/client ended with status {status}: {said}")
-        texts = {chr(kind): _decode(body) for kind, body in self._records if kind in b"VNMT"}
+        texts = {chr(kind): _decode(body) for kind, body in self._records if kind in b"VNMTL"}
         error = None
         if "N" in texts:
             frames = [_frame(body) for kind, body in self._records if kind == ord("F")]
-            error = ExecutionError(texts["N"], texts.get("M", ""), texts.get("T", ""), frames)
+            name = texts["N"]
+            error = ExecutionError(name, texts.get("M", ""), texts.get("T", name), frames)
         return Execution(
             texts.get("V"),
             result.stdout_bytes,
@@ -118,5 +119,6 @@ class Cell(Collector):
             bool(status & _TIMED_OUT),
             self.truncated,
             bool(status & _ENDED),
+            "L" in texts,
             result.duration,
         )

@@ -32,10 +32,12 @@ def texts(pointers: Pointer) -> list[str]:
 def call(function: Callable[..., Any], *arguments: object) -> Any:
     """Calls a function whose last argument is a jiffy_error, and raises that error."""
     error = ffi.new(_ERROR)
-    answer = function(*arguments, error)
+    try:
+        answer = function(*arguments, error)
+    finally:
+        del arguments  # or a traceback would keep a handle open
     if answer:
         return answer
-    del arguments  # or the traceback would keep a handle open
     kind = BY_CODE.get(text(lib.jiffy_code_name(error.code)), JiffyError)
     raise kind(ffi.string(error.message).decode(errors="replace"))
 

@@ -1,5 +1,6 @@
 """Clones that are ready before they are needed, and are used once."""
 
+import asyncio
 import threading
 import time
 from collections.abc import Generator
@@ -14,12 +15,13 @@ from ._process import AsyncProcess
 from ._sandbox import AsyncSandbox, given_input, sandbox_handle
 from ._source import SnapshotBase, Source
 from ._values import Items, Struct
-from ._waiting import finish, in_thread
+from ._waiting import finish, in_thread, mode
 from .errors import LimitError, StateError
 from .options import CodeOptions, Command, CommandOptions, SandboxOptions, command_struct
 from .results import Execution, Result
 
 _SLICE_MS = 1000  # of a wait for a clone, after which an interrupted or closed one ends
+_TAKERS = 16  # tasks that may each be restoring a clone, or waiting for room, in a thread
 
 
 class AsyncPool:
@@ -41,13 +43,15 @@ class AsyncPool:
     ) -> None:
         self._source = Source(source, options)
         self._imports = None if modules is None else interpreter.imports(modules)
-        self._wait = values.thousandths("wait", wait) / 1000 or float("inf")
+        self._wait = values.thousandths("wait", wait) / 1000 or 1e9
         self._options = Struct("jiffy_pool_options *")
         self._options.fields.ready = values.count("size", size)
         self._options.fields.max_vms = values.count("max_vms", max_vms)
         self._options.fields.sandbox = self._source.clone.fields
         self._opened: Handle | None = None
         self._replacing = threading.Lock()
+        self._takers = asyncio.Semaphore(_TAKERS)
+        self._has_interpreter = modules is not None
 
     def _fill(self, snapshot: Handle) -> Handle:
         pointer = call(lib.jiffy_pool_open, snapshot.pointer, self._options.fields)
@@ -100,6 +104,19 @@ class AsyncPool:
         if pointer := lib.jiffy_pool_take(self._handle.pointer, 0, ffi.NULL):
             return sandbox_handle(pointer)
         deadline = time.monotonic() + self._wait
+        if mode.is_blocking:
+            return await self._take_by(deadline)
+        try:  # any number of tasks may wait here, in order and without a thread
+            async with asyncio.timeout(self._wait):
+                await self._takers.acquire()
+        except TimeoutError:
+            raise LimitError("no VM of the pool came free in time; raise max_vms or wait") from None
+        try:
+            return await self._take_by(deadline)
+        finally:
+            self._takers.release()
+
+    async def _take_by(self, deadline: float) -> Handle:
         while True:
             try:
                 return await in_thread(
@@ -142,12 +159,13 @@ class AsyncPool:
         self, code: str, *, timeout: float | None = 60, **options: Unpack[CodeOptions]
     ) -> Execution:
         """Runs Python in a fresh VM. If the snapshot has no interpreter, the first call adds it."""
-        cell, used = Cell(code, timeout, options), self._handle
+        cell, used, had_one = Cell(code, timeout, options), self._handle, self._has_interpreter
         result = await self._complete(cell.command, cell, cell.request)
-        if result.exit_code == NOT_INSTALLED:
+        if result.exit_code == NOT_INSTALLED and not had_one:
             await in_thread(lambda: self._add_interpreter(used))
             cell = Cell(code, timeout, options)
             result = await self._complete(cell.command, cell, cell.request)
+        self._has_interpreter = True
         return cell.conclude(result)
 
     def _release(self) -> None:

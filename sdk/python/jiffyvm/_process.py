@@ -12,7 +12,7 @@ from . import _values as values
 from ._library import Handle, Pointer, call, ffi, lib, text
 from ._output import Collector
 from ._values import Struct
-from ._waiting import in_thread, mode, readable
+from ._waiting import Watch, in_thread, mode
 from .errors import InvalidError, JiffyError, StateError
 from .results import Output, Result
 
@@ -86,6 +86,7 @@ class AsyncProcess:
         if not self._reading.acquire(blocking=False):
             raise StateError("another task or thread is already waiting for this process")
         wait_ms = _FIRST_WAIT_MS if mode.is_blocking else 0
+        watch = None
         try:
             while not self._result and not self._unread:
                 event = call(lib.jiffy_process_next, pointer, wait_ms)
@@ -93,7 +94,8 @@ class AsyncProcess:
                 if kind == _EXIT:
                     self._conclude(event.result)
                 elif kind == _NONE:
-                    await readable(lib.jiffy_process_fd(pointer))
+                    watch = watch or Watch(lib.jiffy_process_fd(pointer))
+                    await watch.readable()
                 elif kind in (_OUTPUT, _ERRORS):
                     data = ffi.unpack(event.data, event.size)
                     self._collector.take("stdout" if kind == _OUTPUT else "stderr", data)
@@ -102,6 +104,8 @@ class AsyncProcess:
                 elif self._unsent:
                     self._send()
         finally:
+            if watch:
+                watch.close()
             self._reading.release()
 
     async def wait(self) -> Result:

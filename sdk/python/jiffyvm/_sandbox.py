@@ -12,12 +12,12 @@ from . import _interpreter as interpreter
 from . import _values as values
 from ._cell import NOT_INSTALLED, Cell
 from ._files import AsyncFiles
-from ._library import Handle, Pointer, call, call_for_bytes, call_for_names, ffi, lib, text
+from ._library import Handle, Pointer, call, call_for_bytes, call_for_names, ffi, lib, text, texts
 from ._output import Collector
 from ._process import AsyncProcess
 from ._source import SnapshotBase, Source, snapshot_handle
 from ._values import Items, Struct
-from ._waiting import in_thread, mode
+from ._waiting import in_thread, mode, outcome, start_thread
 from .errors import InvalidError, NotFoundError, StateError
 from .options import (
     CloneOptions,
@@ -40,6 +40,11 @@ def sandbox_handle(pointer: Pointer) -> Handle:
     return Handle(pointer, lib.jiffy_sandbox_close, "sandbox")
 
 
+def _writes_volumes(clone: Struct | None) -> bool:
+    volumes = texts(clone.fields.volumes) if clone and clone.fields.volumes else []
+    return not all(volume.endswith(":ro") for volume in volumes)
+
+
 def given_input(options: CommandOptions) -> bytes | None:
     given = options.get("input")
     return None if given is None else values.content("input", given)
@@ -54,7 +59,8 @@ class AsyncSandbox:
 
     _started: Handle | None = None
     _is_kept = False
-    _has_volumes = False
+    _has_writes = False
+    _has_interpreter = False
 
     def __init__(
         self,
@@ -68,14 +74,14 @@ class AsyncSandbox:
         self._imports = None if modules is None else interpreter.imports(modules)
         self._name = None if name is None else values.encode("name", name)
         self._is_kept = name is not None
-        self._has_volumes = bool(self._source.clone.fields.volumes)
+        self._has_writes = _writes_volumes(self._source.clone)
         self._held_by: list[object] = []  # calls under way that keep commands from starting
 
     @classmethod
     def _around(cls, handle: Handle, clone: Struct | None = None) -> Self:
         sandbox = cls.__new__(cls)
         sandbox._started, sandbox._held_by = handle, []
-        sandbox._has_volumes = bool(clone and clone.fields.volumes)
+        sandbox._has_writes = _writes_volumes(clone)
         return sandbox
 
     @classmethod
@@ -108,7 +114,15 @@ class AsyncSandbox:
 
     async def __aenter__(self) -> Self:
         if self._started is None:
-            self._started = await in_thread(self._clone, self._discard)
+            starting = start_thread(self._clone)
+            try:
+                self._started = await outcome(starting, None if self._is_kept else self._discard)
+            except BaseException:  # a kept one would outlive a program that ends now
+                if self._is_kept:
+                    await in_thread(
+                        lambda: starting.exception() or self._discard(starting.result())
+                    )
+                raise
             try:
                 if self._imports is not None:
                     await interpreter.prepare(self, self._imports)
@@ -139,19 +153,24 @@ class AsyncSandbox:
         return AsyncFiles(self._handle)
 
     async def _start_process(
-        self, command: Struct, collector: Collector, given: bytes | None, keeps_input: bool = False
+        self,
+        command: Struct,
+        collector: Collector,
+        given: bytes | None,
+        keeps_input: bool = False,
+        ending: int = signal.SIGKILL,
     ) -> AsyncProcess:
         def start() -> AsyncProcess:
             return AsyncProcess(self._handle, command, collector, given, keeps_input)
 
         if not mode.is_blocking and (self._is_kept or self._held_by):
-            return await in_thread(start, lambda process: process.kill())
+            return await in_thread(start, lambda process: process.send_signal(ending))
         return start()
 
     async def _complete(
         self, command: Struct, collector: Collector, given: bytes | None, ending: int
     ) -> Result:
-        process = await self._start_process(command, collector, given)
+        process = await self._start_process(command, collector, given, ending=ending)
         try:
             return await process.wait()
         finally:
@@ -184,7 +203,8 @@ class AsyncSandbox:
         """Runs Python in the sandbox's interpreter, whose variables last from call to call."""
         cell = Cell(code, timeout, options)
         result = await self._complete(cell.command, cell, cell.request, signal.SIGINT)
-        if result.exit_code != NOT_INSTALLED:
+        if result.exit_code != NOT_INSTALLED or self._has_interpreter:
+            self._has_interpreter = True
             return cell.conclude(result)
         await interpreter.install(self)
         cell = Cell(code, timeout, options)
@@ -262,7 +282,7 @@ class AsyncSandbox:
 
     def _release(self) -> None:
         try:
-            if self._has_volumes:  # stopping writes them out too, but cannot tell of a failure
+            if self._has_writes:  # stopping writes them out too, but cannot tell of a failure
                 with contextlib.suppress(StateError):
                     call(lib.jiffy_sandbox_sync, self._handle.pointer)
         finally:

@@ -23,6 +23,8 @@ from .options import (
 )
 from .results import Output
 
+_WARM_SECONDS = 300
+
 
 async def _make(
     name: bytes, machine: Struct, set_up: Callable[[AsyncSandbox], Awaitable[None]]
@@ -58,7 +60,11 @@ async def _make(
             await in_thread(made.exception)
         raise
     verdict.put(True)
-    return await outcome(made, lambda _: lib.jiffy_snapshot_remove(name, ffi.NULL))
+    try:
+        return await outcome(made)
+    except BaseException:  # nothing stops the library from here on, so wait, and undo its work
+        await in_thread(lambda: made.exception() or lib.jiffy_snapshot_remove(name, ffi.NULL))
+        raise
 
 
 class AsyncSnapshot(SnapshotBase):
@@ -101,9 +107,9 @@ class AsyncSnapshot(SnapshotBase):
         if setup is not None and not callable(setup):
             command_struct(setup, timeout, {})  # refused before the boot, if at all
         if warm is not None:
-            machine.fields.warm = machine.keep(command_struct(warm, timeout, {}))
+            machine.fields.warm = machine.keep(command_struct(warm, timeout or _WARM_SECONDS, {}))
         elif imports is not None:
-            cell = Cell("0", timeout, {})
+            cell = Cell("0", _WARM_SECONDS, {})
             cell.command.fields.input = cell.command.buffer(cell.request)
             cell.command.fields.input_size = len(cell.request)
             machine.fields.warm = machine.keep(cell.command)

@@ -48,19 +48,34 @@ def blocking(
     return wrapper
 
 
-async def readable(fd: int) -> None:
-    if mode.is_blocking:
-        poller = select.poll()
-        poller.register(fd, select.POLLIN)
-        poller.poll()
-        return
-    loop = asyncio.get_running_loop()
-    ready = loop.create_future()
-    loop.add_reader(fd, lambda: None if ready.done() else ready.set_result(None))
-    try:
-        await ready
-    finally:
-        loop.remove_reader(fd)
+class Watch:
+    """Waits for a descriptor, time and again. Joining an event loop costs more than a wait."""
+
+    __slots__ = ("_fd", "_loop", "_ready")
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def _wake(self) -> None:
+        if not self._ready.done():
+            self._ready.set_result(None)
+
+    async def readable(self) -> None:
+        if mode.is_blocking:
+            poller = select.poll()
+            poller.register(self._fd, select.POLLIN)
+            poller.poll()
+            return
+        if not self._loop:
+            self._loop = asyncio.get_running_loop()
+            self._loop.add_reader(self._fd, self._wake)
+        self._ready: asyncio.Future[None] = self._loop.create_future()
+        await self._ready
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.remove_reader(self._fd)
 
 
 def promise() -> Future[Any]:

@@ -91,6 +91,7 @@ class Execution:
     timed_out: bool
     truncated: bool
     state_lost: bool  # the interpreter ended, and the next call starts another
+    restarted: bool  # it had ended since the last call, so this one ran without its variables
     duration: float
 
     @property

@@ -7,6 +7,7 @@ import builtins
 import linecache
 import os
 import sys
+import traceback
 from types import CodeType, ModuleType
 
 from .figures import Figures
@@ -73,10 +74,8 @@ class Cells:
         self.figures.send_open(value)
 
     def report(self, error: BaseException) -> None:
-        import traceback
-
+        self.records.send(b"N", type(error).__name__)  # first, since all the rest may fail
         self.figures.take_open()  # or half a plot would appear in the next call
-        self.records.send(b"N", type(error).__name__)
         described = traceback.TracebackException.from_exception(error)
         frames = [frame for frame in described.stack if not frame.filename.startswith(HERE)]
         first = next((i for i, frame in enumerate(frames) if frame.filename[:6] == "<cell "), 0)

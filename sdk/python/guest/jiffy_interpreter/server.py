@@ -14,6 +14,7 @@ from .records import Records
 from .reseed import Reseeder
 
 LISTENER = 3
+MARK = "/dev/shm/.jiffy-python-1"  # see client.c
 IMPORTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "imports")
 
 
@@ -40,6 +41,9 @@ class Server:
         self.listener.set_inheritable(False)
         self.client: socket.socket | None = None
         self.is_interruptible = False
+        self.replaces_another = os.path.exists(MARK)
+        with contextlib.suppress(OSError):
+            os.close(os.open(MARK, os.O_CREAT, 0o600))
         self.idle_streams = os.dup(1), os.dup(2)  # these lead to the sandbox's log
         self.records = Records()
         self.cells = Cells(self.records)
@@ -100,6 +104,9 @@ class Server:
     def call(self, request_fd: int) -> None:
         self.reseeder.answer()  # in case earlier code took its signal away
         signal.signal(signal.SIGINT, self.interrupt)
+        if self.replaces_another:
+            self.records.send(b"L", b"")
+            self.replaces_another = False
         try:
             try:
                 self.is_interruptible = True

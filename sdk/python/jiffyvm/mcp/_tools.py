@@ -1,10 +1,12 @@
 """The tools, whose docstrings a model reads. Carries guest-controlled bytes: their answers."""
 
+import asyncio
 import base64
 import binascii
+import contextlib
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from mcp.server import MCPServer
@@ -13,7 +15,8 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, T
 from pydantic import Field
 
 from .. import __version__
-from ..errors import InvalidError, JiffyError, LimitError
+from .._files import AsyncFiles
+from ..errors import InvalidError, JiffyError, LimitError, NotFoundError
 from ..options import CodeOptions
 from ._excerpt import Excerpt
 from ._workspaces import Workspaces
@@ -92,6 +95,22 @@ class Tools:
             "on_output": lambda output: streams[output.stream].take(output.data),
         }
 
+    @contextlib.asynccontextmanager
+    async def _files(
+        self, path: str, workspace: str | None, opens: bool
+    ) -> AsyncIterator[AsyncFiles]:
+        """Only closing its VM ends a file operation, so a pipe or a device is refused ahead."""
+        async with self._workspaces.use(workspace, opens) as sandbox:
+            try:
+                async with asyncio.timeout(self._timeout):
+                    with contextlib.suppress(NotFoundError):
+                        if (await sandbox.files.stat(path)).type == "other":
+                            raise InvalidError("that is no regular file; use run_command")
+                    yield sandbox.files
+            except TimeoutError:
+                await sandbox.close()
+                raise LimitError(f"it timed out after {self._timeout:g} s") from None
+
     async def run_command(
         self,
         command: Annotated[str, Field(description="A command line for /bin/sh.")],
@@ -134,6 +153,8 @@ class Tools:
             notes.append(f"It timed out after {seconds:g} s, and was interrupted.")
         if ran.state_lost:
             notes.append("The interpreter ended, and its variables are lost.")
+        if ran.restarted:
+            notes.append("The interpreter had ended, so this ran without the earlier variables.")
         if ran.images:
             notes.append(f"figures: {len(images)} of {len(ran.images)} are attached")
         streams["value"] = Excerpt(self._limit, (ran.value or "").encode())
@@ -147,8 +168,8 @@ class Tools:
         encoding: Annotated[Encoding, Field(description="base64 gives the exact bytes.")] = "text",
     ) -> CallToolResult:
         """Read a file in a workspace, or in a fresh VM. A PNG or JPEG file comes as an image."""
-        async with self._workspaces.use(workspace, opens=False) as sandbox:
-            data = await sandbox.files.read_bytes(path, limit=_MOST_FILE_BYTES)
+        async with self._files(path, workspace, opens=False) as files:
+            data = await files.read_bytes(path, limit=_MOST_FILE_BYTES)
         if encoding == "base64":
             if len(data) > self._limit:
                 raise LimitError(f"it has {len(data)} bytes; split it into {self._limit} at most")
@@ -171,8 +192,8 @@ class Tools:
                 data = base64.b64decode("".join(content.split()), validate=True)
             except (binascii.Error, ValueError) as error:
                 raise InvalidError(f"content is not base64: {error}") from None
-        async with self._workspaces.use(workspace) as sandbox:
-            await sandbox.files.write(path, data)
+        async with self._files(path, workspace, opens=True) as files:
+            await files.write(path, data)
         return _answer("Written.")
 
     async def close_workspace(self, workspace: Name) -> CallToolResult:

@@ -47,10 +47,11 @@ class Workspaces:
         sandbox = self._find(name)
         try:
             yield sandbox
-        except JiffyError:
+        except JiffyError as error:
             try:
                 await sandbox.check()
-            except JiffyError as reason:
+            except JiffyError as ending:
+                reason = error if isinstance(ending, StateError) else ending
                 if self._named.get(name) is sandbox:
                     await self.close(name)
                 raise StateError(

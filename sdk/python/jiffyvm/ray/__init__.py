@@ -7,11 +7,11 @@ with jiffyvm.ray.Cluster("science") as cluster:
 
 try:
     from ._cluster import Cluster
-    from ._mapping import LostError, Outcome
+    from ._outcome import LostError, Outcome, TransferError
 except ModuleNotFoundError as error:
     if error.name not in ("ray", "tqdm"):
         raise
     message = f"{error.name} is missing; install jiffyvm with its extra, [ray]"
     raise ModuleNotFoundError(message, name=error.name) from None
 
-__all__ = ["Cluster", "LostError", "Outcome"]
+__all__ = ["Cluster", "LostError", "Outcome", "TransferError"]

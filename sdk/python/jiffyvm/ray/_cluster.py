@@ -22,7 +22,8 @@ from .._waiting import finish, in_thread
 from ..errors import HostError, InvalidError, NotFoundError, StateError
 from ..options import CloneOptions, CodeOptions, Command, CommandOptions, command_struct
 from ..results import Execution, Result
-from ._mapping import Item, Mapping, Node, Outcome, Value, reason
+from ._mapping import Mapping, Node, reason
+from ._outcome import Item, Outcome, Value
 from ._worker import Worker
 
 _PIECE_BYTES = 64 << 20

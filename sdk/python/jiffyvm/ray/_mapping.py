@@ -4,42 +4,15 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from ..errors import JiffyError
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
+from ._outcome import Item, LostError, Outcome, Value, unpack
 
 _AHEAD = 4  # items taken and not yet given back, for each call that can run at once
 _RESTARTS = 3  # in a row, while a worker opens its pool
-
-
-class LostError(JiffyError):
-    """The call's worker was lost in each attempt, or no node is left."""
-
-    code = "lost"
-
-
-@dataclass(slots=True)
-class Outcome(Generic[Item, Value]):
-    """What became of one item: a value, or else an error."""
-
-    index: int
-    item: Item
-    value: Value | None = None
-    error: BaseException | None = None
-    attempts: int = 0
-    node: str | None = None  # Ray's id of the one that tried last
-
-    def get(self) -> Value:
-        """The value. Raises the error, if there is one."""
-        if self.error:
-            raise self.error
-        return self.value  # type: ignore[return-value]
 
 
 @dataclass(slots=True, eq=False)
@@ -121,9 +94,7 @@ class Mapping(Generic[Item, Value]):
         if node in self._room:
             self._room[node] += 1
         try:
-            outcome.value, error = ray.get(call)
-            self._finish(outcome, error)
-        except RayTaskError as error:  # its value cannot be pickled
+            outcome.value, error = unpack(ray.get(call))
             self._finish(outcome, error)
         except RayError as error:
             if node in self._room and node not in self._reviving.values():
@@ -131,7 +102,7 @@ class Mapping(Generic[Item, Value]):
             if outcome.attempts <= self._retries:
                 self._waiting.append(outcome)
             else:
-                self._finish(outcome, LostError(f"the worker was lost: {reason(error)}"))
+                self._finish(outcome, LostError(f"its worker failed: {reason(error)}"))
 
     def _collect(self) -> None:
         (call,), _ = ray.wait([*self._running, *self._reviving])

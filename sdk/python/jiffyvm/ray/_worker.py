@@ -3,6 +3,7 @@
 import secrets
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import ray
 from .._blocking import Pool, Sandbox, Snapshot
 from .._doctor import doctor
 from ..errors import HostError, StateError
+from ._outcome import pack
 
 
 class Worker:
@@ -48,21 +50,24 @@ class Worker:
             return self._pool
 
     def open(self) -> None:
-        self._open()
+        """Shows that a VM can start."""
+        self._open().take().close()
 
-    def call(self, batch: str, function: Callable[[Sandbox, Any], Any], item: list[Any]) -> Any:
-        """Gives a value and an exception, so that all of Ray's own errors are about the worker."""
-        try:
-            with self._open().take() as sandbox:
-                self._busy[sandbox] = batch
-                try:
-                    if batch in self._abandoned:
-                        raise StateError("its map was abandoned")
-                    return function(sandbox, *item), None
-                finally:
-                    del self._busy[sandbox]
-        except Exception as error:
-            return None, error
+    def call(self, batch: str, function: Callable[[Sandbox, Any], Any], item: list[Any]) -> bytes:
+        """Gives a value and an exception, pickled. Whatever this raises is the node's fault."""
+        with self._open().take() as sandbox:
+            self._busy[sandbox] = batch
+            answer: tuple[object, BaseException | None]
+            try:
+                if batch in self._abandoned:
+                    raise StateError("its map was abandoned")
+                answer = function(sandbox, *item), None
+            except BaseException as error:
+                error.add_note(f"On its node:\n{''.join(traceback.format_tb(error.__traceback__))}")
+                answer = None, error
+            finally:
+                del self._busy[sandbox]
+        return pack(*answer)
 
     def abandon(self, batch: str) -> None:
         self._abandoned.add(batch)
