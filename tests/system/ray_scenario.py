@@ -138,9 +138,10 @@ def main():
         kill_a_worker_midway(cluster)
         abandon_a_map(cluster)
         note("faults", summarize(cluster.map(misbehave, FAULTS)))
+        note("nodes after faults", cluster.nodes)
+        note("removed", second.node_id)
         nodes.remove_node(second)
         note("one node", summarize(cluster.map(echo, range(4))))
-        note("nodes left", cluster.nodes)
     note("stored", [path.name for path in Path(os.environ["JIFFY_HOME"]).glob("snapshots/ray*")])
     print(json.dumps(facts), flush=True)
     os._exit(0)  # and with it, everything in its namespace

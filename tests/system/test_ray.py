@@ -60,9 +60,10 @@ def test_each_kind_of_failure_is_reported_for_its_own_item(facts):
     assert [each["error"] for each in facts["faults"]] == errors
     assert [each["value"] for each in facts["faults"]] == [1, None, None, None, None, 5]
     assert [each["attempts"] for each in facts["faults"][:5]] == [1, 1, 1, 1, 2]
+    assert len(facts["nodes after faults"]) == 2
 
 
 def test_work_moves_off_a_node_that_has_gone_and_nothing_stays_stored(facts):
     assert [each["error"] for each in facts["one node"]] == [None] * 4
-    assert [*{each["node"] for each in facts["one node"]}] == facts["nodes left"]
+    assert facts["removed"] not in {each["node"] for each in facts["one node"]}
     assert facts["stored"] == []

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Self, Unpack
 
 import ray
-from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm.auto import tqdm
 
@@ -22,7 +21,8 @@ from .._waiting import finish, in_thread
 from ..errors import HostError, InvalidError, NotFoundError, StateError
 from ..options import CloneOptions, CodeOptions, Command, CommandOptions, command_struct
 from ..results import Execution, Result
-from ._mapping import Mapping, Node, reason
+from ._mapping import Mapping
+from ._node import Node
 from ._outcome import Item, Outcome, Value
 from ._worker import Worker
 
@@ -79,7 +79,7 @@ class Cluster:
         if unknown := set(chosen) - found.keys():
             raise NotFoundError(f"the cluster has no live node {unknown.pop()!r}")
         pieces = _put_file(source) if isinstance(source, os.PathLike) else _put_snapshot(source)
-        self._pieces = pieces  # for workers that start again
+        self._pieces = pieces
         try:
             for node_id in dict.fromkeys(chosen):
                 processors = int(found[node_id].get("CPU", 0))
@@ -100,14 +100,14 @@ class Cluster:
             scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
         )
         options = {**options, "size": slots, "max_vms": 2 * slots + 2, "wait": None}
-        self._nodes.append(Node(node_id, worker.remote(self._pieces, options), slots))
+        self._nodes.append(Node(node_id, worker.remote(options), slots, self._pieces))
 
     def _await_pools(self) -> None:
-        for node, opening in [(node, node.open()) for node in self._nodes]:
-            try:
-                ray.get(opening)
-            except RayError as error:
-                self._lose(node, reason(error))
+        for node in self._nodes:
+            node.open()
+        for node in self._nodes.copy():
+            if why := node.finish_opening():
+                self._lose(node, why)
         if not self._nodes:
             reasons = "; ".join(dict.fromkeys(self.unusable.values())) or "none was chosen"
             raise HostError(f"no node can run the snapshot: {reasons}")

@@ -3,32 +3,15 @@
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, Generic
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError
 
+from ._node import Node, reason
 from ._outcome import Item, LostError, Outcome, Value, unpack
 
 _AHEAD = 4  # items taken and not yet given back, for each call that can run at once
-_RESTARTS = 3  # in a row, while a worker opens its pool
-
-
-@dataclass(slots=True, eq=False)
-class Node:
-    id: str
-    worker: Any
-    slots: int
-
-    def open(self) -> Any:
-        """Ray holds this call back while the worker is starting again."""
-        return self.worker.open.options(max_task_retries=_RESTARTS).remote()
-
-
-def reason(error: RayError) -> str:
-    said = str(error.cause if isinstance(error, RayTaskError) else error).strip()
-    return said.splitlines()[-1].strip() if said else type(error).__name__
 
 
 class Mapping(Generic[Item, Value]):
@@ -40,6 +23,7 @@ class Mapping(Generic[Item, Value]):
         items: Iterable[Item],
         retries: int,
     ) -> None:
+        self._nodes = nodes  # the cluster's own list, from which `lose` removes one
         self._lose = lose
         self._function = ray.put(function)
         self._items = enumerate(items)
@@ -51,7 +35,6 @@ class Mapping(Generic[Item, Value]):
         self._failure: Exception | None = None  # of the caller's iterator
         self._waiting: deque[Outcome[Item, Value]] = deque()
         self._running: dict[Any, tuple[Node, Outcome[Item, Value]]] = {}
-        self._reviving: dict[Any, Node] = {}
         self._done: dict[int, Outcome[Item, Value]] = {}
 
     def _next(self) -> Outcome[Item, Value] | None:
@@ -73,15 +56,15 @@ class Mapping(Generic[Item, Value]):
         self._done[outcome.index] = outcome
 
     def _submit(self) -> None:
-        while not self._room and (outcome := self._next()):
+        while not self._nodes and (outcome := self._next()):
             self._finish(outcome, LostError("no node is left; Cluster.unusable says why"))
-        reviving = self._reviving.values()
-        while ready := [node for node, room in self._room.items() if room and node not in reviving]:
+        while ready := [node for node in self._nodes if self._room[node] and node.opening is None]:
             if not (outcome := self._next()):
                 return
             node = max(ready, key=self._room.__getitem__)
-            try:  # in a list, or Ray would resolve an item that is a reference
-                call = node.worker.call.remote(self._batch, self._function, [outcome.item])
+            item = [outcome.item]  # in a list, or Ray would resolve one that is a reference
+            try:
+                call = node.worker.call.remote(node.pieces, self._batch, self._function, item)
             except Exception as error:  # it cannot be pickled
                 self._finish(outcome, error)
                 continue
@@ -91,30 +74,28 @@ class Mapping(Generic[Item, Value]):
 
     def _collect_call(self, call: Any) -> None:
         node, outcome = self._running.pop(call)
-        if node in self._room:
-            self._room[node] += 1
+        self._room[node] += 1
         try:
             outcome.value, error = unpack(ray.get(call))
             self._finish(outcome, error)
         except RayError as error:
-            if node in self._room and node not in self._reviving.values():
-                self._reviving[node.open()] = node
+            if node in self._nodes:
+                node.open()
             if outcome.attempts <= self._retries:
                 self._waiting.append(outcome)
             else:
                 self._finish(outcome, LostError(f"its worker failed: {reason(error)}"))
 
     def _collect(self) -> None:
-        (call,), _ = ray.wait([*self._running, *self._reviving])
-        if call in self._running:
-            self._collect_call(call)
+        opening = {node.opening: node for node in self._nodes if node.opening is not None}
+        seconds = min((node.seconds_left() for node in opening.values()), default=None)
+        ended, _ = ray.wait([*self._running, *opening], timeout=seconds)
+        if ended and ended[0] in self._running:
+            self._collect_call(ended[0])
             return
-        node = self._reviving.pop(call)
-        try:
-            ray.get(call)
-        except RayError as error:
-            del self._room[node]
-            self._lose(node, reason(error))
+        for call, node in opening.items():
+            if (call in ended or not node.seconds_left()) and (why := node.finish_opening()):
+                self._lose(node, why)
 
     def outcomes(self, ordered: bool) -> Iterator[Outcome[Item, Value]]:
         given = 0

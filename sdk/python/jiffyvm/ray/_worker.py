@@ -16,28 +16,30 @@ from ._outcome import pack
 
 
 class Worker:
-    """Ray starts it again with the same arguments, whose objects are on its node by then."""
+    """Each call names the snapshot's pieces, since Ray may have started this again meanwhile.
 
-    def __init__(self, pieces: list[Any], options: dict[str, Any]) -> None:
-        self._pieces = pieces
+    They are references, which Ray sends for only once on each node.
+    """
+
+    def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._pool: Pool | None = None
         self._opening = threading.Lock()
         self._busy: dict[Sandbox, str] = {}  # and the map that each belongs to
         self._abandoned: set[str] = set()
 
-    def _receive(self) -> Snapshot:
+    def _receive(self, pieces: list[Any]) -> Snapshot:
         """Neither the file nor the snapshot keeps a name, so a killed worker leaves nothing."""
         name = f"ray-{secrets.token_hex(8)}"
         with tempfile.TemporaryFile() as file:
-            for piece in self._pieces:
+            for piece in pieces:
                 file.write(ray.get(piece))
             file.flush()
             snapshot = Snapshot.load(name, f"/proc/self/fd/{file.fileno()}")
         Snapshot.remove(name)
         return snapshot
 
-    def _open(self) -> Pool:
+    def _open(self, pieces: list[Any]) -> Pool:
         with self._opening:
             if not self._pool:
                 broken = [check for check in doctor() if check.verdict == "broken"]
@@ -45,17 +47,23 @@ class Worker:
                     broken = [check for check in broken if check.name == "kvm"]
                 if broken:
                     raise HostError(broken[0].detail)
-                with self._receive() as snapshot:
+                with self._receive(pieces) as snapshot:
                     self._pool = Pool(snapshot, **self._options)
             return self._pool
 
-    def open(self) -> None:
+    def open(self, pieces: list[Any]) -> None:
         """Shows that a VM can start."""
-        self._open().take().close()
+        self._open(pieces).take().close()
 
-    def call(self, batch: str, function: Callable[[Sandbox, Any], Any], item: list[Any]) -> bytes:
+    def call(
+        self,
+        pieces: list[Any],
+        batch: str,
+        function: Callable[[Sandbox, Any], Any],
+        item: list[Any],
+    ) -> bytes:
         """Gives a value and an exception, pickled. Whatever this raises is the node's fault."""
-        with self._open().take() as sandbox:
+        with self._open(pieces).take() as sandbox:
             self._busy[sandbox] = batch
             answer: tuple[object, BaseException | None]
             try:
