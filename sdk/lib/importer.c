@@ -33,7 +33,8 @@ static bool follow(int socket, const jiffy_import_options *options, jiffy_error 
             options->on_progress(options->context, message.message);
     }
     return error_set(error, JIFFY_ERROR_SYSTEM,
-                     "the importer crashed or was killed; check the source, and the host's memory");
+                     "the importer crashed or was killed; check the source, the host's memory, "
+                     "and that its libraries are installed (libarchive13, libext2fs2)");
 }
 
 bool importer_run(const struct store_stage *stage, const char *source, uint64_t volume_size,

@@ -55,6 +55,8 @@ bool links_explain_port(const struct net_port *port, int error_number, jiffy_err
 {
     char address[RULE_ADDRESS_SIZE];
     errno = error_number;
+    if (errno != EADDRINUSE && errno != EADDRNOTAVAIL && errno != EACCES && errno != EPERM)
+        return error_system(error, "cannot publish port %u", port->guest);
     return error_set(error, errno == EADDRINUSE ? JIFFY_ERROR_EXISTS : JIFFY_ERROR_INVALID,
                      "cannot publish port %u at %s:%u: %m; choose another, or -p %u for a free one",
                      port->guest, rule_show_address(port->address, address), port->host,

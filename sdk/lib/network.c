@@ -24,6 +24,7 @@
 #include "sdk/lib/links.h"
 #include "sdk/net/rule.h"
 
+#define ERROR_NUMBER_MAX 4095
 #define FAREWELL_MS 5000
 #define SEND_PATIENCE_MS 30000
 #define LINK_BUFFER_SIZE (1 << 20) /* asked for; the host's net.core.wmem_max may be less */
@@ -167,11 +168,13 @@ static bool explain_report(enum network_helper which, const struct net_report *r
                      strerror_r(report->error_number, meaning, sizeof(meaning)));
 }
 
+/* The dynamic loader writes its complaints to the same socket, and they are no report. */
 static bool receive_report(const struct network *network, enum network_helper which,
                            struct net_report *report, uint64_t deadline)
 {
     return io_receive_message(network->helpers[which].control, report, sizeof(*report), NULL, 0,
-                              deadline) == sizeof(*report);
+                              deadline) == sizeof(*report) &&
+           (uint32_t)report->error_number <= ERROR_NUMBER_MAX;
 }
 
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error)

@@ -58,7 +58,9 @@ static bool lock_disk(int disk, int kind, const char *name, jiffy_error *error)
         poll(NULL, 0, LOCK_INTERVAL_MS);
     }
     struct stat file;
-    return (fstat(disk, &file) == 0 && file.st_nlink > 0) ||
+    if (fstat(disk, &file) < 0)
+        return error_system(error, "cannot examine the volume '%s'", name);
+    return file.st_nlink > 0 ||
            error_set(error, JIFFY_ERROR_NOT_FOUND, "the volume '%s' has just been removed", name);
 }
 

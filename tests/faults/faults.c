@@ -22,6 +22,7 @@
 #include "sdk/lib/io.h"
 #include "sdk/lib/paths.h"
 #include "sdk/lib/stored.h"
+#include "sdk/lib/volume.h"
 #include "tests/bare/protocol.h"
 #include "tests/faults/inject.h"
 
@@ -97,9 +98,11 @@ static void equip(void)
     has_succeeded = prints(sandbox, "cat /work/kept", "kept\n", &error);
     jiffy_sandbox_close(sandbox);
 
-    jiffy_volume_info volume = JIFFY_OPTIONS(jiffy_volume_info);
-    expect(jiffy_volume_describe("work", &volume, NULL) && !volume.has_writer,
-           "the volume stays in use");
+    /* As the next user would, who waits for the kernel to close the files of an io_uring. */
+    uint64_t size, stamp;
+    int disk = volume_open("work", true, &size, &stamp, NULL);
+    expect(disk >= 0, "the volume stays in use");
+    io_unlock(&disk);
 }
 
 static bool pass_over(void *context, enum snapshot_space space, uint32_t first, uint32_t count,
@@ -171,7 +174,8 @@ static bool is_clear(void)
     return error.code != JIFFY_OK && error.code != JIFFY_ERROR_DAMAGED &&
            error.code != JIFFY_ERROR_INCOMPATIBLE && error.code != JIFFY_ERROR_INVALID &&
            strlen(error.message) > 10 && !strstr(error.message, "Success") &&
-           !strstr(error.message, "in time");
+           !strstr(error.message, "in time") && !strstr(error.message, "Unknown error") &&
+           !strstr(error.message, "been removed");
 }
 
 static bool try_fault(void (*work)(void), const struct inject_fault *fault)

@@ -52,6 +52,13 @@ def test_an_ordinary_users_clone_fetches_allowed_names_and_no_others(base, world
     assert {host for host, _ in world.http.seen + world.https.seen} == {"good.test"}
 
 
+def test_a_helper_whose_library_is_missing_says_so(base, world):
+    hide = 'mount --bind /dev/null "$0" && exec "$@"'
+    library = "/usr/lib/x86_64-linux-gnu/libslirp.so.0"
+    lacking = base.but(wrapper=("unshare", "--mount", "sh", "-c", hide, library))
+    assert_refused(lacking.run("true", "--net"), "jiffy-stack", "libslirp0")
+
+
 def fetch_published(port):
     with socket.create_connection(("127.0.0.1", port), PATIENCE) as connection:
         connection.sendall(b"GET /hostname HTTP/1.0\r\n\r\n")
