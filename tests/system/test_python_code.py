@@ -113,11 +113,10 @@ def test_an_interpreter_that_ends_is_replaced_with_its_modules(jiffyvm, minimal)
 
 
 @pytest.mark.long
-def test_a_failure_is_reported_even_with_no_descriptor_left(jiffyvm, minimal):
-    code = """import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)); files = []
-while True: files.append(open('/dev/null'))"""
+def test_a_failure_is_reported_even_if_it_cannot_be_described(jiffyvm, minimal):
     with jiffyvm.Sandbox(minimal) as box:
-        assert box.run_code(code).error.name == "OSError"
+        ran = box.run_code("import traceback; del traceback.TracebackException; 1 / 0")
+    assert (ran.ok, ran.error.name) == (False, "ZeroDivisionError")
 
 
 @pytest.mark.long
