@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS
+from harness import PROGRAMS, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.second_lane, pytest.mark.time_limit(1200)]
 
@@ -90,6 +90,19 @@ def test_time_outs(session):
     said = session.text("run_command", True, command="echo so far; sleep 999", timeout=5)
     assert "timed out after 5 s" in said and said.endswith("so far")
     assert "timed out after 2 s" in session.text("run_python", True, code="while 1: 0", timeout=2)
+
+
+def test_cancelling_a_call_ends_its_command(session):
+    def sleepers():
+        names = "cat /proc/*/comm || :"
+        return session.text("run_command", workspace="c", command=names).count("sleep")
+
+    arguments = {"workspace": "c", "command": "sleep 999"}
+    call = session.portal.start_task_soon(session.client.call_tool, "run_command", arguments)
+    wait_until(sleepers)
+    call.cancel()
+    wait_until(lambda: not sleepers())
+    session.text("close_workspace", workspace="c")
 
 
 def test_long_and_binary_output(session):
