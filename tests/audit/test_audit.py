@@ -53,7 +53,8 @@ def test_a_running_monitor_can_open_connect_start_and_allocate_nothing():
 def test_each_check_and_test_that_security_md_names_exists():
     """In its table, a name in backticks is a file, or a function in the row's files."""
     rows = re.findall(
-        r"(?m)^\|[^|]*\|([^|]*\.(?:c|py)`[^|]*)\|([^|]*)\|$", (ROOT / "docs/security.md").read_text()
+        r"(?m)^\|[^|]*\|([^|]*\.(?:c|py)`[^|]*)\|([^|]*)\|$",
+        (ROOT / "docs/security.md").read_text(),
     )
     assert len(rows) > 20
     for checks, tests in rows:
