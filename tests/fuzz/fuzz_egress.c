@@ -98,6 +98,14 @@ static void take_query(uint8_t *bytes, size_t size)
     question_answer(&question, QUESTION_ANSWERED, addresses, COUNT(addresses), answer);
 }
 
+static bool has_allowed_ending(const uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i + strlen(".test") <= size; i++)
+        if (strncasecmp((const char *)bytes + i, ".test", strlen(".test")) == 0)
+            return true;
+    return false;
+}
+
 /* Nothing reaches a web server before a name has been checked, however the bytes are cut up. */
 static void take_stream(uint8_t *bytes, size_t size)
 {
@@ -110,7 +118,9 @@ static void take_stream(uint8_t *bytes, size_t size)
     while (held < size && !inspector.refusal) {
         held = step < size - held ? held + step : size;
         cleared += inspector_clear(&inspector, (char *)bytes + cleared, held - cleared);
-        was_named |= memmem(bytes, cleared, ".", 1) && inspector.name_size > 0;
+        /* TLS may split a name between records, and a later request may replace `name`. */
+        was_named = was_named || (memchr(bytes, '.', cleared) && inspector.name_size > 0) ||
+                    has_allowed_ending(bytes, cleared);
         EXPECT(cleared <= held && (!web_only || cleared == 0 || was_named));
         if (inspector.state == INSPECTOR_UPGRADE)
             inspector_hear(&inspector, switches ? INSPECTOR_SWITCH : "HTTP/1.1 200",

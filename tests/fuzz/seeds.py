@@ -90,6 +90,7 @@ def egress():
     hello = b"\3\3" + bytes(32) + b"\0" + sized(2, b"\x13\1") + b"\1\0" + sized(2, names)
     yield b"\2\x16\3\1" + sized(2, b"\1" + sized(3, hello))
     head = b"POST / HTTP/1.1\r\nHost: ok.test:80\r\n"
+    yield b"\2" + head + b"\r\nGET / HTTP/1.0\r\n\r\n"  # named, and then nameless
     yield b"\2" + (head + b"Content-Length: 2\r\n\r\nhi") * 2
     yield b"\2" + head + b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n"
     yield b"\2" + head + b"Connection: upgrade\r\nUpgrade: websocket\r\n\r\nframes"
@@ -104,5 +105,5 @@ SEEDS = {
     "control": list(control_messages()),
     "agent": list(agent_frames()),
     "tree": list(trees()),
-    "egress": [seed + bytes([choice] * 3) for seed in egress() for choice in (0, 1)],
+    "egress": [seed + end for seed in egress() for end in (b"\0\0\0", b"\1\1\1", b"\1\0\0")],
 }
