@@ -75,8 +75,13 @@ jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *
     }
     tie->sandbox = sandbox;
     sandbox->references++;
-    struct process_owner owner = {
-        tie, explain, abandon, untie, sandbox->patience_ms, sandbox->id, &sandbox->end_fd};
+    struct process_owner owner = {tie,
+                                  explain,
+                                  abandon,
+                                  untie,
+                                  sandbox->patience_ms,
+                                  sandbox->id,
+                                  sandbox->end_fd >= 0 ? &sandbox->end_fd : NULL};
     return process_open(connection, command, &owner, error);
 }
 
