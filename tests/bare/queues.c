@@ -59,6 +59,8 @@ static void store_wide(uint64_t address, uint64_t value)
 
 static void start_device(uint64_t slot, uint32_t size, uint64_t used)
 {
+    if (device && device != LAYOUT_VIRTIO(slot)) /* or it would go on serving the same rings */
+        store(device + VIRTIO_MMIO_STATUS, 0);
     device = LAYOUT_VIRTIO(slot);
     store(device + VIRTIO_MMIO_STATUS, 0);
     shared->available_index = shared->used_index = 0;
