@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from harness import PROGRAMS
 
-pytestmark = pytest.mark.second_lane
+pytestmark = [pytest.mark.long, pytest.mark.second_lane]  # .ci/run runs these all the same
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,6 @@ def test_pooled_calls_share_neither_state_nor_luck(jiffyvm, minimal):
     assert (first[0], second[0]) == (False, False) and first[1] != second[1]
 
 
-@pytest.mark.long
 def test_an_interpreter_that_ends_is_replaced_with_its_modules(jiffyvm, minimal):
     stubborn = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"
     with jiffyvm.Sandbox(minimal) as box:
@@ -112,14 +111,12 @@ def test_an_interpreter_that_ends_is_replaced_with_its_modules(jiffyvm, minimal)
         assert [box.run_code("1").restarted for _ in range(2)] == [True, False]
 
 
-@pytest.mark.long
 def test_a_failure_is_reported_even_if_it_cannot_be_described(jiffyvm, minimal):
     with jiffyvm.Sandbox(minimal) as box:
         ran = box.run_code("import traceback; del traceback.TracebackException; 1 / 0")
     assert (ran.ok, ran.error.name) == (False, "ZeroDivisionError")
 
 
-@pytest.mark.long
 def test_code_that_meddles_leaves_the_interpreter_working(jiffyvm, minimal):
     meddlings = [
         "import os\nif os.fork(): os.wait()",
@@ -137,7 +134,6 @@ def test_code_that_meddles_leaves_the_interpreter_working(jiffyvm, minimal):
             assert box.run_code("1 + 1", timeout=60).value == "2", code
 
 
-@pytest.mark.long
 def test_a_fork_amid_a_call_is_reseeded(jiffyvm, minimal):
     code = """print()
 while not os.path.exists('/go'): os.system('sleep 1')
@@ -156,7 +152,6 @@ open('/drawn.part', 'w').write(str(random.random())); os.rename('/drawn.part', '
     assert len(set(drawn)) == 2
 
 
-@pytest.mark.long
 @pytest.mark.time_limit(900)
 @pytest.mark.usefixtures("minimal")
 def test_a_plain_image_gets_an_interpreter_on_first_use(jiffyvm):
