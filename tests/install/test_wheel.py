@@ -11,17 +11,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from test_install import EMULATOR, ENVIRONMENT, ROOT
+from test_install import EMULATOR, ROOT, run
 
 pytestmark = pytest.mark.long
 
 IMAGE = EMULATOR.parents[2] / "tests/system/debian.ext4"
-
-
-def run(*command, folder=None):
-    result = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -38,12 +38,11 @@ class Cell(Collector):
         super().__init__(options)
         if not isinstance(code, str):
             raise TypeError(f"code is text, not {type(code).__name__}")
-        parts = [values.content("code", code), b""]
+        parts = [values.encode("code", values.content("code", code)), b""]
         if options:
             values.refuse_unknown(options, CodeOptions.__optional_keys__)
             parts[1] = values.encode("cwd", options.get("cwd") or "")
             parts += [values.encode("env", pair) for pair in assignments(options.get("env") or {})]
-        parts[0] = values.encode("code", parts[0])
         body = b"\0".join(parts)
         self.request = len(body).to_bytes(8, "little") + body
         arguments = f"{FOLDER}/client", str(values.thousandths("timeout", timeout))

@@ -20,8 +20,10 @@ _MODULE = re.compile(r"(?!\d)\w+(\.(?!\d)\w+)*( +as +(?!\d)\w+)?")
 _SECONDS = 600
 
 
-def imports(modules: Items) -> str:
-    """The code that imports modules such as "json" and "numpy as np"."""
+def imports(modules: Items | None) -> str | None:
+    """The code that imports modules such as "json" and "numpy as np". None starts nothing ahead."""
+    if modules is None:
+        return None
     names = values.items("modules", modules)
     for name in names:
         if not isinstance(name, str) or not _MODULE.fullmatch(name):

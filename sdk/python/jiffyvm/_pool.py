@@ -42,7 +42,7 @@ class AsyncPool:
         **options: Unpack[SandboxOptions],
     ) -> None:
         self._source = Source(source, options)
-        self._imports = None if modules is None else interpreter.imports(modules)
+        self._imports = interpreter.imports(modules)
         self._wait = values.thousandths("wait", wait) / 1000 or 1e9
         self._options = Struct("jiffy_pool_options *")
         self._options.fields.ready = values.count("size", size)

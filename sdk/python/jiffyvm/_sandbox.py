@@ -71,7 +71,7 @@ class AsyncSandbox:
         **options: Unpack[SandboxOptions],
     ) -> None:
         self._source = Source(source, options)
-        self._imports = None if modules is None else interpreter.imports(modules)
+        self._imports = interpreter.imports(modules)
         self._name = None if name is None else values.encode("name", name)
         self._is_kept = name is not None
         self._has_writes = _writes_volumes(self._source.clone)

@@ -100,7 +100,7 @@ class AsyncSnapshot(SnapshotBase):
         """
         values.refuse_unknown(options, SnapshotOptions.__optional_keys__)
         key = values.encode("name", name)
-        imports = None if modules is None else interpreter.imports(modules)
+        imports = interpreter.imports(modules)
         clone = clone_struct(cast(CloneOptions, options))
         machine = machine_struct(image, options, clone)
         machine.fields.network, machine.fields.volumes = clone.fields.network, clone.fields.volumes

@@ -23,8 +23,24 @@ class Output:
     text: str
 
 
+class _Streams:
+    """Gives both streams as text."""
+
+    __slots__ = ()
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+
 @dataclass(slots=True)
-class Result:
+class Result(_Streams):
     """How a command ended."""
 
     exit_code: int  # its own, 128 + `signal`, or 124 after a time-out
@@ -37,14 +53,6 @@ class Result:
     output_quota_hit: bool
     duration: float  # seconds
     sandbox_id: str
-
-    @property
-    def stdout(self) -> str:
-        return self.stdout_bytes.decode(errors="replace")
-
-    @property
-    def stderr(self) -> str:
-        return self.stderr_bytes.decode(errors="replace")
 
     @property
     def ok(self) -> bool:
@@ -80,7 +88,7 @@ class ExecutionError:
 
 
 @dataclass(slots=True)
-class Execution:
+class Execution(_Streams):
     """What run_code did."""
 
     value: str | None  # the repr of the last expression, unless that is None
@@ -93,14 +101,6 @@ class Execution:
     state_lost: bool  # the interpreter ended, and the next call starts another
     restarted: bool  # it had ended since the last call, so this one ran without its variables
     duration: float
-
-    @property
-    def stdout(self) -> str:
-        return self.stdout_bytes.decode(errors="replace")
-
-    @property
-    def stderr(self) -> str:
-        return self.stderr_bytes.decode(errors="replace")
 
     @property
     def ok(self) -> bool:

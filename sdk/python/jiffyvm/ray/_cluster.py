@@ -79,12 +79,12 @@ class Cluster:
         if unknown := set(chosen) - found.keys():
             raise NotFoundError(f"the cluster has no live node {unknown.pop()!r}")
         pieces = _put_file(source) if isinstance(source, os.PathLike) else _put_snapshot(source)
-        self._pieces = pieces
         try:
             for node_id in dict.fromkeys(chosen):
                 processors = int(found[node_id].get("CPU", 0))
                 if processors or nodes is not None:
-                    self._start(node_id, calls or processors or 1, {"modules": modules, **options})
+                    slots = calls or processors or 1
+                    self._start(node_id, slots, pieces, {"modules": modules, **options})
                 else:
                     self.unusable[node_id] = "it offers Ray no CPUs"
             self._await_pools()
@@ -92,7 +92,7 @@ class Cluster:
             self.close()
             raise
 
-    def _start(self, node_id: str, slots: int, options: dict[str, Any]) -> None:
+    def _start(self, node_id: str, slots: int, pieces: list[Any], options: dict[str, Any]) -> None:
         worker = ray.remote(Worker).options(
             num_cpus=0,
             max_restarts=-1,
@@ -100,7 +100,7 @@ class Cluster:
             scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
         )
         options = {**options, "size": slots, "max_vms": 2 * slots + 2, "wait": None}
-        self._nodes.append(Node(node_id, worker.remote(options), slots, self._pieces))
+        self._nodes.append(Node(node_id, worker.remote(options), slots, pieces))
 
     def _await_pools(self) -> None:
         for node in self._nodes:
@@ -191,7 +191,6 @@ class Cluster:
         self._is_open = False
         while self._nodes and ray.is_initialized():
             ray.kill(self._nodes.pop().worker)
-        self._pieces = []
 
     def __enter__(self) -> Self:
         return self
