@@ -22,7 +22,10 @@
 
 #define XSAVE_SIZE_MAX (32 << 10)
 
-/* Time comes from KVM's clock, so a TSC that is this far off only makes timers less exact. */
+/*
+ * On a host that cannot scale its TSC. Time comes from KVM's clock, so a rate that is this far off
+ * only makes timers less exact.
+ */
 #define TSC_TOLERANCE_PERCENT 5
 
 static int vcpus[CONTROL_CPUS_MAX];
@@ -33,12 +36,15 @@ static uint32_t tsc_khz, xsave_size;
 const int *cpu_create(unsigned count)
 {
     vcpu_count = count;
-    for (unsigned i = 0; i < count; i++)
+    /* Or a guest could use the paravirtual features that its CPUID hides. */
+    struct kvm_enable_cap enforce = {KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = {true}};
+    for (unsigned i = 0; i < count; i++) {
         vcpus[i] = VM_CALL(vm_fd, KVM_CREATE_VCPU, i);
+        VM_CALL(vcpus[i], KVM_ENABLE_CAP, &enforce);
+    }
 
     guest_cpuid.count = CPUID_ENTRIES_MAX;
     VM_CALL(vm_kvm, KVM_GET_SUPPORTED_CPUID, &guest_cpuid);
-    cpuid_shape(&guest_cpuid, count);
     msr_init();
     tsc_khz = (uint32_t)VM_CALL(vcpus[0], KVM_GET_TSC_KHZ, 0);
     xsave_size = (uint32_t)VM_CALL(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_XSAVE2);
@@ -61,6 +67,7 @@ static struct kvm_segment flat_segment(uint16_t selector, uint8_t type)
 
 void cpu_boot(uint32_t entry)
 {
+    cpuid_shape(&guest_cpuid, vcpu_count, false);
     /* What a kernel will set anyway. Under QEMU, KVM does not see that, and would drop AVX. */
     struct kvm_xcrs enabled = {1, .xcrs = {{.value = cpuid_vector_features(&guest_cpuid)}}};
     for (unsigned i = 0; i < vcpu_count; i++) {
@@ -95,6 +102,20 @@ void cpu_boot(uint32_t entry)
     VM_CALL(vcpus[0], KVM_SET_REGS, &general);
 }
 
+static void keep_tsc_rate(uint32_t host_khz)
+{
+    if (tsc_khz == host_khz)
+        return;
+    bool can_scale = VM_CALL(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_TSC_CONTROL);
+    bool is_near = labs((long)tsc_khz - host_khz) * 100 <= (long)host_khz * TSC_TOLERANCE_PERCENT;
+    for (unsigned i = 0; i < vcpu_count; i++)
+        if (can_scale ? ioctl(vcpus[i], KVM_SET_TSC_KHZ, (unsigned long)tsc_khz) < 0 : !is_near)
+            report_fatal(CONTROL_INCOMPATIBLE, 0,
+                         "it was made on a CPU that counts time at %u MHz, and this one is fixed "
+                         "at %u",
+                         tsc_khz / 1000, host_khz / 1000);
+}
+
 /* The guest goes on seeing the processor that it booted on, which this one must measure up to. */
 static void model_state(struct device_state *state)
 {
@@ -108,23 +129,17 @@ static void model_state(struct device_state *state)
     if (!state->loading || state->failed)
         return;
 
+    cpuid_shape(saved, vcpu_count, true);
+    cpuid_shape(&guest_cpuid, vcpu_count, true);
     const char *missing = cpuid_find_missing(saved, &guest_cpuid);
     if (missing)
         report_fatal(CONTROL_INCOMPATIBLE, 0, "%s", missing);
     guest_cpuid.count = saved->count;
     memcpy(guest_cpuid.entries, saved->entries, saved->count * sizeof(*saved->entries));
-    cpuid_shape(&guest_cpuid, vcpu_count); /* KVM may use an entry that the comparison did not */
-
-    bool differs = labs((long)tsc_khz - host_khz) * 100 > (long)host_khz * TSC_TOLERANCE_PERCENT;
-    for (unsigned i = 0; i < vcpu_count; i++) {
+    for (unsigned i = 0; i < vcpu_count; i++)
         set_cpuid(i);
-        if (differs && (!VM_CALL(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_TSC_CONTROL) ||
-                        ioctl(vcpus[i], KVM_SET_TSC_KHZ, (unsigned long)tsc_khz) < 0))
-            report_fatal(CONTROL_INCOMPATIBLE, 0,
-                         "it was made on a CPU that counts time at %u MHz, and this one is fixed "
-                         "at %u",
-                         tsc_khz / 1000, host_khz / 1000);
-    }
+    keep_tsc_rate(host_khz);
+    msr_forget_tsc(vcpus[0]);
 }
 
 static void vector_state(int vcpu, struct device_state *state)
@@ -159,9 +174,15 @@ static void vcpu_state(int vcpu, struct device_state *state)
     };
     static const struct vm_part events = PART(VCPU_EVENTS, kvm_vcpu_events, "pending events");
 
-    struct kvm_lapic_state largest;
-    for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
-        vm_part_state(vcpu, &parts[i], memset(&largest, 0, sizeof(largest)), state);
+    bool has_xsave = cpuid_vector_features(&guest_cpuid) != 0;
+    for (const struct vm_part *part = parts; part < parts + sizeof(parts) / sizeof(*parts);
+         part++) {
+        struct kvm_lapic_state largest = {0};
+        if (part->set == KVM_SET_XCRS && !has_xsave) /* KVM would not take even an empty list */
+            device_state_bytes(state, &largest, part->size);
+        else
+            vm_part_state(vcpu, part, &largest, state);
+    }
     vector_state(vcpu, state);
     msr_state(vcpu, state);
     vm_part_state(vcpu, &events, &(struct kvm_vcpu_events){0}, state);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/kvm.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define CPUID_ENTRIES_MAX 256
@@ -12,8 +13,11 @@ struct cpuid {
     struct kvm_cpuid_entry2 entries[CPUID_ENTRIES_MAX];
 };
 
-/* Turns what KVM supports into one package of `cpu_count` cores, without what is not saved. */
-void cpuid_shape(struct cpuid *cpuid, unsigned cpu_count);
+/*
+ * Turns what KVM supports, or what a snapshot holds, into one package of `cpu_count` cores that
+ * have only what cpuid_allowed.c lists.
+ */
+void cpuid_shape(struct cpuid *cpuid, unsigned cpu_count, bool is_restoring);
 
 /* The kinds of register that XSAVE can hold, as bits of XCR0; 0 without XSAVE. */
 uint64_t cpuid_vector_features(const struct cpuid *cpuid);

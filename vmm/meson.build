@@ -14,18 +14,16 @@ dsdt = custom_target(
 liburing = dependency('liburing', static: true)
 libcap = dependency('libcap', static: true)
 
-monitor_sources = files(
+processor_sources = files('cpu.c', 'cpuid.c', 'cpuid_allowed.c', 'msr.c')
+monitor_sources = processor_sources + files(
   'acpi.c',
   'bus.c',
   'changes.c',
   'control.c',
-  'cpu.c',
-  'cpuid.c',
   'disks.c',
   'loader.c',
   'machine.c',
   'main.c',
-  'msr.c',
   'prefetch.c',
   'report.c',
   'thread.c',

@@ -61,8 +61,12 @@ static enum control_outcome handle_exit(struct kvm_run *run)
         return access_ports(run);
     case KVM_EXIT_SHUTDOWN:
         return CONTROL_TRIPLE_FAULT;
+    case KVM_EXIT_FAIL_ENTRY:
+        report_fatal(CONTROL_KVM_STUCK, 0, "the processor refused to enter it, with reason %#llx",
+                     run->fail_entry.hardware_entry_failure_reason);
     case KVM_EXIT_INTERNAL_ERROR:
-        report_fatal(CONTROL_KVM_STUCK, 0, "internal error %u", run->internal.suberror);
+        report_fatal(CONTROL_KVM_STUCK, 0, "internal error %u, with %#llx and %#llx",
+                     run->internal.suberror, run->internal.data[0], run->internal.data[1]);
     default:
         report_fatal(CONTROL_KVM_STUCK, 0, "exit reason %u", run->exit_reason);
     }
@@ -83,7 +87,8 @@ static void run_vcpu(void *argument)
             /* Only here has KVM completed the last port or memory access. */
             if (pausing)
                 park();
-        } else if (errno != EAGAIN) { /* which a vCPU gets while it waits to be started */
+        } else if (errno != EAGAIN || vcpu == &vcpus[0]) {
+            /* The others get EAGAIN until they are started; the first, if KVM can start no task. */
             report_fatal(CONTROL_FAILED, errno, "cannot run the guest");
         }
     }

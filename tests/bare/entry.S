@@ -52,6 +52,10 @@ long_mode:
     mov %ax, gdt + TASK + 2
     mov $invalid_opcode, %eax
     mov %ax, invalid_opcode_gate
+    mov $read_msr, %eax
+    mov %ax, read_msr_gate
+    mov $write_msr, %eax
+    mov %ax, write_msr_gate
     mov $TASK, %eax
     ltr %ax
     lidt idt_pointer
@@ -98,6 +102,14 @@ invalid_opcode:
     pop %rax
     iretq
 
+/* Ring 3 reaches these with INT 4 and INT 5. */
+read_msr:
+    rdmsr
+    iretq
+write_msr:
+    wrmsr
+    iretq
+
     .data
 gdt:
     .quad 0, 0x00af9b000000ffff, 0x00cf93000000ffff
@@ -110,7 +122,13 @@ gdt_pointer:
 /* Any other exception is a triple fault. */
     .balign 16
 idt:
-    .fill 6 * 16
+    .fill 4 * 16
+read_msr_gate:
+    .word 0, KERNEL_CODE, 0xee00, 0x10
+    .quad 0
+write_msr_gate:
+    .word 0, KERNEL_CODE, 0xee00, 0x10
+    .quad 0
 invalid_opcode_gate:
     .word 0, KERNEL_CODE, 0x8e00, 0x10
     .quad 0

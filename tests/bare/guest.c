@@ -114,6 +114,18 @@ static uint32_t read_features(uint32_t leaf)
     return features;
 }
 
+static uint64_t read_msr(uint64_t index)
+{
+    uint32_t low, high;
+    __asm__ volatile("int $4" : "=a"(low), "=d"(high) : "c"(index));
+    return (uint64_t)high << 32 | low;
+}
+
+static void write_msr(uint64_t index, uint64_t value)
+{
+    __asm__ volatile("int $5" : : "c"(index), "a"(value), "d"(value >> 32) : "memory");
+}
+
 static uint64_t carry_out(const struct bare_request *request)
 {
     volatile uint64_t *words = (volatile uint64_t *)request->address;
@@ -134,6 +146,11 @@ static uint64_t carry_out(const struct bare_request *request)
         return check_vectors();
     case BARE_CPUID:
         return read_features((uint32_t)request->value);
+    case BARE_READ_MSR:
+        return read_msr(request->address);
+    case BARE_WRITE_MSR:
+        write_msr(request->address, request->value);
+        break;
     case BARE_POWER_OFF:
         write_port(LAYOUT_PORT_SLEEP, SLEEP_OFF);
         break;

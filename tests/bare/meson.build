@@ -13,10 +13,11 @@ bare_guest = custom_target(
 )
 
 test_programs += bare_guest
-foreach name : ['test_bare', 'test_hostile']
+foreach name : ['test_bare', 'test_hostile', 'test_processor']
   test_programs += executable(
     name,
     'bare.c',
+    'forgery.c',
     name + '.c',
     dependencies: [libjiffy, cmocka],
     build_by_default: false,

@@ -12,6 +12,8 @@ enum bare_command {
     BARE_FILL_VECTORS,  /* answers with the bare_vectors that the processor has */
     BARE_CHECK_VECTORS, /* answers with those that are still filled */
     BARE_CPUID,         /* answers with ECX of leaf `value` */
+    BARE_READ_MSR,      /* number `address`; a refusal is a triple fault */
+    BARE_WRITE_MSR,     /* `value` there; likewise */
     BARE_POWER_OFF,
     BARE_REBOOT,
     BARE_TRIPLE_FAULT,

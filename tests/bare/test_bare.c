@@ -105,6 +105,7 @@ TEST(vector_registers_survive_a_snapshot)
     assert_int_equal(bare_ask(bare.console, BARE_CHECK_VECTORS, 0, 0), 0);
     uint64_t offered = bare_ask(bare.console, BARE_FILL_VECTORS, 0, 0);
     assert_int_equal(!(offered & BARE_YMM), !__builtin_cpu_supports("avx"));
+    assert_int_equal(!(offered & BARE_ZMM), !__builtin_cpu_supports("avx512f"));
     print_message("MXCSR, XMM%s%s\n", offered & BARE_YMM ? ", YMM" : "",
                   offered & BARE_ZMM ? ", ZMM" : "");
     jiffy_snapshot *snapshot = save_and_stop(&bare);

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/bare/bare.h"
+#include "tests/bare/forgery.h"
 #include "vmm/layout.h"
 
 #define OUTCOMES_WANTED 25 /* of each kind */
@@ -17,7 +17,7 @@
 #define FEATURE_VMX (1u << 5)
 #define FEATURE_SVM (1u << 2)
 #define MSR_TSC_DEADLINE 0x6e0
-#define MSR_HYPER_V 0x40000000
+#define MSR_FIRST_BANK 0x400
 
 static jiffy_error error;
 
@@ -85,23 +85,6 @@ TEST(an_access_of_the_wrong_size_or_to_no_device_does_nothing)
     assert_still_runs(machine);
 }
 
-/* The snapshot stays open in `bare`. False if the monitor refuses it. */
-static bool restore_forged(struct bare *bare, void (*forge)(struct buffer *state))
-{
-    bare_boot(bare, BARE_MEMORY_SIZE);
-    bare_ask(bare->console, BARE_ECHO, 0, 0);
-    jiffy_snapshot *snapshot = bare_save_forged(bare, forge);
-    bare_stop(bare);
-    bare_restore(bare, snapshot, RESTORE_MMAP);
-    return monitor_ask(&bare->monitor, CONTROL_RESUME, 0, BARE_PATIENCE_MS, NULL, &error);
-}
-
-static void release(struct bare *bare)
-{
-    bare_stop(bare);
-    jiffy_snapshot_close((jiffy_snapshot *)bare->base);
-}
-
 /* The state starts with the clock's rate, a count, and the entries. KVM ignores these indexes. */
 static void add_nesting_in_front(struct buffer *state)
 {
@@ -125,18 +108,25 @@ static void add_nesting_in_front(struct buffer *state)
 TEST(a_forged_snapshot_gets_no_nested_virtualization)
 {
     struct bare bare;
-    assert_true(restore_forged(&bare, add_nesting_in_front));
+    assert_true(forgery_restore(&bare, add_nesting_in_front, &error));
     assert_false(bare_ask(bare.console, BARE_CPUID, 0, LEAF_FEATURES) & FEATURE_VMX);
     assert_false(bare_ask(bare.console, BARE_CPUID, 0, LEAF_EXTENDED_FEATURES) & FEATURE_SVM);
-    release(&bare);
+    forgery_release(&bare);
 }
 
-static void name_a_withheld_register(struct buffer *state)
+static void set_a_bank_of_machine_checks(struct buffer *state)
 {
-    uint64_t last = MSR_TSC_DEADLINE;
-    char *entry = memmem(buffer_front(state), buffer_size(state), &last, sizeof(last));
-    assert_non_null(entry);
-    memcpy(entry, &(struct kvm_msr_entry){MSR_HYPER_V}, sizeof(struct kvm_msr_entry));
+    *forgery_find_msr(state, MSR_TSC_DEADLINE) = (struct kvm_msr_entry){MSR_FIRST_BANK, 0, ~0ULL};
+}
+
+TEST(a_forged_snapshot_sets_no_register_that_is_not_on_the_list)
+{
+    struct bare bare;
+    assert_true(forgery_restore(&bare, set_a_bank_of_machine_checks, &error));
+    assert_int_equal(bare_ask(bare.console, BARE_READ_MSR, MSR_FIRST_BANK, 0), 0);
+    bare_ask(bare.console, BARE_WRITE_MSR, MSR_FIRST_BANK, ~0ULL); /* KVM does have it */
+    assert_int_equal(bare_ask(bare.console, BARE_READ_MSR, MSR_FIRST_BANK, 0), ~0ULL);
+    forgery_release(&bare);
 }
 
 static void claim_too_many_entries(struct buffer *state)
@@ -151,13 +141,12 @@ static void cut_in_half(struct buffer *state)
 
 TEST(a_malformed_machine_state_is_refused)
 {
-    void (*const forgeries[])(struct buffer *) = {name_a_withheld_register, claim_too_many_entries,
-                                                  cut_in_half};
+    void (*const forgeries[])(struct buffer *) = {claim_too_many_entries, cut_in_half};
     for (size_t i = 0; i < COUNT(forgeries); i++) {
         struct bare bare;
-        assert_false(restore_forged(&bare, forgeries[i]));
+        assert_false(forgery_restore(&bare, forgeries[i], &error));
         assert_int_equal(error.code, JIFFY_ERROR_DAMAGED);
-        release(&bare);
+        forgery_release(&bare);
     }
 }
 
@@ -168,6 +157,7 @@ int main(void)
         cmocka_unit_test(a_request_that_a_second_vcpu_rewrites_is_served_rightly_or_refused),
         cmocka_unit_test(an_access_of_the_wrong_size_or_to_no_device_does_nothing),
         cmocka_unit_test(a_forged_snapshot_gets_no_nested_virtualization),
+        cmocka_unit_test(a_forged_snapshot_sets_no_register_that_is_not_on_the_list),
         cmocka_unit_test(a_malformed_machine_state_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,7 +75,7 @@ static void compare_processors(const struct snapshot *snapshot)
     saved.count = count < CPUID_ENTRIES_MAX ? (uint32_t)count : CPUID_ENTRIES_MAX;
     memcpy(saved.entries, snapshot->state, saved.count * sizeof(*saved.entries));
     host = saved;
-    cpuid_shape(&host, 1 + snapshot->header->cpu_count % 32);
+    cpuid_shape(&host, 1 + snapshot->header->cpu_count % 32, snapshot->header->run_count % 2);
     cpuid_find_missing(&saved, &host);
     cpuid_set_apic_id(&host, 1);
     EXPECT(host.count <= CPUID_ENTRIES_MAX);

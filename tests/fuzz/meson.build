@@ -44,7 +44,7 @@ foreach folder, names : {
   ],
   'sdk/net': ['name', 'rule', 'stack/connections'],
   'tests/fuzz': ['canned', 'fuzz', 'machine'],
-  'vmm': ['cpuid', 'loader'],
+  'vmm': ['cpuid', 'cpuid_allowed', 'loader'],
 }
   foreach name : names
     fuzzed_sources += files('../..' / folder / name + '.c')

@@ -4,8 +4,8 @@ sanitized_arguments = [sanitizers, '-U_FORTIFY_SOURCE', '-fno-omit-frame-pointer
 
 sanitized = []
 foreach name, sources : {
-  'rig': files('driver.c', 'rig.c', 'vsock_guest.c'),
-  'core': [device_sources, files('../../vmm/cpuid.c', '../../vmm/loader.c')],
+  'rig': files('driver.c', 'kvm_model.c', 'processors.c', 'rig.c', 'vsock_guest.c'),
+  'core': [device_sources, processor_sources, files('../../vmm/loader.c', '../../vmm/vm.c')],
   'egress': egress_sources,
   'library': library_sources, # with the snapshot reader
 }
@@ -27,6 +27,7 @@ foreach name : [
   'memory',
   'net',
   'policy',
+  'processors',
   'reseed',
   'serial',
   'snapshot',
@@ -39,7 +40,7 @@ foreach name : [
     'test_' + name,
     'test_' + name + '.c',
     c_args: [sanitized_arguments, '-O0'],
-    link_args: sanitizers,
+    link_args: [sanitizers, name == 'processors' ? '-Wl,--wrap=ioctl' : []],
     pie: false, # GCC 12's ASan crashes at random on hosts with 32 bits of address randomization
     link_with: sanitized,
     dependencies: [cmocka, xxhash, liburing, library_dependencies],

@@ -71,17 +71,25 @@ TEST(the_guest_gets_no_nested_virtualization)
     start();
     leaf(&host, 1, 0)->ecx = vmx | bit_AVX;
     leaf(&host, 0x80000001, 0)->ecx = svm | 1;
-    cpuid_shape(&host, 1);
+    cpuid_shape(&host, 1, false);
     assert_int_equal(leaf(&host, 1, 0)->ecx & (vmx | bit_AVX), bit_AVX);
     assert_int_equal(leaf(&host, 0x80000001, 0)->ecx, 1);
+}
+
+TEST(a_forged_entry_cannot_stand_in_for_other_subleaves)
+{
+    start();
+    leaf(&saved, 7, 0)->eax = ~0u;
+    cpuid_shape(&saved, 1, true);
+    assert_int_equal(leaf(&saved, 7, 0)->flags, KVM_CPUID_FLAG_SIGNIFCANT_INDEX);
 }
 
 TEST(the_topology_is_one_package_and_fits_even_a_full_table)
 {
     start();
     while (host.count < CPUID_ENTRIES_MAX)
-        leaf(&host, 0x12, host.count);
-    cpuid_shape(&host, 5);
+        host.entries[host.count++] = (struct kvm_cpuid_entry2){.function = 4};
+    cpuid_shape(&host, 5, false);
     cpuid_set_apic_id(&host, 4);
     assert_int_equal(host.count, CPUID_ENTRIES_MAX);
     assert_int_equal(leaf(&host, 1, 0)->ebx, 4 << 24 | 8 << 16);
@@ -97,6 +105,7 @@ int main(void)
         RIG_TEST(narrower_addresses_will_not_do),
         RIG_TEST(a_missing_feature_is_found_in_each_leaf_that_has_features),
         RIG_TEST(the_guest_gets_no_nested_virtualization),
+        RIG_TEST(a_forged_entry_cannot_stand_in_for_other_subleaves),
         RIG_TEST(the_topology_is_one_package_and_fits_even_a_full_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
