@@ -197,7 +197,7 @@ def test_the_most_ports_can_be_published_beside_a_log(attach, tmp_path):
 def test_a_published_port_with_no_server_ends_the_connection(guest):
     box = guest("-p", "80")
     with (
+        contextlib.suppress(ConnectionResetError),  # which may come before connect has returned
         socket.create_connection(("127.0.0.1", box.ports[0]), PATIENCE) as client,
-        contextlib.suppress(ConnectionResetError),
     ):
         assert client.recv(1) == b""
