@@ -63,7 +63,7 @@ static const struct command {
     {"prune", "", "free what nothing uses", command_prune, 0, 0, OPTIONS_PRUNE},
     {"boot", "--kernel FILE", "run a bare machine on its serial console", command_boot, 0, 0,
      OPTIONS_MACHINE | OPTIONS_BOOT | OPTIONS_TAP | OPTIONS_TIMEOUT},
-    {"doctor", "", "check this host, and say how to mend it", command_doctor},
+    {"doctor", "", "check this host, and say how to mend it", command_doctor, 0, 0, OPTIONS_DOCTOR},
     {"emulate", "-- CMD...", "run a command on an emulated host that has KVM"},
 };
 #define COMMAND_COUNT (sizeof(commands) / sizeof(*commands))

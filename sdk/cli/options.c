@@ -112,6 +112,7 @@ static const struct option_entry {
      "of the sparse disk (default: 16G)"},
     {OPTIONS_PRUNE, 'a', "all", NULL, NULL, FIELD(all),
      "also images' snapshots that are up to date"},
+    {OPTIONS_DOCTOR, 0, "report", NULL, NULL, FIELD(report), "add what a bug report needs"},
     {OPTIONS_ALWAYS, 0, "json", NULL, NULL, FIELD(json), "print one JSON value"},
     {OPTIONS_ALWAYS, 'h', "help", NULL, NULL, FIELD(help), "print this"},
 };

@@ -31,6 +31,7 @@ enum option_group {
     OPTIONS_IMPORT = 1 << 21,
     OPTIONS_NEW_VOLUME = 1 << 22,
     OPTIONS_PRUNE = 1 << 23,
+    OPTIONS_DOCTOR = 1 << 24,
     /*
      * Not groups: options end where a guest's command line starts, at the first or second operand.
      */
@@ -54,7 +55,7 @@ struct options {
     struct option_list environment, environment_files, volumes;
     const char *folder, *user, *entrypoint;
     uint64_t size;
-    bool all;
+    bool all, report;
     bool interactive, terminal;
     const char *setup, *warm;
     const char *initrd, *cmdline, *disk;

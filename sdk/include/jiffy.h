@@ -575,8 +575,15 @@ typedef struct jiffy_check {
     const char *detail; /* what was found, and how to mend it */
 } jiffy_check;
 
-/* Examines the host, and reports each check in turn. False if any is JIFFY_VERDICT_BROKEN. */
+/*
+ * Examines the host, and reports each check in turn. The last boots, clones and runs a guest. False
+ * if any is JIFFY_VERDICT_BROKEN.
+ */
 bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void *context);
+
+/* What a bug report needs to say of the host. Each value is one line, and names may come and go. */
+void jiffy_host_facts(void (*report)(void *context, const char *name, const char *value),
+                      void *context);
 
 #ifdef __cplusplus
 }

@@ -25,15 +25,6 @@
 #define CPU_PERIOD_US 100000
 #define CPU_LIMIT_MIN 10 /* the kernel's least quota is 1 ms */
 
-static bool read_text(int folder, const char *name, char *text, size_t capacity)
-{
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd >= 0 ? read(fd, text, capacity - 1) : -1;
-    text[size > 0 ? size : 0] = '\0';
-    io_close(&fd);
-    return size >= 0;
-}
-
 static bool write_text(int folder, const char *name, const char *text)
 {
     int fd = openat(folder, name, O_WRONLY | O_CLOEXEC);
@@ -45,7 +36,7 @@ static bool write_text(int folder, const char *name, const char *text)
 static bool offers(int folder, const char *controller)
 {
     char enabled[256], request[16], *rest = enabled;
-    read_text(folder, "cgroup.subtree_control", enabled, sizeof(enabled));
+    io_read_text(folder, "cgroup.subtree_control", enabled, sizeof(enabled));
     for (const char *word; (word = strsep(&rest, " \n"));)
         if (strcmp(word, controller) == 0)
             return true;
@@ -54,7 +45,7 @@ static bool offers(int folder, const char *controller)
     char processes[2];
     bool is_root = faccessat(folder, "cgroup.type", F_OK, 0) < 0;
     snprintf(request, sizeof(request), "+%s", controller);
-    return read_text(folder, "cgroup.procs", processes, sizeof(processes)) &&
+    return io_read_text(folder, "cgroup.procs", processes, sizeof(processes)) &&
            (is_root || !*processes) && write_text(folder, "cgroup.subtree_control", request);
 }
 
@@ -75,7 +66,7 @@ static int search_ancestors(const struct cgroup_limits *limits, char path[PATH_M
 {
     static const char root[] = "/sys/fs/cgroup";
     char lines[PATH_MAX] = "\n";
-    read_text(AT_FDCWD, "/proc/self/cgroup", lines + 1, sizeof(lines) - 1);
+    io_read_text(AT_FDCWD, "/proc/self/cgroup", lines + 1, sizeof(lines) - 1);
     const char *own = strstr(lines, "\n0::");
     if (!own || !paths_format(path, NULL, "%s%.*s", root, (int)strcspn(own + 4, "\n"), own + 4))
         return -1;
@@ -172,7 +163,7 @@ bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 {
     char events[256];
     return cgroup->folder >= 0 &&
-           read_text(cgroup->folder, "memory.events", events, sizeof(events)) &&
+           io_read_text(cgroup->folder, "memory.events", events, sizeof(events)) &&
            !strstr(events, "\noom 0\n");
 }
 

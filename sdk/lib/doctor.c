@@ -1,17 +1,27 @@
 /* Tries out each thing that Jiffy needs from the host. */
+#include <fcntl.h>
 #include <linux/io_uring.h>
 #include <linux/kvm.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include "guest/clock.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/host.h"
+#include "sdk/lib/importer.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/monitor.h"
 #include "sdk/lib/paths.h"
+#include "sdk/lib/prepare.h"
+#include "sdk/lib/sandbox.h"
 #include "sdk/lib/store.h"
+
+#define TRIAL_MEMORY_SIZE (128ULL << 20)
+#define TRIAL_VOLUME_SIZE (16ULL << 20)
 
 const char *jiffy_version(void)
 {
@@ -28,10 +38,12 @@ static bool good(jiffy_error *finding, const char *text)
 static bool check_kvm(jiffy_error *finding)
 {
     static const int needed[] = {
-        KVM_CAP_IRQCHIP,      KVM_CAP_USER_MEMORY,    KVM_CAP_EXT_CPUID,
-        KVM_CAP_MP_STATE,     KVM_CAP_VCPU_EVENTS,    KVM_CAP_DEBUGREGS,
-        KVM_CAP_XSAVE,        KVM_CAP_XCRS,           KVM_CAP_GET_TSC_KHZ,
-        KVM_CAP_ADJUST_CLOCK, KVM_CAP_IMMEDIATE_EXIT, KVM_CAP_TSC_DEADLINE_TIMER,
+        KVM_CAP_IRQCHIP,        KVM_CAP_USER_MEMORY,
+        KVM_CAP_EXT_CPUID,      KVM_CAP_MP_STATE,
+        KVM_CAP_VCPU_EVENTS,    KVM_CAP_DEBUGREGS,
+        KVM_CAP_XSAVE,          KVM_CAP_ENFORCE_PV_FEATURE_CPUID,
+        KVM_CAP_GET_TSC_KHZ,    KVM_CAP_ADJUST_CLOCK,
+        KVM_CAP_IMMEDIATE_EXIT, KVM_CAP_TSC_DEADLINE_TIMER,
     };
     int kvm = host_open_kvm(finding);
     bool usable = kvm >= 0 && host_check_virtualization(finding);
@@ -40,7 +52,7 @@ static bool check_kvm(jiffy_error *finding)
             usable = error_set(finding, JIFFY_ERROR_NO_KVM,
                                "KVM lacks capability %d; upgrade the host's kernel", needed[i]);
     io_close(&kvm);
-    return usable && good(finding, "/dev/kvm can run Linux guests");
+    return usable && good(finding, "/dev/kvm has all that Jiffy asks of it");
 }
 
 static bool check_jail(jiffy_error *finding)
@@ -99,6 +111,35 @@ static bool check_network(jiffy_error *finding)
     return started && good(finding, "both helpers start in their jails");
 }
 
+static bool check_importer(jiffy_error *finding)
+{
+    struct store_stage stage;
+    bool works = store_begin(&stage, finding) &&
+                 importer_run(&stage, "", TRIAL_VOLUME_SIZE, &(jiffy_import_options){0}, finding);
+    store_discard(&stage);
+    return works && good(finding, "images and volumes can be made");
+}
+
+/*
+ * Until Linux 6.12, KVM moves a thread into each new VM's cgroup, and waits milliseconds for a lock
+ * to do so. favordynmods spares it the wait, and nx_huge_pages=never the thread.
+ */
+static bool check_starting(jiffy_error *finding)
+{
+    struct utsname system;
+    char mitigation[16], mounts[16 << 10];
+    io_read_text(AT_FDCWD, "/sys/module/kvm/parameters/nx_huge_pages", mitigation,
+                 sizeof(mitigation));
+    io_read_text(AT_FDCWD, "/proc/self/mounts", mounts, sizeof(mounts));
+    if (uname(&system) < 0 || strverscmp(system.release, "6.12") >= 0 ||
+        strcmp(mitigation, "never\n") == 0 || strstr(mounts, ",favordynmods"))
+        return good(finding, "a new VM waits for no lock on cgroups");
+    return error_set(finding, JIFFY_ERROR_HOST,
+                     "on Linux %s each new VM waits some milliseconds for a lock on cgroups; use "
+                     "6.12 or later, or run: sudo mount -o remount,favordynmods /sys/fs/cgroup",
+                     system.release);
+}
+
 static bool check_guest(jiffy_error *finding)
 {
     char path[PATH_MAX];
@@ -117,6 +158,30 @@ static bool check_state(jiffy_error *finding)
     return paths_state(path, "", finding) && good(finding, path);
 }
 
+/* A cached snapshot would show only that the host could boot once, so this makes its own. */
+static bool check_running(jiffy_error *finding)
+{
+    uint64_t began = clock_now();
+    jiffy_snapshot *snapshot = prepare_unstored(
+        &JIFFY_OPTIONS(jiffy_snapshot_options, .memory_size = TRIAL_MEMORY_SIZE), finding);
+    uint64_t saved = clock_now();
+    jiffy_sandbox *clone = snapshot ? jiffy_sandbox_start(snapshot, NULL, finding) : NULL;
+    jiffy_result *result = clone ? jiffy_sandbox_run(clone, &sandbox_default_call, finding) : NULL;
+    bool ran = result && (result->exit_code == 0 ||
+                          error_set(finding, JIFFY_ERROR_GUEST,
+                                    "/bin/true ended with status %d in a clone of the default "
+                                    "image; jiffy image rm default brings back the installed one",
+                                    result->exit_code));
+    if (ran)
+        error_set(finding, JIFFY_OK,
+                  "a guest booted and was saved in %.1f s, and its clone ran a command in %.0f ms",
+                  (double)(saved - began) / 1e6, (double)(clock_now() - saved) / 1e3);
+    jiffy_result_free(result);
+    jiffy_sandbox_close(clone);
+    jiffy_snapshot_close(snapshot);
+    return ran;
+}
+
 bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void *context)
 {
     static const struct {
@@ -130,8 +195,11 @@ bool jiffy_doctor(void (*report)(void *context, const jiffy_check *check), void 
         {"state", check_state, JIFFY_VERDICT_BROKEN},
         {"userfaultfd", check_userfaultfd, JIFFY_VERDICT_LIMITED},
         {"network", check_network, JIFFY_VERDICT_LIMITED},
+        {"importer", check_importer, JIFFY_VERDICT_LIMITED},
         {"cgroup", check_cgroup, JIFFY_VERDICT_LIMITED},
         {"io_uring", check_io_uring, JIFFY_VERDICT_LIMITED},
+        {"starting", check_starting, JIFFY_VERDICT_LIMITED},
+        {"run", check_running, JIFFY_VERDICT_BROKEN},
     };
     bool usable = true;
     for (size_t i = 0; i < sizeof(checks) / sizeof(*checks); i++) {

@@ -1,6 +1,7 @@
 /* Puts the end of a VM into words. Reads guest-controlled bytes: its console. */
 #include "sdk/lib/ending.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,6 +53,18 @@ bool ending_unusable(jiffy_code code, const char *noun, const char *name, const 
         code == JIFFY_ERROR_DAMAGED ? "is damaged" : "cannot be used here", problem, noun, name);
 }
 
+static void explain_refusal(jiffy_code code, const char *snapshot, const char *problem,
+                            jiffy_error *error)
+{
+    if (*snapshot)
+        ending_unusable(code, "snapshot", snapshot, problem, error);
+    else
+        error_set(error, code,
+                  "this host cannot restore a snapshot that it has just made: %s; please report "
+                  "that, with the output of jiffy doctor --report",
+                  problem);
+}
+
 void ending_explain(const struct control_report *report, size_t text_size, const char *subject,
                     jiffy_error *error)
 {
@@ -84,18 +97,19 @@ void ending_explain(const struct control_report *report, size_t text_size, const
                                       : "use an x86-64 bzImage, or a vmlinux with CONFIG_PVH");
         break;
     case CONTROL_DAMAGED:
-        ending_unusable(JIFFY_ERROR_DAMAGED, "snapshot", subject, text, error);
+        explain_refusal(JIFFY_ERROR_DAMAGED, subject, text, error);
         break;
     case CONTROL_INCOMPATIBLE:
-        ending_unusable(JIFFY_ERROR_INCOMPATIBLE, "snapshot", subject, text, error);
+        explain_refusal(JIFFY_ERROR_INCOMPATIBLE, subject, text, error);
         break;
     case CONTROL_NO_JAIL:
         layers_explain(report->layer, report->error_number, error);
         break;
     case CONTROL_FAILED:
-        error_set(error, JIFFY_ERROR_MONITOR,
-                  "the monitor failed: %s%s%s; jiffy doctor checks this host", text,
-                  report->error_number ? ": " : "", report->error_number ? cause : "");
+        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed: %s%s%s; %s", text,
+                  report->error_number ? ": " : "", report->error_number ? cause : "",
+                  report->error_number == EAGAIN ? ERROR_TASKS_CURE
+                                                 : "jiffy doctor checks this host");
         break;
     default: /* not a report at all: libc's last words come the same way */
         text_escape(text, sizeof(text), (const char *)report,

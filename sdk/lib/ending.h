@@ -4,7 +4,7 @@
 #include "sdk/include/jiffy.h"
 #include "vmm/control.h"
 
-/* `subject` names the snapshot or the kernel that it ran. */
+/* `subject` names the snapshot or the kernel that it ran, or is empty for a trial clone. */
 void ending_explain(const struct control_report *report, size_t text_size, const char *subject,
                     jiffy_error *error);
 

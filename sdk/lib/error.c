@@ -57,6 +57,8 @@ static const char *cure(int error_number)
         return "; free some space, or set JIFFY_HOME to a folder on a larger disk";
     case EMFILE:
         return "; raise the limit with ulimit -n";
+    case EAGAIN:
+        return "; " ERROR_TASKS_CURE;
     case EFBIG:
         return "; raise the limit with ulimit -f";
     case EACCES:

@@ -3,6 +3,11 @@
 
 #include "sdk/include/jiffy.h"
 
+/* For EAGAIN, which is how the kernel refuses a new process or thread. */
+#define ERROR_TASKS_CURE                                                                           \
+    "a limit on tasks may be reached, so raise it (a cgroup's pids.max, a container's "            \
+    "--pids-limit, or ulimit -u)"
+
 /* Escapes the message, so any text may go into it. Keeps errno. */
 __attribute__((format(printf, 3, 4))) bool error_set(jiffy_error *error, jiffy_code code,
                                                      const char *format, ...);

@@ -31,9 +31,11 @@ int host_open_kvm(jiffy_error *error)
         error_set(error, JIFFY_ERROR_NO_KVM,
                   "this host has no /dev/kvm; turn on virtualization for it, or " EMULATE);
     } else if (errno == EACCES || errno == EPERM) {
-        error_set(error, JIFFY_ERROR_NO_KVM,
-                  "you may not open /dev/kvm; join its group (sudo usermod -aG kvm $USER, and log "
-                  "in again), or " EMULATE);
+        if (host_check_virtualization(error)) /* or no permission would help */
+            error_set(
+                error, JIFFY_ERROR_NO_KVM,
+                "you may not open /dev/kvm; join its group (sudo usermod -aG kvm $USER, and log "
+                "in again), or " EMULATE);
     } else {
         error_system(error, "cannot open /dev/kvm");
     }

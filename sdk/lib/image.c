@@ -5,14 +5,15 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "sdk/lib/digest.h"
 #include "sdk/lib/draft.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/importer.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/paths.h"
-#include "snapshot/checksum.h"
 
 #define BATCH_SIZE (1 << 20)
 #define TAR_MAGIC "ustar"
@@ -33,12 +34,6 @@ _Static_assert(offsetof(struct superblock, magic) == 0x38 &&
                    offsetof(struct superblock, incompatible_features) == 0x60 &&
                    offsetof(struct superblock, block_count_high) == 0x150,
                "the offsets on the disk");
-
-uint64_t image_file_key(const struct stat *file, uint64_t key)
-{
-    int64_t facts[4] = {file->st_size, file->st_mtim.tv_sec, file->st_mtim.tv_nsec};
-    return checksum_of(facts, sizeof(facts), key) | 1;
-}
 
 int image_open_file(const char *path, const char *role, int flags, uint64_t *size,
                     jiffy_error *error)
@@ -158,17 +153,15 @@ jiffy_snapshot *image_open(const char *name, jiffy_error *error)
 {
     if (strcmp(name, IMAGE_DEFAULT) != 0)
         return stored_open(STORE_IMAGE, name, error);
-    struct installed_image installed;
-    struct stat file;
-    if (!paths_helper(installed.path, "default.ext4", error))
-        return NULL;
-    if (stat(installed.path, &file) < 0) {
-        error_system(error, "cannot read %s", installed.path);
-        return NULL;
-    }
-    installed.key = image_file_key(&file, 0);
-    return stored_open_cached(STORE_IMAGE, name, installed.key, import_installed, &installed,
-                              error);
+    struct installed_image installed = {.key = 0};
+    uint64_t size;
+    int fd = paths_helper(installed.path, "default.ext4", error)
+                 ? image_open_file(installed.path, "image", O_RDONLY, &size, error)
+                 : -1;
+    bool is_known = fd >= 0 && digest_add_file(&installed.key, fd, installed.path, error);
+    io_close(&fd);
+    struct stored_source source = {installed.key, .make = import_installed, .context = &installed};
+    return is_known ? stored_open_cached(STORE_IMAGE, name, &source, error) : NULL;
 }
 
 static bool is_ext4_file(const char *path)

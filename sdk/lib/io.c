@@ -2,6 +2,7 @@
 #include "sdk/lib/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,6 +24,19 @@ bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset)
         done += (size_t)count;
     }
     return true;
+}
+
+bool io_read_text(int folder, const char *name, char *text, size_t capacity)
+{
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    size_t size = 0;
+    ssize_t count = fd >= 0 ? 1 : -1;
+    while (count > 0 && size + 1 < capacity &&
+           (count = read(fd, text + size, capacity - 1 - size)) > 0)
+        size += (size_t)count;
+    text[count < 0 ? 0 : size] = '\0';
+    io_close(&fd);
+    return count >= 0;
 }
 
 bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset)

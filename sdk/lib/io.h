@@ -11,6 +11,9 @@
 bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
+/* As much of a small file as fits, with a NUL after it. Leaves "" if it fails. */
+bool io_read_text(int folder, const char *name, char *text, size_t capacity);
+
 /* From a stream socket. Fails with ETIMEDOUT at a deadline from clock.h, EPIPE at its end. */
 bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline);
 

@@ -287,7 +287,7 @@ static bool plan_restore(const jiffy_snapshot *snapshot, const struct local_orde
     if (options->task_limit && options->task_limit < tasks)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the limit on tasks is too low for this machine; the least is %u", tasks);
-    plan->subject = info->name;
+    plan->subject = order->is_trial ? "" : info->name;
     plan->network = order->network;
     plan->id = order->id;
     plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
@@ -349,6 +349,18 @@ struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *
         return local;
     local_close(local);
     return NULL;
+}
+
+bool local_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error)
+{
+    struct local_order order = {{.restore = JIFFY_RESTORE_MMAP, .unsafe_without = unsafe_without}};
+    struct monitor_plan plan;
+    struct local *local =
+        plan_restore(snapshot, &order, &plan, error) ? local_create(snapshot, &plan, error) : NULL;
+    bool is_loaded =
+        local && monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
+    local_close(local);
+    return is_loaded;
 }
 
 bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error)

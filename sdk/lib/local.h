@@ -31,6 +31,7 @@ struct local_order {
     const struct net_settings *network; /* or NULL */
     const char *id;                     /* or NULL for a new one */
     bool record;                        /* the monitor notes each page that its pager serves */
+    bool is_trial;                      /* of a snapshot that this host has just made */
     struct mounts mounts;
 };
 
@@ -38,7 +39,10 @@ struct local_order {
 struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *order,
                             jiffy_error *error);
 
-/* The same, with its time limits running. */
+/* Has a monitor load the snapshot, and ends that before the guest runs. */
+bool local_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error);
+
+/* Like local_restore, with its time limits running. */
 jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
                            jiffy_error *error);
 

@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 #include "sdk/lib/capture.h"
+#include "sdk/lib/digest.h"
 #include "sdk/lib/error.h"
-#include "sdk/lib/host.h"
+#include "sdk/lib/fit.h"
 #include "sdk/lib/image.h"
 #include "sdk/lib/io.h"
 #include "sdk/lib/local.h"
@@ -59,12 +60,8 @@ static bool add_boot_file(struct recipe *recipe, enum control_file which, const 
                           const char *role, jiffy_error *error)
 {
     uint64_t size;
-    struct stat file;
     int fd = recipe->plan.files[which] = image_open_file(path, role, O_RDONLY, &size, error);
-    if (fd < 0 || (fstat(fd, &file) < 0 && !error_system(error, "cannot read %s", path)))
-        return false;
-    recipe->key = image_file_key(&file, recipe->key);
-    return true;
+    return fd >= 0 && digest_add_file(&recipe->key, fd, path, error);
 }
 
 static bool choose_disk_size(struct recipe *recipe, jiffy_error *error)
@@ -104,9 +101,8 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
 
     plan->subject = recipe->kernel;
     plan->network = network_plan_settings(recipe->network);
-    recipe->key =
-        checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
-                    recipe->image->contents.header->preamble.checksum ^ host_processor_key());
+    recipe->key = checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
+                              recipe->image->contents.header->preamble.checksum);
     return (options->kernel ? paths_format(recipe->kernel, error, "%s", options->kernel)
                             : paths_helper(recipe->kernel, "vmlinux", error)) &&
            paths_helper(initrd, "initrd", error) &&
@@ -229,25 +225,34 @@ static bool note_kernel(const struct recipe *recipe, struct draft *draft, jiffy_
            error_memory(error);
 }
 
-/* With a key, the snapshot is a cached one, and replaces its predecessor. */
+/* All but the manifest. With a key, the snapshot is a cached one. End with draft_discard. */
+static bool fill_draft(struct recipe *recipe, struct draft *draft, const char *name, uint64_t key,
+                       jiffy_error *error)
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    if (!draft_begin(draft, STORE_SNAPSHOT, name, recipe->image, error) ||
+        (key != 0 && !(note_kernel(recipe, draft, error) && fit_note_processor(draft, error))) ||
+        !boot_and_save(recipe, draft, error))
+        return false;
+
+    announce(recipe, "recording its working set");
+    draft->header.source_key = key;
+    struct local_order trial = {{.unsafe_without = options->unsafe_without},
+                                options->warm ? recipe->plan.network : NULL,
+                                .is_trial = true};
+    if (options->warm)
+        trial.mounts = recipe->mounts;
+    return working_set_record(draft, options->warm ? options->warm : &sandbox_default_call, trial,
+                              error);
+}
+
+/* A cached snapshot replaces its predecessor. */
 static jiffy_snapshot *make(struct recipe *recipe, const char *name, uint64_t key,
                             jiffy_error *error)
 {
-    const jiffy_snapshot_options *options = &recipe->options;
     struct draft draft;
-    jiffy_snapshot *snapshot = NULL;
-    if (draft_begin(&draft, STORE_SNAPSHOT, name, recipe->image, error) &&
-        (key == 0 || note_kernel(recipe, &draft, error)) && boot_and_save(recipe, &draft, error)) {
-        announce(recipe, "recording its working set");
-        draft.header.source_key = key;
-        struct local_order trial = {{.unsafe_without = options->unsafe_without},
-                                    options->warm ? recipe->plan.network : NULL};
-        if (options->warm)
-            trial.mounts = recipe->mounts;
-        if (working_set_record(&draft, options->warm ? options->warm : &sandbox_default_call, trial,
-                               error))
-            snapshot = draft_finish(&draft, key != 0, error);
-    }
+    jiffy_snapshot *snapshot =
+        fill_draft(recipe, &draft, name, key, error) ? draft_finish(&draft, key != 0, error) : NULL;
     draft_discard(&draft);
     return snapshot;
 }
@@ -261,6 +266,20 @@ jiffy_snapshot *jiffy_snapshot_create(const char *name, const jiffy_snapshot_opt
     struct recipe recipe;
     jiffy_snapshot *snapshot =
         open_recipe(&recipe, options, error) ? make(&recipe, name, 0, error) : NULL;
+    close_recipe(&recipe);
+    return snapshot;
+}
+
+jiffy_snapshot *prepare_unstored(const jiffy_snapshot_options *options, jiffy_error *error)
+{
+    struct recipe recipe;
+    jiffy_snapshot *snapshot = NULL;
+    if (open_recipe(&recipe, options, error)) {
+        struct draft draft;
+        if (fill_draft(&recipe, &draft, "trial", 0, error))
+            snapshot = draft_write_manifest(&draft, error);
+        draft_discard(&draft);
+    }
     close_recipe(&recipe);
     return snapshot;
 }
@@ -283,7 +302,20 @@ static void name_cached(const struct recipe *recipe, char name[STORE_NAME_MAX])
 static jiffy_snapshot *make_cached(void *context, const char *name, jiffy_error *error)
 {
     struct recipe *recipe = context;
-    return make(recipe, name, recipe->key, error);
+    jiffy_snapshot *snapshot = make(recipe, name, recipe->key, error);
+    if (snapshot)
+        fit_remember(snapshot); /* its trial clones have just run */
+    return snapshot;
+}
+
+/* The user changed nothing, so hears nothing of the snapshot that takes this one's place. */
+static bool still_fits(void *context, jiffy_snapshot *cached)
+{
+    struct recipe *recipe = context;
+    bool fits = fit_check(cached, recipe->options.unsafe_without);
+    if (!fits)
+        recipe->options.on_progress = NULL;
+    return fits;
 }
 
 static bool check_plain(const struct recipe *recipe, jiffy_error *error)
@@ -303,21 +335,21 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
     if (open_recipe(&recipe, options, error) && check_plain(&recipe, error)) {
         char name[STORE_NAME_MAX];
         name_cached(&recipe, name);
-        snapshot =
-            stored_open_cached(STORE_SNAPSHOT, name, recipe.key, make_cached, &recipe, error);
+        struct stored_source source = {recipe.key, still_fits, make_cached, &recipe};
+        snapshot = stored_open_cached(STORE_SNAPSHOT, name, &source, error);
     }
     close_recipe(&recipe);
     return snapshot;
 }
 
-bool prepare_is_current(const jiffy_snapshot *cached)
+bool prepare_is_current(jiffy_snapshot *cached)
 {
     const char *kernel = stored_find_note(cached, KERNEL_NOTE);
     jiffy_snapshot_options options = JIFFY_OPTIONS(
         jiffy_snapshot_options, .image = cached->info.image, .kernel = *kernel ? kernel : NULL);
     struct recipe recipe;
-    bool is_current =
-        open_recipe(&recipe, &options, NULL) && recipe.key == cached->contents.header->source_key;
+    bool is_current = open_recipe(&recipe, &options, NULL) &&
+                      recipe.key == cached->contents.header->source_key && fit_check(cached, 0);
     close_recipe(&recipe);
     return is_current;
 }

@@ -3,6 +3,7 @@
 
 #include "sdk/lib/error.h"
 #include "sdk/lib/keeper.h"
+#include "sdk/lib/memo.h"
 #include "sdk/lib/paths.h"
 #include "sdk/lib/prepare.h"
 
@@ -73,6 +74,7 @@ bool jiffy_prune(uint32_t flags,
                          "a flag is unknown to this release; upgrade libjiffy");
     if (!store_sweep(&freed, error))
         return false;
+    memo_forget_all(); /* which may be of files that have gone */
     if (freed > 0)
         tell(&pruning, "leftover", "tmp", freed);
     return prune_each(&pruning, jiffy_kept_list(error), prune_sandbox, error) &&

@@ -198,13 +198,26 @@ jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error 
     return snapshot;
 }
 
-static jiffy_snapshot *open_if_current(enum store_kind kind, const char *name, uint64_t key,
-                                       bool *is_due, jiffy_error *error)
+static bool is_current(jiffy_snapshot *found, const struct stored_source *source)
+{
+    uint64_t key = found->contents.header->source_key;
+    return key == 0 ||
+           (key == source->key && (!source->fits || source->fits(source->context, found)));
+}
+
+static jiffy_snapshot *open_if_current(enum store_kind kind, const char *name,
+                                       const struct stored_source *source, bool *is_due,
+                                       jiffy_error *error)
 {
     jiffy_error failure;
     jiffy_snapshot *found = stored_open(kind, name, &failure);
-    uint64_t found_key = found ? found->contents.header->source_key : 0;
-    *is_due = found ? found_key != 0 && found_key != key : failure.code == JIFFY_ERROR_NOT_FOUND;
+    if (found) {
+        *is_due = !is_current(found, source);
+    } else {
+        /* No user can give a snapshot such a name, so one from a later release is only a cache. */
+        bool is_too_new = failure.code == JIFFY_ERROR_INCOMPATIBLE && kind == STORE_SNAPSHOT;
+        *is_due = failure.code == JIFFY_ERROR_NOT_FOUND || is_too_new;
+    }
     if (!found && !*is_due)
         error_copy(error, &failure);
     if (*is_due)
@@ -212,19 +225,17 @@ static jiffy_snapshot *open_if_current(enum store_kind kind, const char *name, u
     return *is_due ? NULL : found;
 }
 
-jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint64_t key,
-                                   jiffy_snapshot *(*make)(void *context, const char *name,
-                                                           jiffy_error *error),
-                                   void *context, jiffy_error *error)
+jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name,
+                                   const struct stored_source *source, jiffy_error *error)
 {
     bool is_due;
-    jiffy_snapshot *found = open_if_current(kind, name, key, &is_due, error);
+    jiffy_snapshot *found = open_if_current(kind, name, source, &is_due, error);
     int lock = is_due ? store_lock(name, error) : -1;
     if (lock < 0)
         return found;
-    found = open_if_current(kind, name, key, &is_due, error);
+    found = open_if_current(kind, name, source, &is_due, error);
     if (is_due)
-        found = make(context, name, error);
+        found = source->make(source->context, name, error);
     io_unlock(&lock);
     return found;
 }

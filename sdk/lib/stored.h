@@ -31,14 +31,21 @@ jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifes
 /* Stores it under its name, durably and all at once. */
 bool stored_publish(const jiffy_snapshot *snapshot, bool replace, jiffy_error *error);
 
+/* What a cached image or snapshot is made from. */
+struct stored_source {
+    uint64_t key;
+    /* Optional: whether one with the right key can still be used. */
+    bool (*fits)(void *context, jiffy_snapshot *found);
+    jiffy_snapshot *(*make)(void *context, const char *name, jiffy_error *error);
+    void *context;
+};
+
 /*
- * Opens what was made from sources with this key. If it is missing or was made from others, `make`
- * replaces it, in one process at a time. One that the user made has no key, and stays.
+ * Opens what was made from this source. If it is missing, was made from another or no longer fits,
+ * `make` replaces it, in one process at a time. One that the user made has no key, and stays.
  */
-jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name, uint64_t key,
-                                   jiffy_snapshot *(*make)(void *context, const char *name,
-                                                           jiffy_error *error),
-                                   void *context, jiffy_error *error);
+jiffy_snapshot *stored_open_cached(enum store_kind kind, const char *name,
+                                   const struct stored_source *source, jiffy_error *error);
 
 /* Each of these takes one more jiffy_snapshot_close. */
 jiffy_snapshot *stored_retain(jiffy_snapshot *snapshot);

@@ -18,6 +18,7 @@ PATIENCE = 120
 
 ORDINARY_ID = 54321
 USERFAULTFD_GROUP = 54322
+WITHOUT_DEVICES = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "-")
 
 started = []  # since the current test began
 

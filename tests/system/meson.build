@@ -15,12 +15,13 @@ test_programs += executable('driver', 'driver.c', dependencies: libjiffy, build_
 # Each test monitor is the real one, with these functions replaced by those in monitor_faults.c.
 test_monitors = {
   'an-hour-later': ['clock_gettime'],
-  'fewer-features': ['cpuid_shape'],
+  'fewer-features': ['vm_call'],
   'forbidden-call': ['reseed_read'],
   'forbidden-ioctl': ['bus_add_connection'],
   'no-acknowledgement': ['reseed_write'],
   'no-io-uring': ['io_uring_queue_init'],
   'no-reseed': ['vmgenid_announce', 'reseed_offer'],
+  'no-restore': ['vm_part_state'],
   'no-vmgenid': ['vmgenid_announce'],
 }
 monitor_faults = static_library('monitor-faults', 'monitor_faults.c', build_by_default: false)

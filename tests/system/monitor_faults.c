@@ -63,13 +63,24 @@ int __wrap_io_uring_queue_init(unsigned entries, struct io_uring *ring, unsigned
     return -ENOSYS;
 }
 
-WRAP(cpuid_shape);
-void __wrap_cpuid_shape(struct cpuid *cpuid, unsigned cpu_count)
+/* As after an upgrade of the host's kernel or microcode that withdraws a feature. */
+WRAP(vm_call);
+int __wrap_vm_call(int fd, unsigned long request, uintptr_t argument, const char *name)
 {
-    __real_cpuid_shape(cpuid, cpu_count);
-    for (uint32_t i = 0; i < cpuid->count; i++)
+    int result = __real_vm_call(fd, request, argument, name);
+    struct cpuid *cpuid = (struct cpuid *)argument;
+    for (uint32_t i = 0; request == KVM_GET_SUPPORTED_CPUID && i < cpuid->count; i++)
         if (cpuid->entries[i].function == LEAF_FEATURES)
             cpuid->entries[i].ecx &= ~FEATURE_ECX_SSE3;
+    return result;
+}
+
+/* As on a host whose KVM refuses a value of its own. */
+WRAP(vm_part_state);
+void __wrap_vm_part_state(int fd, const struct vm_part *part, void *value,
+                          struct device_state *state)
+{
+    __real_vm_part_state(state->loading ? -1 : fd, part, value, state);
 }
 
 WRAP(clock_gettime);

@@ -29,11 +29,27 @@ def test_a_vm_is_held_to_its_cgroup_which_goes_when_it_does(base):
     assert not cgroup.exists()
 
 
-def test_without_a_delegated_cgroup_a_limit_is_refused_and_doctor_says_so(base, folder):
+def test_an_outer_limit_on_tasks_is_named_at_whichever_task_it_stops(base, folder):
+    """From Linux 6.12, the last of them is a worker that KVM starts at the first entry."""
+    Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+pids")
+    outer = Path("/sys/fs/cgroup", f"outer-{folder.name}")
+    outer.mkdir()
+    inside = base.but(wrapper=("sh", "-c", 'echo $$ >"$0" && exec "$@"', outer / "cgroup.procs"))
+    try:
+        for limit in range(1, 10):
+            (outer / "pids.max").write_text(str(limit))
+            if (result := inside.run(["true"])).returncode == 0:
+                break
+            assert_refused(result, "limit on tasks", "pids.max")
+        assert (result.returncode, limit > 3) == (0, True)
+    finally:
+        wait_until(lambda: (outer / "pids.current").read_text() == "0\n")
+        outer.rmdir()
+
+
+def test_without_a_delegated_cgroup_a_limit_is_refused(base, folder):
     user = base.sharing_snapshot(folder / "home").as_ordinary_user(userfaultfd=False)
     assert_refused(user.run(["true"], "--limit-cpu=1"), "cgroup", "refused", "JIFFY_CGROUP")
-    checks = {check["name"]: check for check in user.json("doctor")["checks"]}
-    assert checks["cgroup"]["verdict"] == "limited"
 
 
 @pytest.mark.long

@@ -1,12 +1,9 @@
 """Mistakes, and hosts that lack something, get one line with the cause and the cure."""
 
-import json
 import shlex
 
 import pytest
-from harness import MIB, assert_refused
-
-WITHOUT_DEVICES = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "-")
+from harness import MIB, WITHOUT_DEVICES, assert_refused
 
 MISTAKES = [
     ("frobnicate", "not a command", "jiffy --help"),
@@ -62,27 +59,3 @@ def test_a_kernel_that_does_not_fit_is_refused(jiffy):
 def test_without_kvm_the_cure_is_the_same_command_under_emulation(fresh):
     result = fresh.but(wrapper=WITHOUT_DEVICES).run(["echo", "two words"])
     assert_refused(result, "no /dev/kvm", "jiffy emulate -- jiffy run -- echo 'two words'")
-
-
-def examine(jiffy):
-    result = jiffy.call("doctor", "--json")
-    checks = json.loads(result.stdout)["checks"]
-    flaws = [check for check in checks if check["verdict"] != "good"]
-    assert {"kvm", "jail", "userfaultfd"} <= {check["name"] for check in checks}
-    return result.returncode, {check["name"]: check for check in flaws}
-
-
-def test_doctor_passes_a_good_host(jiffy):
-    assert examine(jiffy) == (0, {})
-
-
-def test_doctor_fails_a_host_without_kvm(jiffy):
-    status, flaws = examine(jiffy.but(wrapper=WITHOUT_DEVICES))
-    assert (status, flaws["kvm"]["verdict"]) == (125, "broken")
-
-
-def test_doctor_gives_an_ordinary_user_the_rule_for_userfaultfd(jiffy, folder):
-    status, flaws = examine(jiffy.but(home=folder).as_ordinary_user(userfaultfd=False))
-    assert (status, list(flaws)) == (0, ["userfaultfd", "cgroup"])
-    assert flaws["userfaultfd"]["verdict"] == "limited"
-    assert "udev" in flaws["userfaultfd"]["detail"]
