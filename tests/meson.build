@@ -12,6 +12,7 @@ subdir('images')
 subdir('bare')
 subdir('faults')
 subdir('system')
+subdir('hosts')
 subdir('library')
 subdir('bench')
 

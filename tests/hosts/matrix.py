@@ -1,0 +1,34 @@
+"""The hosts that the tests in this folder run on. Each has a real KVM on an emulated processor."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Host:
+    vendor: str
+    kernel: str  # a name in kernels.py
+    processors: int = 1
+    has_xsave: bool = True
+    has_virtualization: bool = True
+
+    @property
+    def name(self):
+        return f"{self.vendor}-{self.kernel}-{self.processors}cpu" + (
+            "" if self.has_xsave else "-noxsave"
+        )
+
+    @property
+    def emulator(self):
+        """QEMU is far faster, but has no VT-x, and its AMD-V fails with a second processor. It also
+        leaves part of a delivered event in EXITINTINFO, which the newest KVM takes for a fault."""
+        suits_qemu = self.vendor == "amd" and self.processors == 1 and self.kernel != "newest"
+        return "qemu" if suits_qemu or not self.has_virtualization else "bochs"
+
+
+KERNELS = ("6.1", "6.12", "newest")
+
+HOSTS = [
+    *(Host(vendor, kernel) for vendor in ("intel", "amd") for kernel in KERNELS),
+    *(Host("intel", kernel, processors=2) for kernel in KERNELS),
+    Host("amd", "6.12", has_xsave=False),
+]
