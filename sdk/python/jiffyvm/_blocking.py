@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Generic, Self, TypeVar, Unpack
+from typing import Generic, TypeVar
 
+from ._compatibility import Self, Unpack
 from ._files import AsyncFiles
 from ._pool import AsyncPool
 from ._process import AsyncProcess

@@ -4,11 +4,12 @@ import asyncio
 import threading
 import time
 from collections.abc import Generator
-from typing import Any, Self, Unpack
+from typing import Any
 
 from . import _interpreter as interpreter
 from . import _values as values
 from ._cell import NOT_INSTALLED, Cell
+from ._compatibility import Self, Unpack, time_limit
 from ._library import Handle, call, ffi, lib
 from ._output import Collector
 from ._process import AsyncProcess
@@ -107,9 +108,9 @@ class AsyncPool:
         if mode.is_blocking:
             return await self._take_by(deadline)
         try:  # any number of tasks may wait here, in order and without a thread
-            async with asyncio.timeout(self._wait):
+            async with time_limit(self._wait):
                 await self._takers.acquire()
-        except TimeoutError:
+        except asyncio.TimeoutError:
             raise LimitError("no VM of the pool came free in time; raise max_vms or wait") from None
         try:
             return await self._take_by(deadline)

@@ -6,9 +6,9 @@ import signal
 import threading
 import time
 from collections import deque
-from typing import Self
 
 from . import _values as values
+from ._compatibility import Self
 from ._library import Handle, Pointer, call, ffi, lib, text
 from ._output import Collector
 from ._values import Struct

@@ -6,11 +6,12 @@ import contextlib
 import dataclasses
 import signal
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _interpreter as interpreter
 from . import _values as values
 from ._cell import NOT_INSTALLED, Cell
+from ._compatibility import Self, Unpack
 from ._files import AsyncFiles
 from ._library import Handle, Pointer, call, call_for_bytes, call_for_names, ffi, lib, text, texts
 from ._output import Collector

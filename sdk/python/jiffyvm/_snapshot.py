@@ -2,11 +2,12 @@
 
 import queue
 from collections.abc import Awaitable, Callable
-from typing import Self, Unpack, cast
+from typing import cast
 
 from . import _interpreter as interpreter
 from . import _values as values
 from ._cell import Cell
+from ._compatibility import Self, Unpack
 from ._library import Handle, Pointer, call, call_for_names, ffi, lib
 from ._sandbox import AsyncSandbox
 from ._source import SnapshotBase, open_snapshot, snapshot_handle

@@ -1,8 +1,9 @@
 """What calls return. Carries guest-controlled bytes: all output, names and values in them."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal
 
+from ._compatibility import Self
 from .errors import CodeError, CommandError
 
 _QUOTED = 1000  # characters from the guest in an exception's message

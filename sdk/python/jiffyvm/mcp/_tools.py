@@ -15,6 +15,7 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, T
 from pydantic import Field
 
 from .. import __version__
+from .._compatibility import time_limit
 from .._files import AsyncFiles
 from ..errors import InvalidError, JiffyError, LimitError, NotFoundError
 from ..options import CodeOptions
@@ -102,12 +103,12 @@ class Tools:
         """Only closing its VM ends a file operation, so a pipe or a device is refused ahead."""
         async with self._workspaces.use(workspace, opens) as sandbox:
             try:
-                async with asyncio.timeout(self._timeout):
+                async with time_limit(self._timeout):
                     with contextlib.suppress(NotFoundError):
                         if (await sandbox.files.stat(path)).type == "other":
                             raise InvalidError("that is no regular file; use run_command")
                     yield sandbox.files
-            except TimeoutError:
+            except asyncio.TimeoutError:
                 await sandbox.close()
                 raise LimitError(f"it timed out after {self._timeout:g} s") from None
 

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Self
 
+from .._compatibility import Self
 from .._pool import AsyncPool
 from .._sandbox import AsyncSandbox
 from ..errors import JiffyError, LimitError, NotFoundError, StateError

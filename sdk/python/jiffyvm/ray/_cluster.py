@@ -4,7 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Self, Unpack
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from .. import _values as values
 from .._blocking import Sandbox
 from .._cell import Cell
+from .._compatibility import Self, Unpack
 from .._pool import AsyncPool
 from .._snapshot import AsyncSnapshot
 from .._source import SnapshotBase, Source

@@ -10,6 +10,7 @@ from typing import Any
 import ray
 
 from .._blocking import Pool, Sandbox, Snapshot
+from .._compatibility import add_note
 from .._doctor import doctor
 from ..errors import HostError, StateError
 from ._outcome import pack
@@ -71,7 +72,8 @@ class Worker:
                     raise StateError("its map was abandoned")
                 answer = function(sandbox, *item), None
             except BaseException as error:
-                error.add_note(f"On its node:\n{''.join(traceback.format_tb(error.__traceback__))}")
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                add_note(error, f"On its node:\n{frames}")
                 answer = None, error
             finally:
                 del self._busy[sandbox]
