@@ -8,40 +8,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "sdk/emulate/child.h"
+#include "sdk/emulate/ext4.h"
 #include "sdk/lib/error.h"
 #include "sdk/lib/paths.h"
 
 #define DISK_SIZE ((off_t)64 << 30)
-
-/* Named in full, so that the host's mke2fs.conf has no say. Few superblocks keep the file small. */
-static char features[] =
-    "none,sparse_super,sparse_super2,large_file,filetype,dir_index,ext_attr,extent,huge_file,"
-    "flex_bg,metadata_csum,64bit,dir_nlink,extra_isize";
-#define EXTENDED_OPTIONS "nodiscard,assume_storage_prezeroed=1,num_backup_sb=1,root_owner=0:0"
-
-static bool format(int fd, bool journal, const char *folder, jiffy_error *error)
-{
-    char program[PATH_MAX], file[32], complaint[256] = "mke2fs was killed";
-    snprintf(file, sizeof(file), "/proc/self/fd/%d", fd);
-    char *journal_size = journal ? "-Jsize=16" : NULL;
-    char *arguments[] = {program,   "-qF",    "-text4", "-b4096",     "-I256",
-                         "-i65536", "-m0",    "-G512",  "-E",         EXTENDED_OPTIONS,
-                         "-O",      features, file,     journal_size, NULL};
-    struct child child;
-    if (ftruncate(fd, DISK_SIZE) < 0)
-        return error_system(error, "cannot make a sparse disk in %s", folder);
-    if (!child_find(program, "mke2fs", "e2fsprogs", error) ||
-        !child_start(&child, arguments, &fd, 1, error))
-        return false;
-    child_wait(&child);
-    child_log_line(child.log, "", complaint, sizeof(complaint));
-    close(child.log);
-    return child.status == 0 ||
-           error_set(error, JIFFY_ERROR_SYSTEM,
-                     "cannot format a disk in %s (%s); it takes free space and e2fsprogs 1.47",
-                     folder, complaint);
-}
 
 static bool open_nameless(int *fd, const char *folder, jiffy_error *error)
 {
@@ -53,7 +24,7 @@ static bool open_nameless(int *fd, const char *folder, jiffy_error *error)
         unlink(path);
     if (*fd < 0)
         return error_system(error, "cannot create a disk in %s", folder);
-    return format(*fd, false, folder, error);
+    return ext4_format(*fd, DISK_SIZE, false, folder, error);
 }
 
 static bool lock(int fd, const char *path, jiffy_error *error)
@@ -82,7 +53,7 @@ static bool create_state(const char *path, const char *folder, jiffy_error *erro
         unlink(partial);
         int fd = open(partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         exists = (fd >= 0 || error_system(error, "cannot create %s", partial)) &&
-                 format(fd, true, folder, error) &&
+                 ext4_format(fd, DISK_SIZE, true, folder, error) &&
                  (rename(partial, path) == 0 || error_system(error, "cannot create %s", path));
         unlink(partial);
         if (fd >= 0)

@@ -5,6 +5,7 @@ emulate = executable(
   files(
     'child.c',
     'disks.c',
+    'ext4.c',
     'forwarder.c',
     'host.c',
     'main.c',
@@ -15,7 +16,7 @@ emulate = executable(
     'tsc.c',
   ),
   relay_sources,
-  dependencies: [libjiffy, dependency('jansson')],
+  dependencies: [libjiffy, dependency('jansson'), dependency('ext2fs'), dependency('com_err')],
   install: true,
   install_dir: helper_folder,
 )

@@ -193,6 +193,12 @@ def test_state_lasts_between_calls_and_freed_space_returns(emulator):
     assert first[0] != second[0] and first[1] != second[1]
 
 
+def test_the_state_disk_is_a_sound_file_system_with_a_journal(emulator):
+    emulator.shell('echo kept >"$JIFFY_HOME/note"')
+    subprocess.run(["/sbin/e2fsck", "-fn", emulator.state_disk], check=True)
+    assert b"has_journal" in subprocess.check_output(["/sbin/dumpe2fs", "-h", emulator.state_disk])
+
+
 def test_a_second_call_waits_unless_fresh_and_a_kill_loses_nothing_synced(emulator):
     holder = emulator.start_shell('cd "$JIFFY_HOME"; echo safe >note; sync note .; echo ready; cat')
     qemu = qemu_of(holder)
