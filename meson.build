@@ -60,6 +60,35 @@ add_project_link_arguments(
 
 threads = dependency('threads')
 
+# A wheel may ask the host for nothing but glibc, so it links these statically.
+cares = dependency('libcares', static: is_wheel)
+ext2fs = [dependency('ext2fs', static: is_wheel), dependency('com_err', static: is_wheel)]
+jansson = dependency('jansson', static: is_wheel)
+nettle = dependency('nettle', static: is_wheel)
+sqlite = dependency('sqlite3', static: is_wheel)
+zlib = dependency('zlib', static: is_wheel)
+zstd = dependency('libzstd', static: is_wheel)
+if is_wheel
+  # Its pkg-config file asks for what every format needs, such as libxml2. The importer reads few.
+  archive = [zlib, zstd]
+  foreach name : ['archive', 'acl', 'bz2', 'lzma']
+    archive += cc.find_library(name, static: true)
+  endforeach
+else
+  archive = dependency('libarchive')
+endif
+
+# Its pkg-config file asks for GLib's development files, which nothing here needs.
+slirp = cc.find_library('slirp', has_headers: 'slirp/libslirp.h')
+if is_wheel
+  # Debian has no static libslirp, so the wheel carries copies of it and of what it loads.
+  copied_libraries = ['libslirp.so.0', 'libglib-2.0.so.0', 'libpcre2-8.so.0']
+  slirp = declare_dependency(dependencies: slirp, link_args: '-Wl,-rpath,$ORIGIN/lib')
+
+  # PROGRAM.map, beside each program, tells make_notices.py what went into it.
+  add_project_link_arguments('-Wl,-Map=%.map', language: 'c')
+endif
+
 subdir('devices')
 subdir('snapshot')
 subdir('jailer')

@@ -47,7 +47,7 @@ monitor_dependency = declare_dependency(
   link_args: '-static-pie',
   dependencies: [liburing, libcap, threads],
 )
-executable(
+monitor_program = executable(
   'jiffy-vmm',
   dependencies: monitor_dependency,
   pie: false, # -static-pie replaces Meson's -pie

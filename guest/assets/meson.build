@@ -17,19 +17,20 @@ on_demand = [
 
 guest_kernel = custom_target(
   'guest-kernel',
-  output: ['vmlinux', 'bzImage', 'modules.tar'],
+  output: ['vmlinux', 'bzImage', 'modules.tar', 'kernel-notice'],
   command: [
     unpack_kernel,
     '--package=linux-image-6.12-cloud-amd64',
     '--deb=' + get_option('guest_kernel_deb'),
     '--option=guest_kernel_deb',
     ['--elf', '@OUTPUT0@', '--bzimage', '@OUTPUT1@', '--modules', '@OUTPUT2@'],
+    ['--notice', '@OUTPUT3@'],
     '--on-demand=' + ','.join(on_demand),
     ['virtio_mmio', 'virtio_blk', 'vmw_vsock_virtio_transport', 'virtio_balloon'],
     ['virtio_net', 'vsock_loopback', 'tcp_diag', 'crc32c_generic', 'ext4'],
   ],
   install: true,
-  install_dir: [helper_folder, false, false],
+  install_dir: [helper_folder, false, false, false],
 )
 guest_vmlinux = guest_kernel[0]
 guest_bzimage = guest_kernel[1]

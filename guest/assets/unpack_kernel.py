@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import fcntl
+import gzip
 import io
 import lzma
 import os
@@ -94,6 +95,19 @@ def extract_elf(image: bytes) -> bytes:
     raise BuildError("the kernel is packed with neither zstd nor xz; use one of Debian's")
 
 
+def read_notice(tree: Path) -> str:
+    """A line with the source package and its version, and then its copyright file."""
+    folder = next(tree.glob("usr/share/doc/linux-image-*"), tree)
+    changelog = next(folder.glob("changelog*.gz"), None)
+    changes = gzip.decompress(changelog.read_bytes()).decode(errors="replace") if changelog else ""
+    # The source of a signed kernel's package holds only signatures, and names the real one.
+    signed = re.search(r"Sign kernel from (\S+) (\S+)", changes)
+    source = signed or re.match(r"(\S+) \((\S+)\)", changes)
+    if not source:
+        raise BuildError("the kernel's package does not name its source; use one of Debian's")
+    return f"{source[1]} {source[2]}\n" + (folder / "copyright").read_text(encoding="utf-8")
+
+
 def module_name(path: str) -> str:
     return Path(path).name.partition(".")[0].replace("-", "_")
 
@@ -160,6 +174,7 @@ def main() -> None:
     parser.add_argument("--option", required=True, help="the build option that sets --deb")
     parser.add_argument("--elf", type=Path, required=True)
     parser.add_argument("--bzimage", type=Path)
+    parser.add_argument("--notice", type=Path, help="its source and its copyright")
     parser.add_argument("--modules", type=Path, required=True, help="a tar file")
     parser.add_argument("--on-demand", default="", metavar="MODULE,...")
     parser.add_argument("names", nargs="*", metavar="MODULE", help="to load at boot")
@@ -179,6 +194,8 @@ def main() -> None:
         options.elf.write_bytes(extract_elf(image.read_bytes()))
         if options.bzimage:
             shutil.copyfile(image, options.bzimage)
+        if options.notice:
+            options.notice.write_text(read_notice(tree), encoding="utf-8")
         on_demand = [name for name in options.on_demand.split(",") if name]
         write_tar(options.modules, collect_files(Modules(tree), options.names, on_demand))
 

@@ -21,7 +21,7 @@ jiffy = executable(
     'volume.c',
   ),
   option_sources,
-  dependencies: [libjiffy, dependency('jansson')],
+  dependencies: [libjiffy, jansson],
   install: true,
   install_dir: program_folder,
 )

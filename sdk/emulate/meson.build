@@ -16,7 +16,7 @@ emulate = executable(
     'tsc.c',
   ),
   relay_sources,
-  dependencies: [libjiffy, dependency('jansson'), dependency('ext2fs'), dependency('com_err')],
+  dependencies: [libjiffy, jansson, ext2fs],
   install: true,
   install_dir: helper_folder,
 )
@@ -32,18 +32,18 @@ emulated_init = executable(
 # The generic flavour, since the guest's lacks 9p. These are all the modules that the machine has.
 emulated_kernel = custom_target(
   'emulated-kernel',
-  output: ['emulated-vmlinux', 'modules.tar'],
+  output: ['emulated-vmlinux', 'modules.tar', 'kernel-notice'],
   command: [
     unpack_kernel,
     '--package=linux-image-6.12-amd64',
     '--deb=' + get_option('emulated_kernel_deb'),
     '--option=emulated_kernel_deb',
-    ['--elf', '@OUTPUT0@', '--modules', '@OUTPUT1@'],
+    ['--elf', '@OUTPUT0@', '--modules', '@OUTPUT1@', '--notice', '@OUTPUT2@'],
     ['virtio_pci', 'virtio_console', 'virtio_blk', 'virtio_net', '9pnet_virtio'],
     ['9p', 'overlay', 'crc32c_generic', 'ext4', 'kvm_amd', 'loop', 'tun', 'veth'],
   ],
   install: true,
-  install_dir: [helper_folder, false],
+  install_dir: [helper_folder, false, false],
 )
 
 custom_target(

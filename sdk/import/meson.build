@@ -14,12 +14,9 @@ import_sources = files(
   'tar.c',
   'tree.c',
 )
-import_dependencies = [libjiffy]
-foreach name : ['com_err', 'ext2fs', 'jansson', 'libarchive', 'nettle', 'sqlite3', 'zlib']
-  import_dependencies += dependency(name)
-endforeach
+import_dependencies = [libjiffy, archive, ext2fs, jansson, nettle, sqlite, zlib]
 
-executable(
+import_program = executable(
   'jiffy-import',
   import_sources,
   dependencies: import_dependencies,

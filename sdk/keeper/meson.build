@@ -1,4 +1,4 @@
-executable(
+keeper_program = executable(
   'jiffy-keeper',
   'main.c',
   dependencies: libjiffy,

@@ -64,7 +64,7 @@ library_arguments = [
   '-DJIFFY_VERSION="@0@"'.format(meson.project_version()),
 ]
 
-library_dependencies = [threads, dependency('libzstd')]
+library_dependencies = [threads, zstd]
 
 # With every symbol, for Jiffy's own programs.
 static_libjiffy = static_library(
@@ -84,7 +84,7 @@ else
 endif
 
 # The public libraries hold the same objects, and show only the functions of jiffy.h.
-shared_library(
+shared_libjiffy = shared_library(
   'jiffy',
   link_whole: static_libjiffy,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libjiffy.map',

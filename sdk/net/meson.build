@@ -8,11 +8,11 @@ egress_sources = files(
   'gateway/request.c',
 )
 
+network_programs = []
 foreach name, parts : {
   'stack': [
     [packet_sources, files('stack/connections.c', 'stack/main.c', 'stack/sockets.c')],
-    # Its pkg-config file asks for GLib's development files, which nothing here needs.
-    [cc.find_library('slirp', has_headers: 'slirp/libslirp.h')],
+    [slirp],
   ],
   'gateway': [
     [
@@ -25,7 +25,7 @@ foreach name, parts : {
         'gateway/streams.c',
       ),
     ],
-    [dependency('libcares'), dependency('jansson')],
+    [cares, jansson],
   ],
 }
   filters = custom_target(
@@ -38,7 +38,7 @@ foreach name, parts : {
     ),
     capture: true,
   )
-  executable(
+  network_programs += executable(
     'jiffy-' + name,
     parts[0],
     'helper.c',

@@ -27,6 +27,44 @@ if is_wheel
     exclude_files: 'client.c',
     exclude_directories: ['__pycache__', 'jiffy_interpreter/__pycache__'],
   )
-  install_data('../../debian/copyright', install_dir: package_folder) # of the guest's files
   install_data('launcher', rename: 'jiffy', install_dir: get_option('bindir'))
+
+  # Each entry is a kind, a source of others' work, and the file of the wheel that holds it.
+  helpers = 'libexec/jiffy'
+  contents = [
+    ['--linked', jiffy, 'bin/jiffy'],
+    ['--linked', shared_libjiffy, 'lib/libjiffy.so'],
+    ['--linked', interpreter_client, 'guest/client'],
+    ['--linked', agent, helpers / 'initrd'],
+    ['--linked', emulated_init, helpers / 'emulated-initrd'],
+    ['--kernel', guest_kernel[3], helpers / 'vmlinux'],
+    ['--kernel', guest_kernel[3], helpers / 'initrd'],
+    ['--kernel', emulated_kernel[2], helpers / 'emulated-vmlinux'],
+    ['--kernel', emulated_kernel[2], helpers / 'emulated-initrd'],
+    ['--copied', find_program('busybox').full_path(), helpers / 'default.ext4'],
+  ]
+  foreach program : [monitor_program, keeper_program, import_program, emulate] + network_programs
+    contents += ['--linked', program, helpers / program.name()]
+  endforeach
+
+  # Each copy looks for the others in its own folder.
+  foreach name : copied_libraries
+    found = run_command(cc.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
+    custom_target(
+      input: found,
+      output: name,
+      command: [find_program('patchelf'), '--set-rpath', '$ORIGIN', '--output', '@OUTPUT@', '@INPUT@'],
+      install: true,
+      install_dir: helper_folder / 'lib',
+    )
+    contents += ['--copied', found, helpers / 'lib' / name]
+  endforeach
+
+  custom_target(
+    input: 'make_notices.py',
+    output: 'NOTICES.txt',
+    command: [wheel_python, '@INPUT@', '@OUTPUT@', contents],
+    install: true,
+    install_dir: package_folder,
+  )
 endif
