@@ -217,7 +217,7 @@ def test_tasks_that_wait_for_a_full_pool_take_few_threads(jiffyvm):
 
 def test_a_start_that_is_cancelled_leaves_no_vm(jiffyvm):
     async def scenario():
-        with pytest.raises(TimeoutError):
+        with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(jiffyvm.AsyncSandbox("base", name="abandoned"), 0.001)
 
     threads = threading.active_count()
