@@ -60,7 +60,9 @@ def base():
 
 @pytest.fixture(scope="module")
 def url():
-    return f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', folder=ROOT).strip()}"
+    """pip looks in its cache only if it has both the package's name and the commit."""
+    commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
+    return f"jiffyvm @ git+{ROOT.as_uri()}@{commit}"
 
 
 @pytest.fixture(scope="module")
