@@ -1,7 +1,7 @@
 /*
  * The jail of the monitor, and of the network's helpers. It is built in this order:
  *
- *   1. jail_spawn, in the caller: the monitor is born inside its namespaces.
+ *   1. jail_spawn, in the caller or in jiffy-spawn: the monitor is born inside its namespaces.
  *   2. jail_assign_uid, in the caller, if that is root.
  *   3. jail_enter, in the monitor, before it reads a kernel or a snapshot.
  *   4. jail_filter_thread, in each of its threads, before the guest runs.
@@ -12,6 +12,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -27,6 +28,7 @@ enum jail_layer {
     JAIL_LIMITS = 0x100,
     JAIL_CAPABILITIES = 0x200,
     JAIL_SECCOMP = 0x400,
+    JAIL_NAMESPACES = JAIL_USER | JAIL_MOUNT | JAIL_PID | JAIL_NETWORK | JAIL_IPC | JAIL_UTS,
     /* Not layers that can be dropped: the process could not be started, or not in its cgroup. */
     JAIL_PROCESS = 0x10000,
     JAIL_CGROUP = 0x20000,
@@ -45,12 +47,17 @@ struct jail_process {
     int pidfd;
 };
 
-/*
- * Runs the open file `program` as `name`, with `socket` as its three standard streams and nothing
- * else. `cgroup` is an open cgroup for it to be born in, or -1.
- */
-uint32_t jail_spawn(int program, const char *name, int socket, int cgroup, uint32_t without,
-                    struct jail_process *process);
+struct jail_order {
+    int program; /* an open file, which is run as `name` */
+    const char *name;
+    int socket; /* its three standard streams; it gets no other descriptor */
+    int cgroup; /* an open cgroup for it to be in, or -1 */
+    uint32_t without;
+    bool as_sibling; /* it becomes a child of this process's parent */
+};
+
+/* Even if this fails, kill and reap the process unless its pidfd is -1. */
+uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process);
 
 /* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
 uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid);

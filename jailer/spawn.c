@@ -6,6 +6,7 @@
 #include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -102,29 +103,43 @@ static long clone_and_call(struct clone_args *arguments, int (*function)(void *)
     return result;
 }
 
+static bool write_file(int folder, const char *path, const char *text)
+{
+    int fd = openat(folder, path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool written = write(fd, text, strlen(text)) == (ssize_t)strlen(text);
+    close(fd);
+    return written;
+}
+
 /* Sharing the memory makes this as fast for a caller with gigabytes mapped as for a small one. */
 static bool start_child(int (*function)(void *), void *argument, int flags, int cgroup,
-                        struct jail_process *process)
+                        struct jail_process *process, bool *is_in_cgroup)
 {
     _Alignas(16) char stack[16 << 10];
+    int pidfd = -1;
+    flags |= CLONE_VM | CLONE_VFORK | CLONE_PIDFD;
     struct clone_args arguments = {
-        .flags = (unsigned)flags | CLONE_VM | CLONE_VFORK | CLONE_PIDFD |
-                 (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
-        .pidfd = (uintptr_t)&process->pidfd,
-        .exit_signal = SIGCHLD,
+        .flags = (unsigned)flags | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
+        .pidfd = (uintptr_t)&pidfd,
+        .exit_signal = flags & CLONE_PARENT ? 0 : SIGCHLD, /* a sibling takes this process's */
         .stack = (uintptr_t)stack,
         .stack_size = sizeof(stack),
         .cgroup = cgroup >= 0 ? (unsigned)cgroup : 0,
     };
     sigset_t all, before;
-    process->pidfd = -1;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* none of the caller's handlers may run there */
     long result = clone_and_call(&arguments, function, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    process->pid = (pid_t)result;
-    if (result < 0)
+    *is_in_cgroup = result > 0;
+    /* Containers hide clone3, since a seccomp filter cannot read its flags. */
+    if (result == -ENOSYS)
+        result = clone(function, stack + sizeof(stack), flags | SIGCHLD, argument, &pidfd);
+    else if (result < 0)
         errno = (int)-result;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    *process = (struct jail_process){(pid_t)result, result > 0 ? pidfd : -1};
     return result > 0;
 }
 
@@ -142,8 +157,9 @@ static uint32_t find_refused_layer(int wanted, int cgroup)
     int flags = 0, error_number = errno;
     for (size_t i = 0; i <= NAMESPACE_COUNT; i++) {
         struct jail_process probe;
+        bool is_in_cgroup;
         flags |= i > 0 ? namespaces[i - 1].flag & wanted : 0;
-        if (!start_child(do_nothing, NULL, flags, -1, &probe))
+        if (!start_child(do_nothing, NULL, flags, -1, &probe, &is_in_cgroup))
             return i > 0 ? namespaces[i - 1].layer : JAIL_PROCESS;
         bury(&probe);
     }
@@ -151,21 +167,32 @@ static uint32_t find_refused_layer(int wanted, int cgroup)
     return cgroup >= 0 ? JAIL_CGROUP : JAIL_PROCESS;
 }
 
-uint32_t jail_spawn(int program, const char *name, int socket, int cgroup, uint32_t without,
-                    struct jail_process *process)
+/* In time, since every jailed program first waits for a message. */
+static bool move_to_cgroup(pid_t pid, int cgroup)
+{
+    char number[16];
+    snprintf(number, sizeof(number), "%d", pid);
+    return write_file(cgroup, "cgroup.procs", number);
+}
+
+uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process)
 {
     int flags = 0;
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
-        flags |= without & namespaces[i].layer ? 0 : namespaces[i].flag;
+        flags |= order->without & namespaces[i].layer ? 0 : namespaces[i].flag;
 
-    struct birth birth = {program, socket, name, !(without & JAIL_USER)};
-    if (!start_child(be_born, &birth, flags, cgroup, process))
-        return find_refused_layer(flags, cgroup);
+    struct birth birth = {order->program, order->socket, order->name, flags & CLONE_NEWUSER};
+    int parent = order->as_sibling ? CLONE_PARENT : 0;
+    bool is_in_cgroup;
+    if (!start_child(be_born, &birth, flags | parent, order->cgroup, process, &is_in_cgroup))
+        return find_refused_layer(flags, order->cgroup);
     if (birth.failed_layer) {
-        bury(process);
         errno = birth.error_number;
+        return birth.failed_layer;
     }
-    return birth.failed_layer;
+    if (order->cgroup >= 0 && !is_in_cgroup && !move_to_cgroup(process->pid, order->cgroup))
+        return JAIL_CGROUP;
+    return 0;
 }
 
 /* Root inside a user namespace is somebody else outside it, and has no ids to give away. */
@@ -185,13 +212,8 @@ static bool write_map(pid_t pid, const char *name, uint32_t id)
 {
     char path[64], map[64];
     snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    int length = snprintf(map, sizeof(map), "%u %u 1", id, id);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool written = write(fd, map, (size_t)length) == length;
-    close(fd);
-    return written;
+    snprintf(map, sizeof(map), "%u %u 1", id, id);
+    return write_file(AT_FDCWD, path, map);
 }
 
 /* An ordinary user's namespace maps no id, so nothing in it can own a file or a namespace. */

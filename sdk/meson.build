@@ -3,6 +3,7 @@ subdir('cli')
 subdir('keeper')
 subdir('import')
 subdir('net')
+subdir('confinement')
 subdir('emulate')
 subdir('python')
 if not is_wheel

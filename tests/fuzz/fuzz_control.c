@@ -8,6 +8,7 @@
 #include "devices/bitmap.h"
 #include "sdk/lib/capture.h"
 #include "sdk/lib/io.h"
+#include "sdk/lib/trial.h"
 #include "snapshot/stream.h"
 #include "tests/fuzz/fuzz.h"
 #include "vmm/report.h"
@@ -81,6 +82,13 @@ static void read_report(void)
     monitor_release(monitor);
     free(monitor);
     close(ends[1]);
+}
+
+/* A real trial would start monitors. */
+__typeof__(trial_layers_to_drop) __wrap_trial_layers_to_drop;
+uint32_t __wrap_trial_layers_to_drop(uint32_t layers)
+{
+    return layers;
 }
 
 /* In place of a monitor's stream. Each page is one byte of the input. */

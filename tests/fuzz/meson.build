@@ -10,7 +10,7 @@ fuzz_flags = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'
 fuzzers = {
   'agent': [],
   'block': [],
-  'control': ['-Wl,--wrap=monitor_stream'],
+  'control': ['-Wl,--wrap=monitor_stream,--wrap=trial_layers_to_drop'],
   'egress': [],
   'loader': [],
   'net': [],
