@@ -20,7 +20,7 @@ _Static_assert(SAME(USER) && SAME(MOUNT) && SAME(PID) && SAME(NETWORK) && SAME(I
                    SAME(ROOT) && SAME(UID) && SAME(LIMITS) && SAME(CAPABILITIES) && SAME(SECCOMP),
                "the public flags go to the jailer as they are");
 
-#define NAMESPACE_CALLS "clone with namespaces, mount, umount2 and pivot_root"
+#define NAMESPACE_CALLS "clone with namespaces, capset, mount, umount2 and pivot_root"
 #define CONTAINER_PROFILE "jiffy-container"
 
 static const struct layer {
@@ -132,7 +132,7 @@ static bool explain_container(struct refusal *refusal)
     bool by_seccomp = refusal->error_number != EACCES && confinement_has_seccomp_filter();
     bool by_apparmor = confinement_enforced_profile(profile)
                            ? strcmp(profile, CONTAINER_PROFILE) != 0
-                           : confinement_restricts_namespaces();
+                           : refusal->error_number == EACCES && confinement_restricts_namespaces();
     if (!by_seccomp && !by_apparmor)
         return false;
 

@@ -180,6 +180,12 @@ def test_the_readme_and_the_manual_show_the_same_example(installed, example):
     assert " ".join(example.split()) in " ".join(installed["meson"].manual("libjiffy").split())
 
 
+def test_each_installation_can_print_its_own_apparmor_profile(installed):
+    for installation in installed.values():
+        profile = run(installation.prefix / "share/jiffy/allow-namespaces", "--print")
+        assert f'"{(installation.helpers / "jiffy-spawn").resolve(strict=True)}"' in profile
+
+
 def test_packaging_leaves_the_guest_intact(installed):
     folders = [installation.helpers for installation in installed.values()]
     assert filecmp.cmpfiles(*folders, GUEST_FILES, shallow=False)[0] == GUEST_FILES
