@@ -74,8 +74,8 @@ class Host:
         """
         prefix, home = self.clones.prefix, self.clones.home
         image = (
-            f"--interactive --network none -v /usr:/usr:ro -v {prefix}:{prefix}:ro -v {home}:/state "
-            f"-e JIFFY_HOME=/state -e PATH={prefix}/bin:/usr/bin "
+            f"--interactive --network none -v /usr:/usr:ro -v {prefix}:{prefix}:ro "
+            f"-v {home}:/state -e JIFFY_HOME=/state -e PATH={prefix}/bin:/usr/bin "
             f"-e PYTHONPATH={copy_python_package(prefix)} {IMAGE}"
         )
         return self.shell(f"{command.partition('IMAGE')[0]} {image} sh -c {shlex.quote(script)}")
