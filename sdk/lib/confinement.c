@@ -13,19 +13,10 @@
 
 #include "sdk/lib/io.h"
 
-/* Leaves the text empty if there is no such file. */
-static void read_text(const char *path, char *text, size_t capacity)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd >= 0 ? read(fd, text, capacity - 1) : -1;
-    text[size > 0 ? size : 0] = '\0';
-    io_close(&fd);
-}
-
 static bool setting_is(const char *path, char value)
 {
     char text[2];
-    read_text(path, text, sizeof(text));
+    io_read_text(AT_FDCWD, path, text, sizeof(text));
     return text[0] == value;
 }
 
@@ -53,7 +44,7 @@ bool confinement_has_capability(int capability)
 
 bool confinement_enforced_profile(char name[CONFINEMENT_PROFILE_SIZE])
 {
-    read_text("/proc/self/attr/apparmor/current", name, CONFINEMENT_PROFILE_SIZE);
+    io_read_text(AT_FDCWD, "/proc/self/attr/apparmor/current", name, CONFINEMENT_PROFILE_SIZE);
     char *mode = strstr(name, " (enforce)");
     *(mode ? mode : name) = '\0';
     return mode != NULL;

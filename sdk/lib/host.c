@@ -12,12 +12,32 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "sdk/lib/confinement.h"
 #include "sdk/lib/error.h"
 #include "snapshot/checksum.h"
 
 #define EMULATE "use the emulated host (jiffy emulate)"
 #define CPUID_VMX (1u << 5) /* leaf 1, ECX */
 #define CPUID_SVM (1u << 2) /* leaf 0x80000001, ECX */
+
+static void explain_closed_kvm(int error_number, jiffy_error *error)
+{
+    bool is_missing = error_number == ENOENT || error_number == ENODEV || error_number == ENXIO;
+    const char *problem = is_missing ? "this host has no /dev/kvm" : "you may not open /dev/kvm";
+    const char *cure = "turn on virtualization for it";
+    if (!is_missing && !host_check_virtualization(error)) /* no permission would help */
+        return;
+    if (error_number == EACCES)
+        cure = confinement_in_container()
+                   ? "start the container with --group-add \"$(stat -c %g /dev/kvm)\", or in "
+                     "rootless Podman with --group-add keep-groups"
+                   : "join its group (sudo usermod -aG kvm $USER, and log in again)";
+    else if (confinement_in_container() && host_check_virtualization(NULL))
+        cure = "start the container with --device /dev/kvm";
+    else if (error_number == EPERM)
+        cure = "allow that device in this process's cgroup (for a service, DeviceAllow=/dev/kvm)";
+    error_set(error, JIFFY_ERROR_NO_KVM, "%s; %s, or " EMULATE, problem, cure);
+}
 
 int host_open_kvm(jiffy_error *error)
 {
@@ -27,15 +47,9 @@ int host_open_kvm(jiffy_error *error)
     if (fd >= 0) {
         close(fd);
         error_set(error, JIFFY_ERROR_NO_KVM, "/dev/kvm is not KVM; mend it, or " EMULATE);
-    } else if (errno == ENOENT || errno == ENODEV || errno == ENXIO) {
-        error_set(error, JIFFY_ERROR_NO_KVM,
-                  "this host has no /dev/kvm; turn on virtualization for it, or " EMULATE);
-    } else if (errno == EACCES || errno == EPERM) {
-        if (host_check_virtualization(error)) /* or no permission would help */
-            error_set(
-                error, JIFFY_ERROR_NO_KVM,
-                "you may not open /dev/kvm; join its group (sudo usermod -aG kvm $USER, and log "
-                "in again), or " EMULATE);
+    } else if (errno == ENOENT || errno == ENODEV || errno == ENXIO || errno == EACCES ||
+               errno == EPERM) {
+        explain_closed_kvm(errno, error);
     } else {
         error_system(error, "cannot open /dev/kvm");
     }

@@ -132,11 +132,6 @@ def copy_package_status(folder):
 @pytest.fixture(scope="module")
 def outputs(base, installed, example):
     """Runs each program on one emulated host. Returns what each printed, with its status."""
-    # A snapshot is reused if the guest's files have the same sizes and times.
-    for name in GUEST_FILES:
-        packaged = (installed["package"].helpers / name).stat()
-        os.utime(installed["meson"].helpers / name, ns=(packaged.st_atime_ns, packaged.st_mtime_ns))
-
     work = base / "work"
     work.mkdir()
     steps = {}

@@ -1,6 +1,7 @@
 """What the package and jiffy-mcp make of their arguments, before any VM starts."""
 
 import inspect
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -105,3 +106,8 @@ def test_the_server_refuses_a_wrong_flag_in_one_line(flag, phrase):
     result = subprocess.run([program, flag], capture_output=True, text=True, input="")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (125, "", 1)
     assert phrase in result.stderr
+
+
+def test_the_hosts_facts_need_no_vm():
+    facts = jiffyvm.host_facts()
+    assert facts["kernel"] == os.uname().release

@@ -217,6 +217,14 @@ def test_a_default_docker_container_is_told_the_recipe(docker: Host) -> None:
     assert (default + offered_options(refusal)).split() == words
 
 
+def test_a_container_without_the_device_or_its_group_is_told_what_to_add(docker: Host) -> None:
+    command = recipe("With Docker:").partition("IMAGE")[0]
+    without_device = command.replace("--device /dev/kvm", "")
+    assert_refused(docker.run(without_device, f"{RUN} -- true"), "with --device /dev/kvm")
+    stranger = docker.run(f"{command} --user 1000", "jiffy boot --kernel /usr/bin/true")
+    assert_refused(stranger, '--group-add "$(stat -c %g /dev/kvm)"')
+
+
 def test_a_default_podman_container_lacks_only_the_apparmor_profile(podman: Host) -> None:
     default = "podman run --rm --device /dev/kvm"
     result = podman.run(default, REFUSE_AND_DARE)

@@ -8,7 +8,7 @@ Sandbox, Pool and Snapshot block. AsyncSandbox, AsyncPool and AsyncSnapshot are 
 
 from . import _library, images, volumes
 from ._blocking import Files, Pool, Process, Sandbox, Snapshot
-from ._doctor import doctor
+from ._doctor import doctor, host_facts
 from ._files import AsyncFiles
 from ._pool import AsyncPool
 from ._process import AsyncProcess
@@ -90,6 +90,7 @@ __all__ = [
     "SystemCallError",
     "VolumeInfo",
     "doctor",
+    "host_facts",
     "images",
     "volumes",
 ]

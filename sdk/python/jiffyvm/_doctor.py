@@ -17,3 +17,14 @@ def doctor() -> list[Check]:
 
     lib.jiffy_doctor(ffi.callback("void(void *, const jiffy_check *)", report), ffi.NULL)
     return checks
+
+
+def host_facts() -> dict[str, str]:
+    """What `jiffy doctor --report` adds for a bug report. Names may come and go."""
+    facts: dict[str, str] = {}
+
+    def report(_context: Pointer, name: Pointer, value: Pointer) -> None:
+        facts[text(name)] = text(value)
+
+    lib.jiffy_host_facts(ffi.callback("void(void *, const char *, const char *)", report), ffi.NULL)
+    return facts
