@@ -1,7 +1,7 @@
 # What Jiffy needs inside a container, and on a host that restricts user namespaces.
 
 # Static, so that no variable of the caller's can load code into it.
-executable(
+spawn_program = executable(
   'jiffy-spawn',
   link_whole: static_library('spawn', 'main.c', '../lib/io.c', jail_spawn_sources, pic: true),
   link_args: '-static-pie',

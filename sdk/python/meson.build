@@ -43,7 +43,8 @@ if is_wheel
     ['--kernel', emulated_kernel[2], helpers / 'emulated-initrd'],
     ['--copied', find_program('busybox').full_path(), helpers / 'default.ext4'],
   ]
-  foreach program : [monitor_program, keeper_program, import_program, emulate] + network_programs
+  programs = [monitor_program, keeper_program, import_program, spawn_program, emulate]
+  foreach program : programs + network_programs
     contents += ['--linked', program, helpers / program.name()]
   endforeach
 

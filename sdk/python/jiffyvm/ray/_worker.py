@@ -11,8 +11,7 @@ import ray
 
 from .._blocking import Pool, Sandbox, Snapshot
 from .._compatibility import add_note
-from .._doctor import doctor
-from ..errors import HostError, StateError
+from ..errors import StateError
 from ._outcome import pack
 
 
@@ -43,11 +42,6 @@ class Worker:
     def _open(self, pieces: list[Any]) -> Pool:
         with self._opening:
             if not self._pool:
-                broken = [check for check in doctor() if check.verdict == "broken"]
-                if self._options.get("unsafe_without"):  # the pool tells what it then lacks
-                    broken = [check for check in broken if check.name == "kvm"]
-                if broken:
-                    raise HostError(broken[0].detail)
                 with self._receive(pieces) as snapshot:
                     self._pool = Pool(snapshot, **self._options)
             return self._pool
