@@ -6,8 +6,9 @@ import machine
 import pytest
 from matrix import HOSTS
 
-# Leaves a process from before the snapshot, and memory that no typical call touches.
-SETUP = "probe watch; probe fill /dev/shm/data 4; cat /proc/uptime >/uptime"
+# Leaves a process from before the snapshot, and memory that no typical call touches. Less data than
+# this can lie wholly in the chunks that are mapped for the working set's sake.
+SETUP = "probe watch; probe fill /dev/shm/data 16; cat /proc/uptime >/uptime"
 
 
 def pytest_addoption(parser):

@@ -8,7 +8,7 @@ import shlex
 import machine
 import pytest
 
-DATA_PAGES = 1024
+DATA_PAGES = 4096
 
 # Each vCPU has a timer of its own, so each takes a turn.
 TIMERS = """
@@ -73,7 +73,7 @@ def test_a_fork_has_its_parents_memory_processes_and_disk(anyone, two_vcpus):
 
 @pytest.mark.parametrize("mode", ["auto", "uffd", "mmap"])
 def test_memory_is_restored_in_each_mode(anyone, two_vcpus, mode):
-    memory = run(anyone, two_vcpus, "probe check /dev/shm/data 4", f"--restore={mode}")["memory"]
+    memory = run(anyone, two_vcpus, "probe check /dev/shm/data 16", f"--restore={mode}")["memory"]
     assert memory["restore_mode"] == mode
     assert (memory["pages_mapped"] > 0, memory["pages_served"] > 0) == (
         mode != "uffd",
