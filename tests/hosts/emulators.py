@@ -11,6 +11,12 @@ import pvh
 PARAMETERS = "console=ttyS0,115200 quiet panic=-1 mitigations=off cryptomgr.notests nmi_watchdog=0"
 MEMORY_MIB = 2048
 
+BUILD = Path(os.environ["JIFFY_BUILD"])
+
+# Debian 12's Bochs 2.7 triple-faults under the newest kvm_amd, and Debian 13's Bochs 3.0 refuses the
+# VMX controls of kvm_intel. So AMD hosts take the second, which tests/run unpacks here.
+BOCHS_3 = BUILD / "tests/hosts/bochs"
+
 # Bochs's clock is a count of instructions. This Skylake has VT-x with EPT, APICv and TSC scaling.
 INSTRUCTIONS_PER_SECOND = 250_000_000
 BOCHS_BLOCK_SIZE = 128 << 10
@@ -35,6 +41,7 @@ clock: sync=none, time0=utc
 ata0-master: type=disk, path=disk, mode=flat
 boot: disk
 romimage: file=$BXSHARE/BIOS-bochs-latest, options=fastboot
+vgaromimage: file=$BXSHARE/VGABIOS-lgpl-latest
 optramimage1: file=memory, address={start:#x}
 com1: enabled=1, mode=file, dev=console
 com2: enabled=1, mode=socket-client, dev=127.0.0.1:{port}
@@ -55,10 +62,19 @@ def parameters(host):
 def preload_kernel(folder, command_line):
     """Writes what Bochs is to put into memory, and returns the address at which that ends."""
     with (folder / "disk").open("r+b") as disk:  # ext4 leaves its first KiB alone
-        disk.write(Path(os.environ["JIFFY_BUILD"], "tests/hosts/boot-sector").read_bytes())
+        disk.write((BUILD / "tests/hosts/boot-sector").read_bytes())
     files = [(folder / name).read_bytes() for name in ("linux", "initrd")]
     image = pvh.lay_out(*files, command_line, MEMORY_MIB << 20)
     return pvh.HANDOVER + (folder / "memory").write_bytes(image)
+
+
+def bochs_3():
+    libraries = BOCHS_3 / "usr/lib/x86_64-linux-gnu"
+    return [
+        *(f"BXSHARE={BOCHS_3}/usr/share/bochs", f"LTDL_LIBRARY_PATH={libraries}/bochs/plugins"),
+        *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
+        *(BOCHS_3 / "usr/bin/bochs-bin", "-debugger"),
+    ]
 
 
 def bochs(host, folder, port):
@@ -79,11 +95,12 @@ def bochs(host, folder, port):
             start=pvh.HANDOVER,
         )
     )
-    # Debian's build starts in its debugger. Bochs gives out its memory in the order of first use,
-    # but loads an image in one piece, so only reading its blocks in turn puts each in its place.
+    # Bochs gives out its memory in the order of first use, but loads an image in one piece, so only
+    # reading its blocks in turn, in the debugger, puts each in its place.
     reads = "".join(f"xp /1bx {block:#x}\n" for block in range(pvh.HANDOVER, end, BOCHS_BLOCK_SIZE))
     (folder / "debugger").write_text(f"{reads}continue\n")
-    return ["env", "TERM=dumb", "bochs-bin", "-q", "-f", "bochsrc", "-rc", "debugger"]
+    program = ["bochs-bin"] if host.vendor == "intel" else bochs_3()
+    return ["env", "TERM=dumb", *program, "-q", "-f", "bochsrc", "-rc", "debugger"]
 
 
 def qemu(host, _folder, port):
