@@ -68,7 +68,7 @@ WRAP(vm_call);
 int __wrap_vm_call(int fd, unsigned long request, uintptr_t argument, const char *name)
 {
     int result = __real_vm_call(fd, request, argument, name);
-    struct cpuid *cpuid = (struct cpuid *)argument;
+    struct cpuid *cpuid = (struct cpuid *)argument; /* NOLINT(performance-no-int-to-ptr) */
     for (uint32_t i = 0; request == KVM_GET_SUPPORTED_CPUID && i < cpuid->count; i++)
         if (cpuid->entries[i].function == LEAF_FEATURES)
             cpuid->entries[i].ecx &= ~FEATURE_ECX_SSE3;

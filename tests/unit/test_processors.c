@@ -16,7 +16,8 @@
 #define MSR_SUPERVISOR_CET 0x6a2
 #define MSR_SYSCALL_TARGET 0xc0000082
 #define MSR_UNKNOWN 0x1cc
-#define FOR_EACH_HOST(host)                                                                        \
+#define AMX (BIT(22) | BIT(24) | BIT(25))
+#define FOR_EACH_HOST                                                                              \
     for (const struct processor *host = processors; host < processors + processor_count; host++)
 
 static jmp_buf ending;
@@ -41,7 +42,7 @@ void report_unless(int done, const char *action)
 
 static const struct processor *find_host(const char *name, unsigned kernel)
 {
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     if (strcmp(host->name, name) == 0 && host->kernel == kernel)
         return host;
     fail_msg("no %s", name);
@@ -97,7 +98,7 @@ TEST(each_host_restores_its_own_snapshot_with_the_guests_registers)
     static const uint32_t written[] = {
         0x48,      0x175, 0x277, MSR_KVM_SYSTEM_TIME_NEW, MSR_KVM_PV_EOI_EN, MSR_SYSCALL_TARGET,
         0xc0000102};
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     {
         boot(host);
         for (size_t i = 0; i < COUNT(written); i++)
@@ -116,7 +117,7 @@ TEST(each_host_restores_its_own_snapshot_with_the_guests_registers)
 
 TEST(a_guests_kernel_can_switch_on_all_the_vector_state_that_it_is_offered)
 {
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     {
         boot(host);
         if (!model_takes_xcr0(seen(0xd, 0).eax))
@@ -128,7 +129,7 @@ TEST(a_guests_kernel_can_switch_on_all_the_vector_state_that_it_is_offered)
 static const struct kvm_cpuid_entry2 withheld[] = {
     {1, 0, .ecx = BIT(2), .edx = BIT(21)},                   /* the debug store */
     {7, 0, .ebx = bit_SGX | MPX, .ecx = bit_SHSTK | BIT(24), /* and traps on bus locks */
-     .edx = bit_IBT | bit_AMX_BF16 | bit_AMX_TILE | bit_AMX_INT8},
+     .edx = bit_IBT | AMX},
     {7, 1, .eax = BIT(21), .edx = BIT(19)}, /* AMX-FP16; AVX10 */
     {7, 2},
     {0xd, 0, .eax = 0x60018},                           /* AMX, MPX */
@@ -139,7 +140,7 @@ static const struct kvm_cpuid_entry2 withheld[] = {
 
 TEST(a_guest_gets_all_of_a_real_processor_but_what_a_snapshot_cannot_hold)
 {
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     {
         boot(host);
         for (const struct kvm_cpuid_entry2 *no = withheld; no < withheld + COUNT(withheld); no++) {
@@ -219,7 +220,7 @@ static void save_as_released(void)
 
 TEST(a_released_snapshot_restores_with_the_features_that_its_kernel_switched_on)
 {
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     {
         model_start(host);
         struct kvm_cpuid_entry2 had = *model_leaf(&model.supported, 7, 0);
@@ -271,7 +272,7 @@ TEST(a_register_that_kvm_refuses_matters_only_if_it_would_change)
 
 TEST(a_tsc_of_under_a_second_is_restored)
 {
-    FOR_EACH_HOST(host)
+    FOR_EACH_HOST
     {
         boot(host);
         uint64_t half_a_second = model_msr(MSR_TSC)->value = model.tsc_khz * 500ULL;
