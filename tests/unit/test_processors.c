@@ -17,8 +17,6 @@
 #define MSR_SYSCALL_TARGET 0xc0000082
 #define MSR_UNKNOWN 0x1cc
 #define AMX (BIT(22) | BIT(24) | BIT(25))
-#define FOR_EACH_HOST                                                                              \
-    for (const struct processor *host = processors; host < processors + processor_count; host++)
 
 static jmp_buf ending;
 static char complaint[256];
@@ -42,9 +40,9 @@ void report_unless(int done, const char *action)
 
 static const struct processor *find_host(const char *name, unsigned kernel)
 {
-    FOR_EACH_HOST
-    if (strcmp(host->name, name) == 0 && host->kernel == kernel)
-        return host;
+    for (const struct processor *host = processors; host < processors + processor_count; host++)
+        if (strcmp(host->name, name) == 0 && host->kernel == kernel)
+            return host;
     fail_msg("no %s", name);
     return NULL;
 }
@@ -98,8 +96,7 @@ TEST(each_host_restores_its_own_snapshot_with_the_guests_registers)
     static const uint32_t written[] = {
         0x48,      0x175, 0x277, MSR_KVM_SYSTEM_TIME_NEW, MSR_KVM_PV_EOI_EN, MSR_SYSCALL_TARGET,
         0xc0000102};
-    FOR_EACH_HOST
-    {
+    for (const struct processor *host = processors; host < processors + processor_count; host++) {
         boot(host);
         for (size_t i = 0; i < COUNT(written); i++)
             model_msr(written[i])->value = i + 1;
@@ -117,8 +114,7 @@ TEST(each_host_restores_its_own_snapshot_with_the_guests_registers)
 
 TEST(a_guests_kernel_can_switch_on_all_the_vector_state_that_it_is_offered)
 {
-    FOR_EACH_HOST
-    {
+    for (const struct processor *host = processors; host < processors + processor_count; host++) {
         boot(host);
         if (!model_takes_xcr0(seen(0xd, 0).eax))
             fail_msg("%s with Linux %u: %#x", host->name, host->kernel, seen(0xd, 0).eax);
@@ -140,8 +136,7 @@ static const struct kvm_cpuid_entry2 withheld[] = {
 
 TEST(a_guest_gets_all_of_a_real_processor_but_what_a_snapshot_cannot_hold)
 {
-    FOR_EACH_HOST
-    {
+    for (const struct processor *host = processors; host < processors + processor_count; host++) {
         boot(host);
         for (const struct kvm_cpuid_entry2 *no = withheld; no < withheld + COUNT(withheld); no++) {
             const struct kvm_cpuid_entry2 *has =
@@ -220,8 +215,7 @@ static void save_as_released(void)
 
 TEST(a_released_snapshot_restores_with_the_features_that_its_kernel_switched_on)
 {
-    FOR_EACH_HOST
-    {
+    for (const struct processor *host = processors; host < processors + processor_count; host++) {
         model_start(host);
         struct kvm_cpuid_entry2 had = *model_leaf(&model.supported, 7, 0);
         uint32_t xcr0 = model_leaf(&model.supported, 0xd, 0)->eax & 0xffff;
@@ -272,8 +266,7 @@ TEST(a_register_that_kvm_refuses_matters_only_if_it_would_change)
 
 TEST(a_tsc_of_under_a_second_is_restored)
 {
-    FOR_EACH_HOST
-    {
+    for (const struct processor *host = processors; host < processors + processor_count; host++) {
         boot(host);
         uint64_t half_a_second = model_msr(MSR_TSC)->value = model.tsc_khz * 500ULL;
         save();
