@@ -4,6 +4,8 @@ Its console goes to the file `console`, and its second serial port connects to a
 """
 
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pvh
@@ -13,14 +15,9 @@ MEMORY_MIB = 2048
 
 BUILD = Path(os.environ["JIFFY_BUILD"])
 
-# Debian 12's Bochs 2.7 triple-faults under the newest kvm_amd, and Debian 13's Bochs 3.0 refuses the
-# VMX controls of kvm_intel. So AMD hosts take the second, which tests/run unpacks here.
-BOCHS_3 = BUILD / "tests/hosts/bochs"
-
 # Bochs's clock is a count of instructions. This Skylake has VT-x with EPT, APICv and TSC scaling.
 INSTRUCTIONS_PER_SECOND = 250_000_000
 BOCHS_BLOCK_SIZE = 128 << 10
-BOCHS_MODELS = {"intel": "corei7_skylake_x", "amd": "ryzen"}
 
 # Bochs has no performance counters. Plain registers in their place make Linux believe in them, and
 # so make KVM behave as it does on a real Intel host.
@@ -33,15 +30,18 @@ COUNTER_MSRS = [
     *range(0x4C1, 0x4C9),
 ]
 
+QEMU = "qemu-system-x86_64"
+# In its do_interrupt_all: "and $0x7fffffff, %edx", before the store to EVENTINJ at 0xa8 of the VMCB.
+KEEPS_EVENT = re.compile(rb"(\x81\xe2)\xff\xff\xff\x7f(.{0,8}\x48\x8d\xb0\xa8\0\0\0)", re.S)
+
 BOCHS_SETTINGS = """
-cpu: model={model}, count={processors}, ips={rate}
+cpu: model=corei7_skylake_x, count={processors}, ips={rate}
 cpu: reset_on_triple_fault=0, ignore_bad_msrs=1, msrs=msrs
 memory: guest={memory}, host={memory}
 clock: sync=none, time0=utc
 ata0-master: type=disk, path=disk, mode=flat
 boot: disk
 romimage: file=$BXSHARE/BIOS-bochs-latest, options=fastboot
-vgaromimage: file=$BXSHARE/VGABIOS-lgpl-latest
 optramimage1: file=memory, address={start:#x}
 com1: enabled=1, mode=file, dev=console
 com2: enabled=1, mode=socket-client, dev=127.0.0.1:{port}
@@ -68,15 +68,6 @@ def preload_kernel(folder, command_line):
     return pvh.HANDOVER + (folder / "memory").write_bytes(image)
 
 
-def bochs_3():
-    libraries = BOCHS_3 / "usr/lib/x86_64-linux-gnu"
-    return [
-        *(f"BXSHARE={BOCHS_3}/usr/share/bochs", f"LTDL_LIBRARY_PATH={libraries}/bochs/plugins"),
-        *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
-        *(BOCHS_3 / "usr/bin/bochs-bin", "-debugger"),
-    ]
-
-
 def bochs(host, folder, port):
     # Bochs 2.7 misreports the size of compacted XSAVE areas and the rate of its TSC, and the
     # time-out of its MWAITX never comes.
@@ -87,7 +78,6 @@ def bochs(host, folder, port):
     )
     (folder / "bochsrc").write_text(
         BOCHS_SETTINGS.format(
-            model=BOCHS_MODELS[host.vendor],
             processors=host.processors,
             rate=INSTRUCTIONS_PER_SECOND,
             memory=MEMORY_MIB,
@@ -99,15 +89,29 @@ def bochs(host, folder, port):
     # reading its blocks in turn, in the debugger, puts each in its place.
     reads = "".join(f"xp /1bx {block:#x}\n" for block in range(pvh.HANDOVER, end, BOCHS_BLOCK_SIZE))
     (folder / "debugger").write_text(f"{reads}continue\n")
-    program = ["bochs-bin"] if host.vendor == "intel" else bochs_3()
-    return ["env", "TERM=dumb", *program, "-q", "-f", "bochsrc", "-rc", "debugger"]
+    return ["env", "TERM=dumb", "bochs-bin", "-q", "-f", "bochsrc", "-rc", "debugger"]
 
 
-def qemu(host, _folder, port):
+def mended_qemu(folder):
+    """A copy of QEMU that forgets an event once it has delivered it to a guest.
+
+    QEMU clears only the event's valid bit, and shows the rest in EXITINTINFO at the next exit. The
+    newest KVM takes that for a delivery under way, and refuses to emulate the access.
+    """
+    code, count = re.subn(KEEPS_EVENT, rb"\1\0\0\0\0\2", Path(shutil.which(QEMU)).read_bytes())
+    assert count == 1, "this is not Debian 12's QEMU 7.2; adapt KEEPS_EVENT"
+    (folder / QEMU).write_bytes(code)
+    (folder / QEMU).chmod(0o755)
+    modules = "QEMU_MODULE_DIR=/usr/lib/x86_64-linux-gnu/qemu"
+    return ["env", modules, folder / QEMU, "-L", "/usr/share/qemu", "-L", "/usr/share/seabios"]
+
+
+def qemu(host, folder, port):
     """The processor is that of jiffy emulate, whose source gives the reasons."""
     processor = "max,erms=off,fsrm=off,la57=off" + ("" if host.has_virtualization else ",svm=off")
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
+        *(mended_qemu(folder) if host.kernel == "newest" else [QEMU]),
+        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
         *("-accel", "tcg", "-cpu", processor, "-m", str(MEMORY_MIB)),
         *("-kernel", "linux", "-initrd", "initrd", "-append", f"{parameters(host)} tsc=reliable"),
         *("-drive", "file=disk,format=raw,cache=unsafe"),

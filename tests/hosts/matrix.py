@@ -19,10 +19,8 @@ class Host:
 
     @property
     def emulator(self):
-        """QEMU is far faster, but has no VT-x, and its AMD-V fails with a second processor. It also
-        leaves part of a delivered event in EXITINTINFO, which the newest KVM takes for a fault."""
-        suits_qemu = self.vendor == "amd" and self.processors == 1 and self.kernel != "newest"
-        return "qemu" if suits_qemu or not self.has_virtualization else "bochs"
+        """QEMU is far faster, but has no VT-x. Guests crash under Bochs's AMD-V."""
+        return "qemu" if self.vendor == "amd" or not self.has_virtualization else "bochs"
 
 
 KERNELS = ("6.1", "6.12", "newest")
