@@ -8,6 +8,7 @@ second_cpu:
     xor %ax, %ax
     mov %ax, %ds
     cld
+    sti /* no interrupt is routed here, but Bochs lets a guest hold back its host's timer */
 1:  mov $SCRIPT, %si
 2:  lodsl
     mov %ax, %di
