@@ -89,11 +89,13 @@ if is_wheel
   add_project_link_arguments('-Wl,-Map=%.map', language: 'c')
 endif
 
+subdir('common')
 subdir('devices')
 subdir('snapshot')
 subdir('jailer')
 subdir('vmm')
 subdir('guest')
+subdir('host')
 subdir('sdk')
 if not is_wheel
   subdir('tests')

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <linux/virtio_ids.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 #define DISCARD_SECTORS_MAX (1u << 22)
 #define IN_PROGRESS (-1) /* in place of a status */

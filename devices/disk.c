@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 static uint64_t units_covering(uint64_t size, uint64_t unit)
 {

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 void *guest_memory_pointer(const struct guest_memory *memory, uint64_t address, uint64_t size,
                            enum guest_access access)

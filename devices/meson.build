@@ -1,6 +1,5 @@
-device_sources = files(
+device_sources = bitmap_sources + files(
   'balloon.c',
-  'bitmap.c',
   'block.c',
   'disk.c',
   'disk_io.c',

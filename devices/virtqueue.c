@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 /* Either ring is: flags, index, one entry for each descriptor, and the other side's event index. */
 #define RING_FLAGS 0

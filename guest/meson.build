@@ -1,29 +1,27 @@
-# The agent and libjiffy share these.
-channel_sources = files('buffer.c', 'channel.c', 'tree_receive.c', 'tree_send.c')
-
 # What any PID 1 needs to serve commands: the agent, and the emulated host's init.
 command_server = static_library(
   'command-server',
   channel_sources,
+  tree_sources,
   files(
-    'agent/builtin.c',
-    'agent/cgroup.c',
-    'agent/command.c',
-    'agent/defaults.c',
-    'agent/interface.c',
-    'agent/log.c',
-    'agent/modules.c',
-    'agent/server.c',
-    'agent/session.c',
-    'agent/system.c',
-    'agent/user.c',
-    'agent/volume.c',
+    'server/builtin.c',
+    'server/cgroup.c',
+    'server/command.c',
+    'server/defaults.c',
+    'server/entropy.c',
+    'server/interface.c',
+    'server/log.c',
+    'server/modules.c',
+    'server/server.c',
+    'server/session.c',
+    'server/system.c',
+    'server/user.c',
+    'server/volume.c',
   ),
 )
 
 agent_sources = files(
   'agent/clone.c',
-  'agent/entropy.c',
   'agent/hooks.c',
   'agent/identity.c',
   'agent/main.c',
@@ -39,3 +37,4 @@ agent = executable(
 )
 
 subdir('assets')
+subdir('emulated')

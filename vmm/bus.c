@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "common/wire/layout.h"
 #include "devices/balloon.h"
 #include "devices/block.h"
 #include "devices/net.h"
 #include "devices/reseed.h"
 #include "devices/vmgenid.h"
 #include "devices/vsock.h"
-#include "vmm/layout.h"
 #include "vmm/report.h"
 #include "vmm/vm.h"
 

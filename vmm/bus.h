@@ -1,9 +1,9 @@
 /* The machine's devices: their addresses, the lock that covers them, and their event loop. */
 #pragma once
 
+#include "common/wire/control.h"
 #include "devices/disk.h"
 #include "devices/serial.h"
-#include "vmm/control.h"
 
 /* A disk of no size leaves its slot empty. The last two may be -1. */
 void bus_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int console, int link);

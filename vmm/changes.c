@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 #include "snapshot/stream.h"
 #include "vmm/disks.h"
 #include "vmm/vm.h"

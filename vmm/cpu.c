@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
-#include "vmm/cpuid.h"
-#include "vmm/layout.h"
+#include "common/wire/layout.h"
+#include "vmm/cpuid/cpuid.h"
 #include "vmm/msr.h"
 #include "vmm/report.h"
 #include "vmm/vm.h"

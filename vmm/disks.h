@@ -1,9 +1,9 @@
 /* The machine's disks: the root, which may lie over a snapshot's layers, and the volumes. */
 #pragma once
 
+#include "common/wire/control.h"
 #include "devices/disk.h"
 #include "snapshot/snapshot.h"
-#include "vmm/control.h"
 
 /* One that is absent has no size. */
 extern struct disk disks_root, disks_volumes[CONTROL_VOLUMES_MAX];

@@ -5,14 +5,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 #include "snapshot/restore.h"
-#include "vmm/acpi.h"
+#include "vmm/boot/acpi.h"
+#include "vmm/boot/loader.h"
 #include "vmm/bus.h"
 #include "vmm/changes.h"
 #include "vmm/cpu.h"
 #include "vmm/disks.h"
-#include "vmm/loader.h"
 #include "vmm/prefetch.h"
 #include "vmm/report.h"
 #include "vmm/thread.h"

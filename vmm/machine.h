@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "vmm/control.h"
+#include "common/wire/control.h"
 
 /*
  * Makes the devices, and reads no file. This comes before the jail, which forbids a new io_uring:

@@ -11,6 +11,7 @@
 #include "jailer/jail.h"
 #include "vmm/bus.h"
 #include "vmm/changes.h"
+#include "vmm/control.h"
 #include "vmm/machine.h"
 #include "vmm/report.h"
 #include "vmm/vcpu.h"

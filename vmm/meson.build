@@ -1,8 +1,8 @@
 dsdt_source = custom_target(
-  input: 'dsdt.asl',
+  input: 'boot/dsdt.asl',
   output: 'dsdt.i',
   command: [cc.cmd_array(), '-E', '-P', '-xc', '-I', '@SOURCE_ROOT@', '@INPUT@', '-o', '@OUTPUT@'],
-  depend_files: 'layout.h',
+  depend_files: '../common/wire/layout.h',
 )
 dsdt = custom_target(
   input: dsdt_source,
@@ -14,14 +14,14 @@ dsdt = custom_target(
 liburing = dependency('liburing', static: true)
 libcap = dependency('libcap', static: true)
 
-processor_sources = files('cpu.c', 'cpuid.c', 'cpuid_allowed.c', 'msr.c')
+processor_sources = files('cpu.c', 'cpuid/cpuid.c', 'cpuid/cpuid_allowed.c', 'msr.c')
 monitor_sources = processor_sources + files(
-  'acpi.c',
+  'boot/acpi.c',
+  'boot/loader.c',
   'bus.c',
   'changes.c',
   'control.c',
   'disks.c',
-  'loader.c',
   'machine.c',
   'main.c',
   'prefetch.c',

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "vmm/control.h"
+#include "common/wire/control.h"
 
 /* Goes along with every report. Only the first thread changes it. */
 extern struct control_status report_status;

@@ -1,7 +1,7 @@
 /* The threads that run the guest. All of this is for the first thread to call. */
 #pragma once
 
-#include "vmm/control.h"
+#include "common/wire/control.h"
 
 /* The threads start out paused. */
 void vcpu_start(const int *fds, unsigned count);

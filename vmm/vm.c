@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "devices/bitmap.h"
-#include "vmm/layout.h"
+#include "common/bitmap.h"
+#include "common/wire/layout.h"
 #include "vmm/report.h"
 
 enum {

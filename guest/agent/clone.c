@@ -12,11 +12,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "guest/agent/cgroup.h"
-#include "guest/agent/entropy.h"
+#include "common/wire/reseed_device.h"
 #include "guest/agent/hooks.h"
 #include "guest/agent/network.h"
-#include "guest/reseed_device.h"
+#include "guest/server/cgroup.h"
+#include "guest/server/entropy.h"
 
 #define BOOT_ID_FILE "/dev/.boot_id"
 #define NANOSECONDS 1000000000

@@ -1,7 +1,7 @@
 /* Freezes the guest for a snapshot, and makes each clone unique before anything in it runs. */
 #pragma once
 
-#include "guest/channel.h"
+#include "common/wire/channel.h"
 
 /* Takes the first seed, if there is a reseed device. Returns what failed, with errno, or NULL. */
 const char *clone_init(void);

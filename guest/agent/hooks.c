@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "guest/agent/cgroup.h"
-#include "guest/agent/command.h"
-#include "guest/clock.h"
+#include "common/clock.h"
+#include "guest/server/cgroup.h"
+#include "guest/server/command.h"
 
 #define FOLDER "/etc/jiffy/on-clone.d"
 #define TIMEOUT_MS 10000

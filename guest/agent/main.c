@@ -9,13 +9,13 @@
 
 #include <linux/vm_sockets.h>
 
-#include "guest/agent/cgroup.h"
 #include "guest/agent/clone.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/modprobe.h"
-#include "guest/agent/modules.h"
-#include "guest/agent/server.h"
-#include "guest/agent/system.h"
+#include "guest/server/cgroup.h"
+#include "guest/server/modules.h"
+#include "guest/server/server.h"
+#include "guest/server/system.h"
 
 #define CONNECT_TIMEOUT_S 60
 

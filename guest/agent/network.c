@@ -9,8 +9,8 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 
-#include "guest/addresses.h"
-#include "guest/agent/interface.h"
+#include "common/wire/addresses.h"
+#include "guest/server/interface.h"
 
 /* The states in which a socket would wait for a peer that is gone. */
 #define WAITING_STATES                                                                             \

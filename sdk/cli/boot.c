@@ -6,10 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
+#include "common/clock.h"
+#include "common/terminal.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
-#include "sdk/cli/terminal.h"
 
 #define QUIT_KEY 0x1d /* Ctrl-] */
 #define GOING_ON (-1) /* in place of an exit status */

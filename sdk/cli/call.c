@@ -4,11 +4,11 @@
  */
 #include "sdk/cli/call.h"
 
+#include "common/relay.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/encode.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
-#include "sdk/cli/relay.h"
 
 #define JSON_OUTPUT_MAX (16 << 20)
 

@@ -1,7 +1,7 @@
 /* One command in a sandbox, as jiffy run and jiffy exec make and report it. */
 #pragma once
 
-#include "guest/buffer.h"
+#include "common/buffer.h"
 #include "sdk/cli/options.h"
 
 /* Starts out as zeros. */

@@ -1,8 +1,8 @@
 /* What several subcommands do alike. */
 #include "sdk/cli/commands.h"
 
+#include "common/error.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/error.h"
 
 int command_for_each(const struct options *options, const char *verb,
                      bool (*action)(const char *name, jiffy_error *error))

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/error.h"
 
 static jiffy_copy_options rules_of(const struct options *options)
 {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/text.h"
 
 #define REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
 

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "guest/protocol.h"
+#include "common/error.h"
+#include "common/wire/agent.h"
 #include "sdk/cli/output.h"
 #include "sdk/cli/values.h"
-#include "sdk/lib/error.h"
 
 #define FILE_SIZE_MAX AGENT_REQUEST_MAX
 #define BLANKS " \t"

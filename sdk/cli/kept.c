@@ -1,5 +1,6 @@
 /* The commands for sandboxes that stay: start, exec, fork, pause, resume, stop, ps and logs. */
-#include "guest/clock.h"
+#include "common/clock.h"
+#include "common/error.h"
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
@@ -7,7 +8,6 @@
 #include "sdk/cli/entrypoint.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/error.h"
 
 #define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %-16s  %s\n"
 

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/error.h"
+#include "common/paths.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/error.h"
-#include "sdk/lib/paths.h"
 
 #define MANY SIZE_MAX
 #define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE | OPTIONS_VOLUMES)

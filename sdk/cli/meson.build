@@ -1,5 +1,4 @@
-relay_sources = files('relay.c', 'terminal.c')
-option_sources = files('environment.c', 'options.c', 'output.c', 'terminal.c', 'values.c')
+option_sources = terminal_sources + files('environment.c', 'options.c', 'output.c', 'values.c')
 
 jiffy = executable(
   'jiffy',
@@ -15,12 +14,12 @@ jiffy = executable(
     'main.c',
     'network.c',
     'prune.c',
-    'relay.c',
     'run.c',
     'store.c',
     'volume.c',
   ),
   option_sources,
+  relay_sources,
   dependencies: [libjiffy, jansson],
   install: true,
   install_dir: program_folder,

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/library/vm/network_plan.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/network_plan.h"
 
 #define PORT_TEXT_SIZE sizeof(", 255.255.255.255:65535->65535")
 

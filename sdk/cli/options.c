@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
+#include "common/terminal.h"
+#include "host/library/vm/mounts.h"
+#include "host/library/vm/network_plan.h"
 #include "sdk/cli/environment.h"
 #include "sdk/cli/output.h"
-#include "sdk/cli/terminal.h"
 #include "sdk/cli/values.h"
-#include "sdk/lib/error.h"
-#include "sdk/lib/mounts.h"
-#include "sdk/lib/network_plan.h"
 
 #define FIELD(name) offsetof(struct options, name)
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "sdk/lib/text.h"
+#include "common/text.h"
 
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%"
 #define TEXT_SIZE 32

@@ -1,10 +1,10 @@
 /* jiffy run: one command in a new clone. */
-#include "guest/clock.h"
+#include "common/clock.h"
+#include "common/error.h"
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/entrypoint.h"
 #include "sdk/cli/network.h"
-#include "sdk/lib/error.h"
 
 /* The default image has no command of its own, which it takes no boot to find out. */
 static jiffy_snapshot *choose_command(const struct options *options, struct option_list *words,

@@ -1,9 +1,9 @@
 /* jiffy image and jiffy snapshot: making, listing, checking and removing what is stored. */
 #include <inttypes.h>
 
+#include "common/error.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
-#include "sdk/lib/error.h"
 
 #define PAGE_SIZE 4096
 #define LIST_FORMAT "%-28s %-14s %5s %10s %10s  %s\n"

@@ -1,6 +1,6 @@
 interpreter_client = executable(
   'client',
-  'guest/client.c',
+  '../../guest/interpreter/client.c',
   link_args: ['-static', '-s'],
   pie: false,
   install: is_wheel,
@@ -22,8 +22,9 @@ if is_wheel
     exclude_directories: '__pycache__',
   )
   install_subdir(
-    'guest',
-    install_dir: package_folder,
+    '../../guest/interpreter',
+    install_dir: package_folder / 'guest',
+    strip_directory: true,
     exclude_files: 'client.c',
     exclude_directories: ['__pycache__', 'jiffy_interpreter/__pycache__'],
   )

@@ -11,7 +11,7 @@ CORE = ["vmm", "devices", "snapshot", "jailer"]
 
 def count_files() -> dict[Path, int]:
     command = ["cloc", "--json", "--by-file", "--skip-uniqueness", "--force-lang=C,asl"]
-    command += ["--include-lang=C,C/C++ Header,Python", *CORE, "guest", "sdk"]
+    command += ["--include-lang=C,C/C++ Header,Python", *CORE, "common", "guest", "host", "sdk"]
     counts = json.loads(subprocess.check_output(command, cwd=ROOT))
     return {Path(name): each["code"] for name, each in sorted(counts.items()) if "/" in name}
 

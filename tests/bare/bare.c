@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/capture.h"
-#include "sdk/lib/host.h"
-#include "sdk/lib/io.h"
+#include "common/clock.h"
+#include "common/io.h"
+#include "host/library/system/host.h"
+#include "host/library/vm/capture.h"
 
 static jiffy_error error;
 

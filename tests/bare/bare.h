@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "guest/buffer.h"
-#include "sdk/lib/stored.h"
+#include "common/buffer.h"
+#include "host/library/store/stored.h"
 #include "snapshot/restore.h"
 #include "tests/bare/protocol.h"
 

@@ -3,9 +3,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "common/wire/layout.h"
 #include "tests/bare/protocol.h"
 #include "tests/bare/queues.h"
-#include "vmm/layout.h"
 
 #define XCR0_AVX 0x04
 #define XCR0_AVX_512 0xe0

@@ -8,9 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "common/wire/layout.h"
 #include "devices/guest_memory.h"
 #include "tests/bare/protocol.h"
-#include "vmm/layout.h"
 
 #define SHARED 0x9000
 #define SIZE 8

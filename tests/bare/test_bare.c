@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/wire/layout.h"
+#include "common/wire/reseed_device.h"
 #include "devices/guest_memory.h"
-#include "guest/clock.h"
-#include "guest/reseed_device.h"
-#include "sdk/lib/io.h"
 #include "tests/bare/bare.h"
-#include "vmm/layout.h"
 
 #define RESEED(field) (RESEED_DEVICE_ADDRESS + offsetof(struct reseed_device, field))
 

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/wire/layout.h"
 #include "tests/bare/forgery.h"
-#include "vmm/layout.h"
 
 #define OUTCOMES_WANTED 25 /* of each kind */
 #define ROUNDS 10

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "sdk/lib/host.h"
+#include "host/library/system/host.h"
 #include "tests/bare/forgery.h"
 
 #define MSR_TSC 0x10

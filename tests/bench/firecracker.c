@@ -25,11 +25,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/host.h"
-#include "sdk/lib/io.h"
-#include "sdk/lib/paths.h"
-#include "sdk/lib/process.h"
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/paths.h"
+#include "host/library/agent/process.h"
+#include "host/library/system/host.h"
 #include "tests/bench/contender.h"
 #include "tests/bench/page_server.h"
 

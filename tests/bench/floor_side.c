@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/jailed.h"
+#include "common/clock.h"
+#include "host/library/jail/jailed.h"
 #include "tests/bench/contender.h"
 
 struct floor {

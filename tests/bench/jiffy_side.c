@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
+#include "common/clock.h"
 #include "tests/bench/contender.h"
 
 #define IMAGE "bench"

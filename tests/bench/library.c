@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
+#include "common/clock.h"
 #include "sdk/include/jiffy.h"
 
 #define MIB (1ULL << 20)

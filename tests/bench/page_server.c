@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/io.h"
+#include "common/clock.h"
+#include "common/io.h"
 #include "snapshot/pager.h"
 #include "tests/bench/contender.h"
 

@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
+#include "common/clock.h"
 #include "tests/bench/contender.h"
 #include "tests/bench/observe.h"
 

@@ -18,11 +18,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/io.h"
-#include "sdk/lib/paths.h"
-#include "sdk/lib/stored.h"
-#include "sdk/lib/volume.h"
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/paths.h"
+#include "host/library/store/stored.h"
+#include "host/library/store/volume.h"
 #include "tests/bare/protocol.h"
 #include "tests/faults/inject.h"
 

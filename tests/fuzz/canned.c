@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/channel.h"
-#include "sdk/lib/error.h"
-#include "sdk/lib/sandbox.h"
+#include "common/error.h"
+#include "common/wire/channel.h"
+#include "host/library/sandbox/sandbox.h"
 
 static bool is_framed;
 

@@ -5,12 +5,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "devices/bitmap.h"
-#include "sdk/lib/capture.h"
-#include "sdk/lib/io.h"
-#include "sdk/lib/trial.h"
+#include "common/bitmap.h"
+#include "common/io.h"
+#include "host/library/jail/trial.h"
+#include "host/library/vm/capture.h"
 #include "snapshot/stream.h"
 #include "tests/fuzz/fuzz.h"
+#include "vmm/control.h"
 #include "vmm/report.h"
 
 #define PAGES 600 /* of memory, and of the disk */

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sdk/net/gateway/inspector.h"
-#include "sdk/net/gateway/question.h"
-#include "sdk/net/stack/connections.h"
+#include "host/helpers/gateway/inspector.h"
+#include "host/helpers/gateway/question.h"
+#include "host/helpers/stack/connections.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SERVER 0xc0000201u /* 192.0.2.1 */

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/wire/layout.h"
 #include "tests/fuzz/fuzz.h"
-#include "vmm/layout.h"
-#include "vmm/loader.h"
+#include "vmm/boot/loader.h"
 
 void fuzz_one(void)
 {

@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/wire/reseed_device.h"
 #include "devices/reseed.h"
 #include "devices/serial.h"
-#include "guest/reseed_device.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct serial *serial;

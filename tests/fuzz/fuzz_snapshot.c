@@ -9,7 +9,7 @@
 #include "snapshot/checksum.h"
 #include "snapshot/restore.h"
 #include "tests/fuzz/fuzz.h"
-#include "vmm/cpuid.h"
+#include "vmm/cpuid/cpuid.h"
 
 #define LAYER_PAGES_MAX 16
 #define MEMORY_PAGES_MAX 4096

@@ -4,7 +4,7 @@
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 #define MEMORY_SIZE (64 << 10)
 #define DESCRIPTORS(queue) ((queue)*0x2000)

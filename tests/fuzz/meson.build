@@ -24,27 +24,18 @@ fuzzers = {
 # What is not listed here comes from libjiffy as it is.
 fuzzed_sources = device_sources + snapshot_sources + egress_sources + packet_sources
 foreach folder, names : {
-  'guest': ['buffer', 'channel', 'tree_receive'],
-  'sdk/lib': [
-    'capture',
-    'copy',
-    'draft',
-    'ending',
-    'error',
-    'extents',
-    'files',
-    'io',
-    'layers',
-    'listing',
-    'monitor',
-    'process',
-    'request',
-    'result',
-    'text',
-  ],
-  'sdk/net': ['name', 'rule', 'stack/connections'],
+  'common': ['buffer', 'error', 'io', 'text'],
+  'common/wire': ['channel', 'name', 'rule', 'tree_receive'],
+  'host/helpers/stack': ['connections'],
+  'host/library/agent': ['process', 'request', 'result'],
+  'host/library/jail': ['layers'],
+  'host/library/sandbox': ['copy', 'files'],
+  'host/library/store': ['draft', 'extents'],
+  'host/library/untrusted': ['listing'],
+  'host/library/vm': ['capture', 'ending', 'monitor'],
   'tests/fuzz': ['canned', 'fuzz', 'machine'],
-  'vmm': ['cpuid', 'cpuid_allowed', 'loader'],
+  'vmm/boot': ['loader'],
+  'vmm/cpuid': ['cpuid', 'cpuid_allowed'],
 }
   foreach name : names
     fuzzed_sources += files('../..' / folder / name + '.c')

@@ -12,11 +12,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
+#include "common/clock.h"
+#include "common/io.h"
+#include "host/library/vm/network.h"
+#include "host/library/vm/network_plan.h"
 #include "sdk/cli/options.h"
-#include "sdk/lib/io.h"
-#include "sdk/lib/network.h"
-#include "sdk/lib/network_plan.h"
 
 int main(int count, char **arguments)
 {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "common/wire/control.h"
 #include "devices/guest_memory.h"
-#include "vmm/control.h"
 
 /*@
 predicate memory_is_sound(struct guest_memory *memory) =

@@ -2,7 +2,7 @@
 #define DIRTY_BITS memory->dirty[0..(memory->size - 1) / GUEST_PAGE_SIZE / 64]
 #define MADV_DONTNEED 4 /* which Frama-C's headers lack; no proved function uses it */
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 #include "devices/guest_memory.h"
 
 /*@ predicate has_dirty_bits(struct guest_memory *memory) =
@@ -25,5 +25,5 @@ void bitmap_fill(uint64_t *bitmap, uint64_t first, uint64_t end, bool value);
     ensures \result == (memory->size < GUEST_GAP_START ? memory->size : GUEST_GAP_START); */
 static inline uint64_t guest_memory_below_gap(const struct guest_memory *memory);
 
-#include "devices/bitmap.c"
+#include "common/bitmap.c"
 #include "devices/guest_memory.c"

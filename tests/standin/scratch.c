@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sdk/lib/io.h"
+#include "common/io.h"
 
 #define OPEN_FOLDERS_MAX 16
 

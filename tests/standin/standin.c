@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "sdk/lib/error.h"
+#include "common/error.h"
 
 /* AddressSanitizer's, for which GCC ships no header. */
 size_t __sanitizer_get_current_allocated_bytes(void);

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "guest/channel.h"
-#include "sdk/lib/sandbox.h"
+#include "common/wire/channel.h"
+#include "host/library/sandbox/sandbox.h"
 
 struct standin;
 

@@ -9,9 +9,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/error.h"
-#include "sdk/lib/process.h"
+#include "common/clock.h"
+#include "common/error.h"
+#include "host/library/agent/process.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 

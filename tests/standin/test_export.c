@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "sdk/lib/draft.h"
-#include "sdk/lib/io.h"
+#include "common/io.h"
+#include "host/library/store/draft.h"
 #include "tests/standin/scratch.h"
 
 #define PAGES 600

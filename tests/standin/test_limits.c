@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "sdk/lib/draft.h"
+#include "host/library/store/draft.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "guest/tree.h"
+#include "common/wire/tree.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 

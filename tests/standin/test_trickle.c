@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guest/clock.h"
-#include "sdk/lib/capture.h"
+#include "common/clock.h"
+#include "host/library/vm/capture.h"
 #include "snapshot/stream.h"
 #include "tests/standin/scratch.h"
 

@@ -1,6 +1,6 @@
 probe = executable(
   'probe',
-  'probe.c',
+  'programs/probe.c',
   link_args: ['-static', '-s'],
   pie: false,
   build_by_default: false,
@@ -10,7 +10,7 @@ test_programs += custom_target(
   input: probe,
   command: [make_image, '@OUTPUT@', '--add', '@INPUT@', '/bin/probe'],
 )
-test_programs += executable('driver', 'driver.c', dependencies: libjiffy, build_by_default: false)
+test_programs += executable('driver', 'programs/driver.c', dependencies: libjiffy, build_by_default: false)
 
 # Each test monitor is the real one, with these functions replaced by those in monitor_faults.c.
 test_monitors = {
@@ -24,7 +24,7 @@ test_monitors = {
   'no-restore': ['vm_part_state'],
   'no-vmgenid': ['vmgenid_announce'],
 }
-monitor_faults = static_library('monitor-faults', 'monitor_faults.c', build_by_default: false)
+monitor_faults = static_library('monitor-faults', 'programs/monitor_faults.c', build_by_default: false)
 foreach name, functions : test_monitors
   test_programs += executable(
     'vmm-' + name,
@@ -38,7 +38,7 @@ endforeach
 
 test_programs += executable(
   'vmm-jail-probe',
-  'jail_probe.c',
+  'programs/jail_probe.c',
   dependencies: monitor_dependency,
   link_args: '-Wl,--wrap=machine_build',
   pie: false,
@@ -50,7 +50,7 @@ test_programs += custom_target(
   input: [
     executable(
       'agent-optional-reseed',
-      'agent_faults.c',
+      'programs/agent_faults.c',
       agent_sources,
       link_with: command_server,
       link_args: ['-static', '-s', '-Wl,--wrap=entropy_reseed'],
@@ -64,15 +64,15 @@ test_programs += custom_target(
 
 test_programs += executable(
   'counter',
-  'counter.c',
+  'programs/counter.c',
   link_args: ['-static', '-s'],
   pie: false,
   build_by_default: false,
 )
 
-test_programs += executable('describe', 'describe.c', build_by_default: false)
+test_programs += executable('describe', 'programs/describe.c', build_by_default: false)
 test_programs += custom_target(
-  input: 'describe.c',
+  input: 'programs/describe.c',
   output: 'describe-musl',
   command: ['env', 'musl-gcc', '-O2', '-s', '-D_GNU_SOURCE', '@INPUT@', '-o', '@OUTPUT@'],
 )

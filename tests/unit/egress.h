@@ -1,7 +1,7 @@
 /* A policy for the tests of the gateway's decisions. */
 #pragma once
 
-#include "sdk/net/gateway/policy.h"
+#include "host/helpers/gateway/policy.h"
 #include "tests/unit/rig.h"
 
 #define OWN_ADDRESS "203.0.113.1" /* the only one that the host has */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "vmm/cpuid.h"
+#include "vmm/cpuid/cpuid.h"
 
 #define LINUX(major, minor) ((major)*100 + (minor))
 #define MODEL_MSRS_MAX 160

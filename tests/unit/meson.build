@@ -5,7 +5,7 @@ sanitized_arguments = [sanitizers, '-U_FORTIFY_SOURCE', '-fno-omit-frame-pointer
 sanitized = []
 foreach name, sources : {
   'rig': files('driver.c', 'kvm_model.c', 'processors.c', 'rig.c', 'vsock_guest.c'),
-  'core': [device_sources, processor_sources, files('../../vmm/loader.c', '../../vmm/vm.c')],
+  'core': [device_sources, processor_sources, files('../../vmm/boot/loader.c', '../../vmm/vm.c')],
   'egress': egress_sources,
   'library': library_sources, # with the snapshot reader
 }

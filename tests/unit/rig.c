@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 
 #define PATIENCE_SECONDS 60
 

@@ -1,6 +1,6 @@
 /* Tests virtio-balloon's free page reporting. */
+#include "common/bitmap.h"
 #include "devices/balloon.h"
-#include "devices/bitmap.h"
 #include "tests/unit/driver.h"
 
 #define INFLATE 0

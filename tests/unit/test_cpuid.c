@@ -2,7 +2,7 @@
 #include <cpuid.h>
 
 #include "tests/unit/rig.h"
-#include "vmm/cpuid.h"
+#include "vmm/cpuid/cpuid.h"
 
 #define SIZES 0x80000008
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "sdk/lib/draft.h"
+#include "host/library/store/draft.h"
 #include "tests/unit/rig.h"
 
 #define PAGES 700

@@ -1,8 +1,8 @@
 /* Tests the checks of Host and SNI, on streams that arrive whole and byte by byte. */
 #include <stdlib.h>
 
-#include "sdk/net/gateway/inspector.h"
-#include "sdk/net/gateway/question.h"
+#include "host/helpers/gateway/inspector.h"
+#include "host/helpers/gateway/question.h"
 #include "tests/unit/egress.h"
 
 #define GET "GET / HTTP/1.1\r\n"

@@ -3,10 +3,10 @@
 #include <elf.h>
 #include <unistd.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
+#include "common/wire/layout.h"
 #include "tests/unit/rig.h"
-#include "vmm/layout.h"
-#include "vmm/loader.h"
+#include "vmm/boot/loader.h"
 
 #define LOAD_ADDRESS 0x200000
 #define NO_INITRD (-1)

@@ -1,7 +1,7 @@
 /* Tests what every device builds on: guest addresses, bitmaps and scattered buffers. */
 #include <sys/mman.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 #include "devices/scatter.h"
 #include "tests/unit/rig.h"
 

@@ -1,12 +1,12 @@
 /* Tests the reseed device, through the layout that the agent uses, and VMGenID. */
 #include <time.h>
 
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
+#include "common/wire/layout.h"
+#include "common/wire/reseed_device.h"
 #include "devices/reseed.h"
 #include "devices/vmgenid.h"
-#include "guest/reseed_device.h"
 #include "tests/unit/rig.h"
-#include "vmm/layout.h"
 
 #define ACKNOWLEDGED offsetof(struct reseed_device, acknowledged)
 

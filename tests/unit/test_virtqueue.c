@@ -1,5 +1,5 @@
 /* Tests the split virtqueue with drivers that keep its rules, and drivers that break them. */
-#include "devices/bitmap.h"
+#include "common/bitmap.h"
 #include "tests/unit/driver.h"
 
 #define SIZE 8

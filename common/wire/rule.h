@@ -1,0 +1,45 @@
+/* One entry of an allow-list, as a user types it. libjiffy and the gateway share this. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/wire/name.h"
+
+#define RULE_TEXT_SIZE (NAME_SIZE + sizeof("*.:65535"))
+#define RULE_ADDRESS_SIZE sizeof("255.255.255.255")
+#define RULE_PROBLEM_SIZE (RULE_TEXT_SIZE + 128)
+#define RULE_HOST_NAME "host.jiffy.internal" /* how a guest finds the host's loopback address */
+
+enum rule_kind {
+    RULE_PUBLIC,     /* every name, and every public address */
+    RULE_RANGE,      /* `address` and `prefix` */
+    RULE_NAME,       /* `name` */
+    RULE_SUBDOMAINS, /* all below `name`, but not itself */
+};
+
+struct rule {
+    enum rule_kind kind;
+    uint32_t address;
+    unsigned prefix;
+    uint16_t port; /* 0 for any */
+    char name[NAME_SIZE];
+};
+
+/* If it fails, `problem` says why, and what to write instead. */
+bool rule_parse(const char *text, struct rule *rule, char problem[RULE_PROBLEM_SIZE]);
+
+/* The one spelling of a rule. */
+void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
+
+/* Digits, and nothing else. */
+bool rule_take_number(const char *text, unsigned most, unsigned *number);
+
+bool rule_take_address(const char *text, uint32_t *address);
+const char *rule_show_address(uint32_t address, char text[RULE_ADDRESS_SIZE]);
+
+static inline uint32_t rule_mask(unsigned prefix)
+{
+    return prefix == 0 ? 0 : UINT32_MAX << (32 - prefix);
+}

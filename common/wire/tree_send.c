@@ -1,0 +1,194 @@
+/* Turns a tree of files into a stream. */
+#include "common/wire/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/wire/agent.h"
+
+/* A file with several names, and the first one that was sent. */
+struct linked_file {
+    dev_t device;
+    ino_t inode;
+    char path[];
+};
+
+struct sender {
+    struct tree_stream *stream;
+    void *linked_files; /* a search tree */
+    unsigned depth;
+    char path[PATH_MAX]; /* of the current entry, below the top folder */
+    char data[AGENT_DATA_MAX];
+};
+
+bool tree_fail(struct tree_stream *stream, const char *action, const char *name)
+{
+    stream->error_number = errno;
+    snprintf(stream->failure, sizeof(stream->failure), "cannot %s '%.250s': %m", action, name);
+    return false;
+}
+
+struct tree_entry tree_describe(const struct stat *file, const char *name)
+{
+    return (struct tree_entry){
+        .size = (uint64_t)file->st_size,
+        .modified = file->st_mtim.tv_sec,
+        .modified_ns = (uint32_t)file->st_mtim.tv_nsec,
+        .uid = file->st_uid,
+        .gid = file->st_gid,
+        .mode = file->st_mode & ALLPERMS,
+        .type = S_ISREG(file->st_mode)   ? TREE_FILE
+                : S_ISDIR(file->st_mode) ? TREE_FOLDER
+                : S_ISLNK(file->st_mode) ? TREE_SYMLINK
+                                         : TREE_OTHER,
+        .name_size = (uint8_t)strlen(name),
+    };
+}
+
+static bool put(struct sender *sender, const void *bytes, size_t size)
+{
+    return sender->stream->move(sender->stream->context, (void *)bytes, size);
+}
+
+static bool fail(struct sender *sender, const char *name)
+{
+    return tree_fail(sender->stream, "read", sender->depth > 0 ? sender->path : name);
+}
+
+static bool put_entry(struct sender *sender, struct tree_entry entry, const char *name)
+{
+    return put(sender, &entry, sizeof(entry)) && put(sender, name, entry.name_size);
+}
+
+static bool put_link(struct sender *sender, struct tree_entry entry, const char *name,
+                     const char *target, size_t size)
+{
+    entry.size = size;
+    return put_entry(sender, entry, name) && put(sender, target, size);
+}
+
+static int compare_files(const void *left, const void *right)
+{
+    return memcmp(left, right, offsetof(struct linked_file, path));
+}
+
+/* Returns the path under which the file has been sent, or remembers this one and returns NULL. */
+static const char *find_first_name(struct sender *sender, const struct stat *file)
+{
+    size_t size = strlen(sender->path) + 1;
+    struct linked_file *new = file->st_nlink > 1 ? malloc(sizeof(*new) + size) : NULL;
+    if (!new)
+        return NULL;
+    *new = (struct linked_file){file->st_dev, file->st_ino};
+    memcpy(new->path, sender->path, size);
+    struct linked_file **known = tsearch(new, &sender->linked_files, compare_files);
+    if (known && *known == new)
+        return NULL;
+    free(new);
+    return known ? (*known)->path : NULL;
+}
+
+static bool put_contents(struct sender *sender, int fd, uint64_t size, const char *name)
+{
+    while (size > 0) {
+        size_t wanted = size < sizeof(sender->data) ? size : sizeof(sender->data);
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, sender->data, wanted));
+        if (count == 0)
+            errno = ENODATA; /* it has shrunk meanwhile */
+        if (count <= 0)
+            return fail(sender, name);
+        if (!put(sender, sender->data, (size_t)count))
+            return false;
+        size -= (uint64_t)count;
+    }
+    return true;
+}
+
+static bool put_any(struct sender *sender, int parent, const char *name);
+
+/* Takes over the descriptor. */
+static bool put_children(struct sender *sender, int fd) /* NOLINT(misc-no-recursion) */
+{
+    DIR *folder = fdopendir(fd);
+    if (!folder) {
+        close(fd);
+        return fail(sender, ".");
+    }
+    size_t length = strlen(sender->path), room = sizeof(sender->path) - length;
+    bool sent = true;
+    sender->depth++;
+    for (const struct dirent *child; sent && (errno = 0, child = readdir(folder));) {
+        const char *name = child->d_name;
+        if (!tree_name_is_plain(name, strlen(name)))
+            continue;
+        int added = snprintf(sender->path + length, room, "%s%s", length ? "/" : "", name);
+        errno = ENAMETOOLONG;
+        sent = (size_t)added < room && sender->depth <= TREE_DEPTH_MAX ? put_any(sender, fd, name)
+                                                                       : fail(sender, name);
+    }
+    sender->path[length] = '\0';
+    sender->depth--;
+    sent = sent && (errno == 0 || fail(sender, "."));
+    closedir(folder);
+    return sent && put_entry(sender, (struct tree_entry){.type = TREE_END}, "");
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool put_any(struct sender *sender, int parent, const char *name)
+{
+    bool is_top = sender->depth == 0;
+    struct stat file;
+    if (fstatat(parent, name, &file, is_top ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
+        return fail(sender, name);
+    struct tree_entry entry = tree_describe(&file, is_top ? "" : name);
+
+    if (entry.type == TREE_OTHER) {
+        errno = EINVAL;
+        return !is_top || tree_fail(sender->stream, "copy the special file", name);
+    }
+    if (entry.type == TREE_SYMLINK) {
+        ssize_t size = readlinkat(parent, name, sender->data, PATH_MAX - 1);
+        return size < 0 ? fail(sender, name)
+                        : put_link(sender, entry, name, sender->data, (size_t)size);
+    }
+    const char *first_name = entry.type == TREE_FILE ? find_first_name(sender, &file) : NULL;
+    if (first_name) {
+        entry.type = TREE_HARD_LINK;
+        return put_link(sender, entry, name, first_name, strlen(first_name));
+    }
+
+    int fd = openat(parent, name,
+                    O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_top ? 0 : O_NOFOLLOW));
+    if (fd < 0)
+        return fail(sender, name);
+    if (entry.type == TREE_FOLDER)
+        entry.size = 0;
+    bool sent = put_entry(sender, entry, name);
+    if (sent && entry.type == TREE_FOLDER)
+        return put_children(sender, fd);
+    sent = sent && put_contents(sender, fd, entry.size, name);
+    close(fd);
+    return sent;
+}
+
+bool tree_send(struct tree_stream *stream, const char *source)
+{
+    struct sender *sender = malloc(sizeof(*sender));
+    if (!sender)
+        return tree_fail(stream, "read", source);
+    sender->stream = stream;
+    sender->linked_files = NULL;
+    sender->depth = 0;
+    sender->path[0] = '\0';
+    bool sent = put_any(sender, AT_FDCWD, source);
+    tdestroy(sender->linked_files, free);
+    free(sender);
+    return sent;
+}

@@ -1,9 +1,0 @@
-/* The agent's operations on volumes. guest/protocol.h lists their operands. */
-#pragma once
-
-#include "guest/agent/builtin.h"
-
-bool volume_mount(char **operands, const struct user *owner, struct tree_stream *stream);
-bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream);
-bool volume_sync(char **operands, const struct user *owner, struct tree_stream *stream);
-bool volume_seal(char **operands, const struct user *owner, struct tree_stream *stream);

@@ -1,0 +1,164 @@
+/* File operations that run like commands. common/wire/agent.h lists them. */
+#include "guest/server/builtin.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/wire/agent.h"
+#include "guest/server/log.h"
+#include "guest/server/volume.h"
+
+#define OPEN_FOLDERS_MAX 64
+
+static bool move_in(void *context, void *bytes, size_t size)
+{
+    (void)context;
+    return fread(bytes, 1, size, stdin) == size;
+}
+
+static bool move_out(void *context, void *bytes, size_t size)
+{
+    (void)context;
+    return fwrite(bytes, 1, size, stdout) == size;
+}
+
+void builtin_make_folders(const char *path, const struct user *owner)
+{
+    char partial[PATH_MAX];
+    for (size_t i = 0; path[i] && i + 1 < sizeof(partial); i++) {
+        partial[i] = path[i];
+        partial[i + 1] = '\0';
+        if ((path[i + 1] == '/' || path[i + 1] == '\0') && mkdir(partial, 0755) == 0 &&
+            chown(partial, owner->uid, owner->gid) < 0)
+            return;
+    }
+}
+
+static void make_parents(const char *path, const struct user *owner)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof(copy), "%s", path);
+    builtin_make_folders(path[0] && path[strlen(path) - 1] == '/' ? path : dirname(copy), owner);
+}
+
+static bool pour(int source, int sink)
+{
+    static char data[AGENT_DATA_MAX];
+    for (;;) {
+        ssize_t count = read(source, data, sizeof(data));
+        if (count <= 0)
+            return count == 0;
+        for (ssize_t done = 0, step; done < count; done += step)
+            if ((step = write(sink, data + done, (size_t)(count - done))) < 0)
+                return false;
+    }
+}
+
+static bool read_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    int fd = open(operands[0], O_RDONLY);
+    return (fd >= 0 && pour(fd, STDOUT_FILENO)) || tree_fail(stream, "read", operands[0]);
+}
+
+static bool write_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    mode_t mode = (mode_t)strtoul(operands[1], NULL, 8);
+    make_parents(operands[0], owner);
+    bool is_new = access(operands[0], F_OK) < 0;
+    int fd = open(operands[0], O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    return (fd >= 0 && (!is_new || fchown(fd, owner->uid, owner->gid) == 0) &&
+            (mode == 0 || fchmod(fd, mode) == 0) && pour(STDIN_FILENO, fd) && close(fd) == 0) ||
+           tree_fail(stream, "write", operands[0]);
+}
+
+static bool print_entry(int folder, const char *path, const char *name)
+{
+    struct stat file;
+    if (fstatat(folder, path, &file, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    struct tree_entry entry = tree_describe(&file, name);
+    return move_out(NULL, &entry, sizeof(entry)) && move_out(NULL, (void *)name, entry.name_size);
+}
+
+static bool stat_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    return print_entry(AT_FDCWD, operands[0], "") || tree_fail(stream, "find", operands[0]);
+}
+
+static bool list_folder(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    struct dirent **children;
+    int folder = open(operands[0], O_RDONLY | O_DIRECTORY);
+    int count = folder < 0 ? -1 : scandirat(folder, ".", &children, NULL, alphasort);
+    for (int i = 0; i < count; i++) /* one that has just gone is left out */
+        if (tree_name_is_plain(children[i]->d_name, strlen(children[i]->d_name)))
+            print_entry(folder, children[i]->d_name, children[i]->d_name);
+    return count >= 0 || tree_fail(stream, "list", operands[0]);
+}
+
+static int remove_one(const char *path, const struct stat *file, int type, struct FTW *place)
+{
+    (void)file, (void)type, (void)place;
+    return remove(path);
+}
+
+static bool remove_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    return nftw(operands[0], remove_one, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 ||
+           tree_fail(stream, "remove", operands[0]);
+}
+
+static bool send_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    stream->move = move_out;
+    return tree_send(stream, operands[0]);
+}
+
+static bool receive_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    stream->move = move_in;
+    make_parents(operands[1], owner);
+    return tree_receive(stream, operands[0], operands[1],
+                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid});
+}
+
+static bool print_log(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)operands, (void)owner, (void)stream;
+    log_print(stdout);
+    return true;
+}
+
+bool builtin_run(char **arguments, const struct user *owner, struct tree_stream *stream)
+{
+    static const struct {
+        const char *name;
+        size_t operand_count;
+        bool (*run)(char **operands, const struct user *owner, struct tree_stream *stream);
+    } builtins[] = {
+        {"read", 1, read_file},         {"write", 2, write_file},   {"stat", 1, stat_file},
+        {"list", 1, list_folder},       {"remove", 1, remove_tree}, {"send", 1, send_tree},
+        {"receive", 2, receive_tree},   {"log", 0, print_log},      {"mount", 3, volume_mount},
+        {"unmount", 2, volume_unmount}, {"sync", 0, volume_sync},   {"seal", 0, volume_seal},
+    };
+    size_t count = 0;
+    while (arguments[count + 1])
+        count++;
+    for (size_t i = 0; i < sizeof(builtins) / sizeof(*builtins); i++)
+        if (strcmp(arguments[0], builtins[i].name) == 0 && count == builtins[i].operand_count)
+            return builtins[i].run(arguments + 1, owner, stream) && fflush(stdout) == 0;
+    errno = ENOSYS;
+    return tree_fail(stream, "run the agent's", arguments[0]);
+}

@@ -1,0 +1,9 @@
+/* The agent's operations on volumes. common/wire/agent.h lists their operands. */
+#pragma once
+
+#include "guest/server/builtin.h"
+
+bool volume_mount(char **operands, const struct user *owner, struct tree_stream *stream);
+bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream);
+bool volume_sync(char **operands, const struct user *owner, struct tree_stream *stream);
+bool volume_seal(char **operands, const struct user *owner, struct tree_stream *stream);

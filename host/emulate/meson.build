@@ -1,0 +1,21 @@
+emulate = executable(
+  'jiffy-emulate',
+  files(
+    'child.c',
+    'disks.c',
+    'ext4.c',
+    'forwarder.c',
+    'host.c',
+    'main.c',
+    'options.c',
+    'qemu.c',
+    'qmp.c',
+    'saved.c',
+    'tsc.c',
+  ),
+  relay_sources,
+  terminal_sources,
+  dependencies: [libjiffy, jansson, ext2fs],
+  install: true,
+  install_dir: helper_folder,
+)

@@ -1,0 +1,41 @@
+/*
+ * The log of a sandbox's network: one JSON line for each event. docs/network.md lists the fields.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/wire/network.h"
+
+/* Fields left at zero are left out. */
+struct journal_entry {
+    const char *event, *protocol;
+    const char *refusal, *error; /* why the policy stopped it, and why it failed otherwise */
+    const char *name;            /* any bytes */
+    size_t name_size;
+    uint32_t address;
+    uint16_t port, guest_port;
+    const uint32_t *addresses;
+    size_t address_count;
+    const char *type;
+    /* For the end of a connection. */
+    uint64_t began, sent, received;
+};
+
+extern struct net_totals *journal_totals;
+
+/* Before the jail. `file` may be -1. */
+void journal_init(const char *id, int memory, int file);
+
+/*
+ * Every look-up and connection that is allowed is logged, so they are limited to what the log can
+ * take. Returns the refusal for one too many, or NULL.
+ */
+const char *journal_admit(void);
+
+/* Of a flood of refusals, only some are written, and the rest are counted. */
+void journal_write(const struct journal_entry *entry);
+
+/* Writes that count, if there is one. */
+void journal_flush(void);

@@ -1,0 +1,211 @@
+/*
+ * The gateway: the only one of a sandbox's processes that has the host's network. It enforces the
+ * policy and keeps the log. Reads guest-controlled values: the stack's messages.
+ */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "host/helpers/gateway/gateway.h"
+#include "host/helpers/gateway/journal.h"
+#include "host/helpers/helper.h"
+
+#define BATCH 32
+#define PATIENCE_MS 120000 /* for the stack to take a message */
+#define SYN_RETRIES 4      /* 31 s, since a guest that gives up on a connection does not say so */
+#define BURST_SECONDS 0.1
+#define BURST_MIN 2048
+
+/* A connection takes two descriptors and a UDP flow one. The rest are few. */
+#define DESCRIPTORS_FOR(connections) (3 * (connections) + 128)
+#define ADDRESS_SPACE_FOR(connections) ((64 << 20) + (160ULL << 10) * (connections))
+
+const struct net_start *gateway_start;
+struct policy gateway_policy;
+struct bucket gateway_rates[GATEWAY_DIRECTIONS];
+
+static int stack, probe;
+
+static struct {
+    nfds_t count;
+    uint64_t deadline;
+    struct pollfd polled[DESCRIPTORS_FOR(NET_CONNECTIONS_MAX)];
+    short *results[DESCRIPTORS_FOR(NET_CONNECTIONS_MAX)];
+} turn;
+
+void gateway_watch(int fd, int events, short *result)
+{
+    *result = 0;
+    if (events == 0)
+        return;
+    turn.polled[turn.count] = (struct pollfd){fd, (short)events, 0};
+    turn.results[turn.count++] = result;
+}
+
+void gateway_wake_at(uint64_t deadline)
+{
+    turn.deadline = deadline < turn.deadline ? deadline : turn.deadline;
+}
+
+bool gateway_has_allowance(enum gateway_direction direction)
+{
+    uint64_t ready_at = bucket_ready_at(&gateway_rates[direction]);
+    if (ready_at)
+        gateway_wake_at(ready_at);
+    return !ready_at;
+}
+
+void gateway_count(enum gateway_direction direction, size_t size)
+{
+    bucket_spend(&gateway_rates[direction], size);
+    *(direction == GATEWAY_OUT ? &journal_totals->sent : &journal_totals->received) += size;
+}
+
+/* If the stack has ended, the next turn notices. The user's other processes can cause the last. */
+bool gateway_send(const struct net_message *message, size_t payload_size, int stream)
+{
+    bool sent = io_send_message(stack, message, sizeof(*message) + payload_size, &stream,
+                                stream >= 0, clock_deadline(PATIENCE_MS));
+    helper_need(sent || errno == EPIPE || errno == ECONNRESET || errno == ETOOMANYREFS,
+                "reach the network's stack");
+    return sent;
+}
+
+bool gateway_has_messages(void)
+{
+    return recv(stack, &(char){0}, 1, MSG_PEEK) > 0;
+}
+
+int gateway_connect(int type, uint32_t address, uint16_t port)
+{
+    struct sockaddr_in peer = {AF_INET, htons(port), {htonl(address)}};
+    int fd = socket(AF_INET, type | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && type == SOCK_STREAM)
+        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){SYN_RETRIES}, sizeof(int));
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&peer, sizeof(peer)) < 0 && errno != EINPROGRESS)
+        io_close(&fd);
+    return fd;
+}
+
+const char *gateway_error_name(int error_number)
+{
+    return error_number ? strerrorname_np(error_number) : NULL;
+}
+
+/* Asked anew each time, since addresses come and go. Only the host's own name an interface. */
+static bool is_own(uint32_t address)
+{
+    for (uint32_t i = 0; i < gateway_start->own_count; i++)
+        if (gateway_start->own_addresses[i] == address)
+            return true;
+    struct in_addr candidate = {htonl(address)};
+    return setsockopt(probe, IPPROTO_IP, IP_MULTICAST_IF, &candidate, sizeof(candidate)) == 0 ||
+           errno != EADDRNOTAVAIL;
+}
+
+static void log_drop(const struct net_message *message)
+{
+    static const char *const reasons[NET_DROP_KINDS] = {
+        [NET_DROP_MALFORMED] = "malformed",
+        [NET_DROP_FORGED] = "forged_source",
+        [NET_DROP_FRAGMENT] = "fragment",
+        [NET_DROP_NOT_IPV4] = "not_ipv4",
+        [NET_DROP_PROTOCOL] = "not_tcp_or_udp",
+        [NET_DROP_UNROUTABLE] = "closed_range",
+        [NET_DROP_TOO_MANY] = "too_many_connections",
+    };
+    journal_write(&(struct journal_entry){"packet",
+                                          .refusal = reasons[message->detail % NET_DROP_KINDS],
+                                          .address = message->address});
+}
+
+/* False once the stack has ended. */
+static bool take_messages(void)
+{
+    static struct net_datagram received;
+    const struct net_message *message = &received.message;
+    for (int i = 0; i < BATCH; i++) {
+        ssize_t size = io_receive_message(stack, &received, sizeof(received), NULL, 0, 0);
+        if (size < (ssize_t)sizeof(*message))
+            return size < 0 && errno == ETIMEDOUT;
+
+        size_t payload_size = (size_t)size - sizeof(*message);
+        if (message->type == NET_CONNECT)
+            streams_open(message);
+        else if (message->type == NET_RESET)
+            streams_reset(message->detail);
+        else if (message->type != NET_DATAGRAM)
+            log_drop(message);
+        else if (message->address == NET_LOOPBACK && message->port == NET_PORT_DNS)
+            resolver_take(&received, payload_size);
+        else
+            flows_send(&received, payload_size);
+    }
+    return true;
+}
+
+static bool take_turn(uint64_t deadline)
+{
+    short control_events, stack_events;
+    turn.count = 0;
+    turn.deadline = deadline;
+    gateway_watch(HELPER_CONTROL, POLLIN, &control_events);
+    gateway_watch(stack, POLLIN, &stack_events);
+    streams_watch();
+    flows_watch();
+    resolver_watch();
+    poll(turn.polled, turn.count, clock_ms_until(turn.deadline));
+    for (nfds_t i = 0; i < turn.count; i++)
+        *turn.results[i] = turn.polled[i].revents;
+
+    streams_serve();
+    flows_serve();
+    resolver_serve();
+    return (!stack_events || take_messages()) && !control_events;
+}
+
+static void load_policy(const struct net_settings *settings)
+{
+    char problem[RULE_PROBLEM_SIZE];
+    const char *text = settings->rules;
+    errno = EINVAL;
+    for (uint32_t i = 0; i < settings->rule_count; i++, text += strlen(text) + 1)
+        helper_need(rule_parse(text, &gateway_policy.rules[i], problem), "read a rule");
+    gateway_policy.rule_count = settings->rule_count;
+    gateway_policy.is_own = is_own;
+    probe = socket(AF_INET, SOCK_DGRAM, 0);
+    helper_need(probe >= 0, "make a socket");
+
+    double rate = (double)settings->rate, burst = rate * BURST_SECONDS;
+    for (int i = 0; i < GATEWAY_DIRECTIONS; i++)
+        gateway_rates[i] = bucket_make(rate, burst > BURST_MIN ? burst : BURST_MIN);
+}
+
+int main(void)
+{
+    int files[NET_GATEWAY_FILES];
+    gateway_start = helper_start("jiffy-gateway", files, NET_GATEWAY_FILES);
+    const struct net_settings *settings = &gateway_start->settings;
+    stack = files[NET_GATEWAY_STACK];
+    load_policy(settings);
+    journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL],
+                 files[NET_GATEWAY_LISTENERS + gateway_start->listener_count]);
+    streams_init(&files[NET_GATEWAY_LISTENERS]);
+    resolver_init();
+    helper_confine(DESCRIPTORS_FOR(settings->connections_max),
+                   ADDRESS_SPACE_FOR(settings->connections_max));
+
+    while (take_turn(CLOCK_NEVER))
+        continue;
+    /* What the guest sent with its last breath still goes out, if it can without waiting. */
+    for (int i = 0; i < BATCH; i++)
+        take_turn(0);
+    streams_end();
+    flows_end();
+    resolver_end();
+    journal_flush();
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,311 @@
+/*
+ * TCP connections: each is a socket on the host's network and a stream to the stack, with the bytes
+ * relayed between them. Carries guest-controlled bytes to the inspector.
+ */
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "host/helpers/gateway/gateway.h"
+#include "host/helpers/gateway/inspector.h"
+#include "host/helpers/gateway/journal.h"
+
+#define RELAY_SIZE (64 << 10)
+#define KEEPALIVE_S 60 /* the stack answers the guest's probes, so a dead peer is ours to find */
+
+/* One direction. Bytes from `start` to `cleared` may go on; those up to `end` are held back. */
+struct relay {
+    int source;   /* the stack's is -1 until the connection stands */
+    short events; /* of the source */
+    size_t start, cleared, end;
+    bool ended, has_passed_end;
+    uint64_t total;
+};
+
+struct stream {
+    struct journal_entry entry;
+    char name[NAME_SIZE];
+    uint32_t token;
+    struct inspector inspector;
+    struct relay relays[GATEWAY_DIRECTIONS];
+    char bytes[GATEWAY_DIRECTIONS][RELAY_SIZE]; /* last, and touched only as far as they are used */
+};
+
+static struct stream *streams[NET_CONNECTIONS_MAX];
+static unsigned stream_count;
+static const int *listeners;
+static short listener_events[NET_LISTENERS_MAX];
+
+void streams_init(const int *fds)
+{
+    listeners = fds;
+}
+
+static const char *admit(void)
+{
+    return stream_count < gateway_start->settings.connections_max ? journal_admit()
+                                                                  : "too_many_connections";
+}
+
+/* Takes over the socket, and logs the entry in any case. */
+static struct stream *add(struct journal_entry entry, int remote, enum policy_verdict verdict)
+{
+    struct stream *stream = remote >= 0 ? malloc(sizeof(*stream)) : NULL;
+    entry.error = stream || entry.refusal ? NULL : gateway_error_name(errno);
+    journal_write(&entry);
+    if (!stream) {
+        io_close(&remote);
+        return NULL;
+    }
+
+    memset(stream, 0, offsetof(struct stream, bytes));
+    stream->entry = entry;
+    stream->entry.name = memcpy(stream->name, entry.name, entry.name_size);
+    stream->entry.began = clock_now();
+    stream->relays[GATEWAY_OUT].source = -1;
+    stream->relays[GATEWAY_IN].source = remote;
+    inspector_init(&stream->inspector, &gateway_policy, verdict, entry.address, entry.port);
+    setsockopt(remote, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(remote, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
+    setsockopt(remote, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    return streams[stream_count++] = stream;
+}
+
+void streams_open(const struct net_message *request)
+{
+    struct journal_entry entry = {"connect", "tcp", .address = request->address,
+                                  .port = request->port};
+    enum policy_verdict verdict =
+        policy_judge(&gateway_policy, false, entry.address, entry.port, &entry.name);
+    entry.name_size = strlen(entry.name);
+    entry.refusal = policy_reason(verdict) ? policy_reason(verdict) : admit();
+
+    int remote = entry.refusal ? -1 : gateway_connect(SOCK_STREAM, entry.address, entry.port);
+    struct stream *stream = add(entry, remote, verdict);
+    if (stream)
+        stream->token = request->detail;
+    else
+        gateway_send(&(struct net_message){NET_ANSWER, request->detail}, 0, -1);
+}
+
+/* Sends the message with the stack's end of a new stream. Returns errno, or 0. */
+static int join_stack(struct stream *stream, const struct net_message *message)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
+        return errno;
+    int error_number = gateway_send(message, 0, ends[1]) ? 0 : errno;
+    close(ends[1]);
+    if (error_number)
+        io_close(&ends[0]);
+    stream->token = message->detail;
+    stream->relays[GATEWAY_OUT].source = ends[0];
+    return error_number;
+}
+
+/* After an error or a refusal both sides are reset, so that neither takes a part for the whole. */
+static void finish(unsigned index, int error_number)
+{
+    struct stream *stream = streams[index];
+    struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
+    bool is_cut_off = error_number || stream->inspector.refusal || out->start < out->end;
+    if (is_cut_off)
+        setsockopt(in->source, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+
+    struct journal_entry *entry = &stream->entry;
+    entry->event = "close";
+    entry->refusal = stream->inspector.refusal;
+    entry->error = gateway_error_name(error_number);
+    entry->sent = out->total;
+    entry->received = in->total;
+    if (stream->inspector.name_size > 0) {
+        entry->name = stream->inspector.name;
+        entry->name_size = stream->inspector.name_size;
+    }
+    journal_write(entry);
+
+    if (out->source < 0 && !entry->guest_port)
+        gateway_send(&(struct net_message){NET_ANSWER, stream->token}, 0, -1);
+    else if (out->source >= 0 && is_cut_off)
+        gateway_send(&(struct net_message){NET_RESET, stream->token}, 0, -1);
+    io_close(&out->source);
+    io_close(&in->source);
+    free(stream);
+    streams[index] = streams[--stream_count];
+}
+
+void streams_reset(uint32_t token)
+{
+    for (unsigned i = stream_count; i-- > 0;)
+        if (streams[i]->token == token)
+            finish(i, ECONNRESET);
+}
+
+static void accept_one(unsigned index)
+{
+    static uint32_t serial;
+    struct sockaddr_in peer = {0};
+    int remote = accept4(listeners[index], (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+                         SOCK_NONBLOCK);
+    if (remote < 0)
+        return;
+    struct net_message arrival = {NET_ARRIVAL, NET_GATEWAY_TOKENS | serial++,
+                                  ntohl(peer.sin_addr.s_addr), ntohs(peer.sin_port),
+                                  gateway_start->guest_ports[index]};
+    struct journal_entry entry = {
+        "accept",          "tcp", admit(), .name = "", .address = arrival.address, arrival.port,
+        arrival.guest_port};
+    if (entry.refusal)
+        io_close(&remote);
+    struct stream *stream = add(entry, remote, POLICY_OPEN);
+    int error_number = stream ? join_stack(stream, &arrival) : 0;
+    if (error_number)
+        finish(stream_count - 1, error_number);
+}
+
+static bool has_room(const struct relay *relay)
+{
+    return !relay->ended && relay->start == relay->cleared &&
+           relay->end - relay->start < RELAY_SIZE;
+}
+
+/* Returns errno, or 0. */
+static int fill(struct stream *stream, enum gateway_direction direction)
+{
+    struct relay *relay = &stream->relays[direction];
+    char *bytes = stream->bytes[direction];
+    if (!(relay->events & ~POLLOUT) || !has_room(relay))
+        return 0;
+    memmove(bytes, bytes + relay->start, relay->end - relay->start);
+    relay->end -= relay->start;
+    relay->start = relay->cleared = 0;
+
+    size_t room = bucket_offer(&gateway_rates[direction], RELAY_SIZE - relay->end);
+    if (room == 0)
+        return 0;
+    ssize_t count = read(relay->source, bytes + relay->end, room);
+    if (count < 0)
+        return errno == EAGAIN ? 0 : errno;
+    if (count == 0 && direction == GATEWAY_OUT && (relay->events & POLLHUP) &&
+        gateway_has_messages())
+        return 0; /* one may be its NET_RESET */
+    if (direction == GATEWAY_IN)
+        inspector_hear(&stream->inspector, bytes + relay->end, (size_t)count);
+    gateway_count(direction, (size_t)count);
+    relay->end += (size_t)count;
+    relay->ended = count == 0;
+    return 0;
+}
+
+/* Returns errno, or 0. */
+static int drain(struct stream *stream, enum gateway_direction direction)
+{
+    struct relay *relay = &stream->relays[direction], *opposite = &stream->relays[!direction];
+    char *bytes = stream->bytes[direction];
+    if (direction == GATEWAY_IN)
+        relay->cleared = relay->end;
+    else
+        relay->cleared += inspector_clear(&stream->inspector, bytes + relay->cleared,
+                                          relay->end - relay->cleared);
+
+    if (relay->start < relay->cleared) {
+        ssize_t count =
+            write(opposite->source, bytes + relay->start, relay->cleared - relay->start);
+        if (count < 0)
+            return errno == EAGAIN ? 0 : errno;
+        relay->start += (size_t)count;
+        relay->total += (size_t)count;
+    }
+    if (relay->ended && relay->cleared < relay->end && !stream->inspector.refusal)
+        stream->inspector.refusal = "malformed"; /* it ended within a part that is checked */
+    if (relay->ended && relay->start == relay->end && !relay->has_passed_end)
+        relay->has_passed_end = shutdown(opposite->source, SHUT_WR) == 0 || errno == ENOTCONN;
+    return 0;
+}
+
+static int complete_connection(struct stream *stream)
+{
+    int error_number = 0;
+    getsockopt(stream->relays[GATEWAY_IN].source, SOL_SOCKET, SO_ERROR, &error_number,
+               &(socklen_t){sizeof(int)});
+    return error_number ? error_number
+                        : join_stack(stream, &(struct net_message){NET_ANSWER, stream->token});
+}
+
+static void serve(unsigned index)
+{
+    struct stream *stream = streams[index];
+    const struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
+    if (!out->events && !in->events)
+        return;
+
+    int error_number = 0;
+    if (out->source < 0) {
+        error_number = complete_connection(stream);
+    } else {
+        /* What the server says may decide what is cleared. */
+        for (int direction = GATEWAY_IN; direction >= GATEWAY_OUT && !error_number; direction--)
+            if ((error_number = fill(stream, direction)) == 0)
+                error_number = drain(stream, direction);
+    }
+    /* A hang-up tells a guest that has left from one that has only said all that it has to. */
+    bool is_over = out->has_passed_end && (in->has_passed_end || (out->events & POLLHUP));
+    if (error_number || stream->inspector.refusal || is_over)
+        finish(index, error_number);
+}
+
+void streams_serve(void)
+{
+    /* Downwards, since the last takes the place of one that ends. */
+    for (unsigned i = stream_count; i-- > 0;)
+        serve(i);
+    for (unsigned i = 0; i < gateway_start->listener_count; i++)
+        if (listener_events[i])
+            accept_one(i);
+}
+
+static void watch(struct stream *stream, const bool has_allowance[GATEWAY_DIRECTIONS])
+{
+    if (stream->relays[GATEWAY_OUT].source < 0) {
+        gateway_watch(stream->relays[GATEWAY_IN].source, POLLOUT,
+                      &stream->relays[GATEWAY_IN].events);
+        return;
+    }
+    for (int direction = 0; direction < GATEWAY_DIRECTIONS; direction++) {
+        struct relay *relay = &stream->relays[direction], *opposite = &stream->relays[!direction];
+        bool may_leave =
+            direction == GATEWAY_OUT && relay->has_passed_end && !opposite->has_passed_end;
+        gateway_watch(relay->source,
+                      (has_room(relay) && has_allowance[direction] ? POLLIN : 0) |
+                          (opposite->start < opposite->cleared ? POLLOUT : 0) |
+                          (may_leave ? POLLHUP : 0),
+                      &relay->events);
+    }
+}
+
+void streams_watch(void)
+{
+    /* The last is served first and may use up the rate, so they take turns at that place. */
+    static unsigned turns;
+    if (stream_count > 1) {
+        struct stream **next = &streams[turns++ % stream_count], *last = streams[stream_count - 1];
+        streams[stream_count - 1] = *next;
+        *next = last;
+    }
+
+    bool has_allowance[] = {gateway_has_allowance(GATEWAY_OUT), gateway_has_allowance(GATEWAY_IN)};
+    for (unsigned i = 0; i < stream_count; i++)
+        watch(streams[i], has_allowance);
+    for (unsigned i = 0; i < gateway_start->listener_count; i++)
+        gateway_watch(listeners[i], POLLIN, &listener_events[i]);
+}
+
+void streams_end(void)
+{
+    while (stream_count > 0)
+        finish(stream_count - 1, 0);
+}

@@ -1,0 +1,95 @@
+/* Checks a jiffy_command and puts it into the agent's terms. Carries guest-controlled failures. */
+#include "host/library/agent/request.h"
+
+#include <string.h>
+
+#include "common/error.h"
+#include "common/wire/agent.h"
+
+#define KNOWN_FLAGS                                                                                \
+    (JIFFY_COMMAND_INPUT | JIFFY_COMMAND_TERMINAL | JIFFY_COMMAND_MAKE_FOLDER |                    \
+     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN | REQUEST_DEFAULTS)
+#define BUILTIN_TIMEOUT_MS 600000
+
+static uint32_t count_strings(const char *const *strings)
+{
+    uint32_t count = 0;
+    while (strings && strings[count])
+        count++;
+    return count;
+}
+
+static bool append_strings(struct buffer *payload, const char *const *strings)
+{
+    for (; strings && *strings; strings++)
+        if (!buffer_append_string(payload, *strings))
+            return false;
+    return true;
+}
+
+bool request_has_input(const jiffy_command *command)
+{
+    return (command->flags & JIFFY_COMMAND_INPUT) || command->input_size > 0;
+}
+
+bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_error *error)
+{
+    struct agent_execute execute = {
+        .timeout_ms = command->timeout_ms,
+        .flags = (request_has_input(command) ? AGENT_EXECUTE_INPUT : 0) |
+                 (command->flags & JIFFY_COMMAND_TERMINAL ? AGENT_EXECUTE_TERMINAL : 0) |
+                 (command->flags & JIFFY_COMMAND_MAKE_FOLDER ? AGENT_EXECUTE_MAKE_FOLDER : 0) |
+                 (command->flags & JIFFY_COMMAND_DETACH ? AGENT_EXECUTE_DETACH : 0) |
+                 (command->flags & REQUEST_DEFAULTS ? AGENT_EXECUTE_DEFAULTS : 0) |
+                 (command->flags & REQUEST_BUILTIN ? AGENT_EXECUTE_BUILTIN : 0),
+        .window = {command->rows, command->columns},
+        .argument_count = count_strings(command->arguments),
+        .environment_count = count_strings(command->environment),
+    };
+    if (execute.argument_count == 0)
+        return error_set(error, JIFFY_ERROR_INVALID, "the command is empty; name a program");
+    if (command->flags & ~KNOWN_FLAGS)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "a flag of the command is unknown to this release; upgrade libjiffy");
+    /* The message leaves the entry out, since it may be a secret. */
+    for (uint32_t i = 0; i < execute.environment_count; i++)
+        if (command->environment[i][0] == '=' || !strchr(command->environment[i], '='))
+            return error_set(error, JIFFY_ERROR_INVALID,
+                             "environment entry %u is malformed; write it as NAME=VALUE", i + 1);
+
+    if (!buffer_append(payload, &execute, sizeof(execute)) ||
+        !buffer_append_string(payload, command->folder ? command->folder : "") ||
+        !buffer_append_string(payload, command->user ? command->user : "") ||
+        !append_strings(payload, command->arguments) ||
+        !append_strings(payload, command->environment))
+        return error_memory(error);
+    if (buffer_size(payload) > AGENT_REQUEST_MAX)
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the arguments and the environment exceed %d MiB; "
+                         "pass large data on standard input",
+                         AGENT_REQUEST_MAX >> 20);
+    return true;
+}
+
+jiffy_command request_builtin(const char *const *arguments)
+{
+    return JIFFY_OPTIONS(jiffy_command, .arguments = arguments, .timeout_ms = BUILTIN_TIMEOUT_MS,
+                         .flags = REQUEST_BUILTIN);
+}
+
+bool request_check_builtin(const jiffy_command *command, const jiffy_result *result,
+                           jiffy_error *error)
+{
+    const char *name = command->arguments[0],
+               *path = command->arguments[1] ? command->arguments[1] : "";
+    if (result->output_quota_hit)
+        return error_set(error, JIFFY_ERROR_LIMIT,
+                         "cannot %s '%s': it is larger than the limit of %llu bytes", name, path,
+                         (unsigned long long)command->output_quota);
+    if (result->timed_out)
+        return error_set(error, JIFFY_ERROR_LIMIT, "the guest did not %s '%s' in time", name, path);
+    return result->exit_code == 0 ||
+           error_set(error, JIFFY_ERROR_GUEST, "the guest failed to %s '%s', with status %d%s",
+                     name, path, result->exit_code,
+                     result->oom_killed ? ", for lack of memory" : "");
+}

@@ -1,0 +1,18 @@
+/* Checks a jiffy_command and puts it into the agent's terms. */
+#pragma once
+
+#include "common/buffer.h"
+#include "sdk/include/jiffy.h"
+
+#define REQUEST_BUILTIN (1u << 31) /* beside the JIFFY_COMMAND_ flags */
+#define REQUEST_DEFAULTS (1u << 30)
+#define REQUEST_SIZE_LIMIT (1ULL << 30) /* the default for what comes out of a guest */
+
+/* One of the agent's own operations, which common/wire/agent.h lists, and whether it succeeded. */
+jiffy_command request_builtin(const char *const *arguments);
+bool request_check_builtin(const jiffy_command *command, const jiffy_result *result,
+                           jiffy_error *error);
+
+/* Appends the payload of an EXECUTE frame. */
+bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_error *error);
+bool request_has_input(const jiffy_command *command);

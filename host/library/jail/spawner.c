@@ -1,0 +1,119 @@
+/* Chooses who makes a jailed program's namespaces: this process, or jiffy-spawn on its behalf. */
+#include "host/library/jail/spawner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/paths.h"
+#include "common/wire/spawn.h"
+#include "host/library/system/confinement.h"
+
+#define PATIENCE_MS 30000
+
+void spawner_kill(const struct jail_process *process)
+{
+    syscall(SYS_pidfd_send_signal, process->pidfd, SIGKILL, NULL, 0);
+}
+
+/* The caller's own SIGCHLD handling may reap it first. */
+int spawner_reap(const struct jail_process *process)
+{
+    siginfo_t status = {0};
+    spawner_kill(process);
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)process->pidfd, &status, WEXITED));
+    return status.si_code == CLD_KILLED || status.si_code == CLD_DUMPED ? status.si_status : 0;
+}
+
+static const char *file_name(const char *path)
+{
+    return strrchr(path, '/') + 1;
+}
+
+static uint32_t spawn_here(const char *path, int socket, int cgroup, uint32_t without,
+                           struct jail_process *process)
+{
+    struct jail_order order = {
+        .program = open(path, O_PATH | O_CLOEXEC),
+        .name = file_name(path),
+        .socket = socket,
+        .cgroup = cgroup,
+        .without = without,
+    };
+    uint32_t failed = order.program < 0 ? JAIL_PROCESS : jail_spawn(&order, process);
+    io_close(&order.program);
+    return failed;
+}
+
+static uint32_t ask(int channel, const char *path, int socket, uint32_t without,
+                    struct jail_process *process)
+{
+    uint64_t deadline = clock_deadline(PATIENCE_MS);
+    struct spawn_request request = {SPAWN_VERSION, without};
+    struct spawn_answer answer;
+    snprintf(request.name, sizeof(request.name), "%s", file_name(path));
+    if (!io_send_message(channel, &request, sizeof(request), &socket, 1, deadline))
+        return JAIL_PROCESS;
+    ssize_t size =
+        io_receive_message(channel, &answer, sizeof(answer), &process->pidfd, 1, deadline);
+    if (size != sizeof(answer)) {
+        errno = size < 0 ? errno : EPROTO;
+        return JAIL_PROCESS;
+    }
+    process->pid = answer.pid;
+    if (!answer.failed_layer && process->pidfd < 0) { /* the kernel found no room for it here */
+        errno = EMFILE;
+        return JAIL_PROCESS;
+    }
+    errno = answer.error_number;
+    return answer.failed_layer;
+}
+
+/* jiffy-spawn is born in the cgroup but in no namespace, and leaves the program as our child. */
+static uint32_t spawn_through(const char *spawner_path, const char *path, int socket, int cgroup,
+                              uint32_t without, struct jail_process *process)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return JAIL_PROCESS;
+    struct jail_process spawner = {.pidfd = -1};
+    uint32_t failed = spawn_here(spawner_path, ends[1], cgroup, JAIL_NAMESPACES, &spawner);
+    io_close(&ends[1]);
+    if (!failed)
+        failed = ask(ends[0], path, socket, without, process);
+    io_close(&ends[0]);
+
+    int error_number = errno;
+    if (spawner.pidfd >= 0)
+        spawner_reap(&spawner);
+    io_close(&spawner.pidfd);
+    errno = error_number;
+    return failed;
+}
+
+uint32_t spawner_start(const char *path, int cgroup, uint32_t without, struct jail_process *process,
+                       int *control, uint32_t *uid)
+{
+    int ends[2];
+    *process = (struct jail_process){.pidfd = -1};
+    *control = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return JAIL_PROCESS;
+    *control = ends[0];
+
+    char spawner[PATH_MAX];
+    bool needs_spawner = !(without & JAIL_USER) && confinement_restricts_namespaces();
+    uint32_t failed = needs_spawner && paths_helper(spawner, SPAWN_PROGRAM, NULL)
+                          ? spawn_through(spawner, path, ends[1], cgroup, without, process)
+                          : spawn_here(path, ends[1], cgroup, without, process);
+    io_close(&ends[1]);
+    return failed ? failed : jail_assign_uid(process, without, uid);
+}

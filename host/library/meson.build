@@ -1,0 +1,127 @@
+library_sources = [
+  bitmap_sources,
+  channel_sources,
+  error_sources,
+  io_sources,
+  rule_sources,
+  tree_sources,
+  jail_spawn_sources,
+  snapshot_reader_sources,
+  files(
+    'agent/process.c',
+    'agent/request.c',
+    'agent/result.c',
+    'jail/cgroup.c',
+    'jail/jailed.c',
+    'jail/layers.c',
+    'jail/spawner.c',
+    'jail/trial.c',
+    'kept/keeper.c',
+    'kept/kept.c',
+    'kept/remote.c',
+    'prepare/fit.c',
+    'prepare/prepare.c',
+    'prepare/settings.c',
+    'prepare/working_set.c',
+    'sandbox/checkpoint.c',
+    'sandbox/copy.c',
+    'sandbox/files.c',
+    'sandbox/local.c',
+    'sandbox/pool.c',
+    'sandbox/sandbox.c',
+    'sandbox/warden.c',
+    'store/digest.c',
+    'store/draft.c',
+    'store/export.c',
+    'store/extents.c',
+    'store/image.c',
+    'store/importer.c',
+    'store/memo.c',
+    'store/publish.c',
+    'store/store.c',
+    'store/stored.c',
+    'store/volume.c',
+    'system/confinement.c',
+    'system/emulated.c',
+    'system/helper.c',
+    'system/host.c',
+    'system/links.c',
+    'system/thread.c',
+    'untrusted/listing.c',
+    'upkeep/doctor.c',
+    'upkeep/facts.c',
+    'upkeep/prune.c',
+    'vm/capture.c',
+    'vm/ending.c',
+    'vm/machine.c',
+    'vm/monitor.c',
+    'vm/mounts.c',
+    'vm/network.c',
+    'vm/network_plan.c',
+  ),
+]
+library_arguments = [
+  '-DJIFFY_LIBEXEC="@0@"'.format(helper_folder),
+  '-DJIFFY_VERSION="@0@"'.format(meson.project_version()),
+]
+
+library_dependencies = [threads, zstd]
+
+# With every symbol, for Jiffy's own programs.
+static_libjiffy = static_library(
+  'jiffy-internal',
+  library_sources,
+  c_args: library_arguments,
+  dependencies: library_dependencies,
+  pic: true,
+)
+libjiffy = declare_dependency(link_with: static_libjiffy, dependencies: library_dependencies)
+
+# A wheel cannot hold the links that a version's names need.
+if is_wheel
+  placement = {'install_dir': package_folder / 'lib'}
+else
+  placement = {'version': meson.project_version(), 'soversion': 0}
+endif
+
+# The public libraries hold the same objects, and show only the functions of jiffy.h.
+shared_libjiffy = shared_library(
+  'jiffy',
+  link_whole: static_libjiffy,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libjiffy.map',
+  link_depends: 'libjiffy.map',
+  dependencies: library_dependencies,
+  install: true,
+  kwargs: placement,
+)
+if is_wheel
+  subdir_done()
+endif
+
+# Only within one object can the internal names be local, and so not clash with the caller's.
+merged_object = custom_target(
+  input: static_libjiffy,
+  output: 'merged.o',
+  command: [find_program('ld'), '-r', '--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+public_object = custom_target(
+  input: merged_object,
+  output: 'jiffy.o',
+  command: [find_program('objcopy'), '-w', '--keep-global-symbol=jiffy_*', '@INPUT@', '@OUTPUT@'],
+)
+custom_target(
+  input: public_object,
+  output: 'libjiffy.a',
+  command: [find_program('ar'), 'rcsD', '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+)
+
+install_headers('../../sdk/include/jiffy.h')
+import('pkgconfig').generate(
+  name: 'jiffy',
+  description: 'Runs commands in jailed, reseeded clones of a virtual machine snapshot',
+  version: meson.project_version(),
+  libraries: ['-L${libdir}', '-ljiffy'],
+  libraries_private: library_dependencies,
+)

@@ -1,0 +1,66 @@
+/* A sandbox whose VM this process holds. */
+#pragma once
+
+#include "common/wire/channel.h"
+#include "host/library/sandbox/sandbox.h"
+#include "host/library/sandbox/warden.h"
+#include "host/library/vm/mounts.h"
+
+struct local {
+    jiffy_sandbox sandbox;
+    jiffy_sandbox_options options;
+    struct monitor monitor;
+    struct warden warden;
+    jiffy_statistics at_start;
+
+    pthread_mutex_t changing; /* held through a pause, a resume or a checkpoint */
+    jiffy_snapshot *base;     /* what its memory and its disk differ from */
+    struct mounts mounts;
+    uint64_t held_since;
+    _Atomic bool owes_seal; /* a writable volume is mounted */
+    _Atomic bool paused;
+    _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
+    _Atomic uint64_t checkpoint_pause_us;
+};
+
+/* Starts a paused monitor on `base`, with KVM and an empty overlay added to the plan. */
+struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
+
+struct local_order {
+    jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
+    const struct net_settings *network; /* or NULL */
+    const char *id;                     /* or NULL for a new one */
+    bool record;                        /* the monitor notes each page that its pager serves */
+    bool is_trial;                      /* of a snapshot that this host has just made */
+    struct mounts mounts;
+};
+
+/* No time limit runs yet. */
+struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *order,
+                            jiffy_error *error);
+
+/* Has a monitor load the snapshot, and ends that before the guest runs. */
+bool local_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error);
+
+/* Like local_restore, with its time limits running. */
+jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
+                           jiffy_error *error);
+
+/* Has the agent mount them. Stopping the sandbox then writes them out first. */
+bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error);
+
+/* Starts the clocks of its lifetime and its idle limit. */
+bool local_enforce_limits(struct local *local, jiffy_error *error);
+
+/* Waits for a frame of this type, and explains anything else. `awaited` completes "did not". */
+bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,
+                  const char *awaited, struct channel_frame *frame, jiffy_error *error);
+
+/* Freezes the guest's processes until the channel is closed, which it must be in any case. */
+bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
+
+/* Stops it without waiting. */
+void local_kill(struct local *local);
+
+/* Stops it and gives up the caller's reference. */
+void local_close(struct local *local);

@@ -1,0 +1,134 @@
+/* Puts the end of a VM into words. Reads guest-controlled bytes: its console. */
+#include "host/library/vm/ending.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "host/library/jail/layers.h"
+
+#define QUOTE_MAX 240
+
+static bool is_line_end(char byte)
+{
+    return byte == '\n' || byte == '\r';
+}
+
+/* The agent's complaint explains the panic that follows it, and a panic the lines after it. */
+static size_t find_telling_line(const char *console, size_t size)
+{
+    static const char *const marks[] = {"jiffy-agent: cannot reach", "jiffy-agent: cannot reseed",
+                                        "Kernel panic - "};
+    for (size_t i = 0; i < sizeof(marks) / sizeof(*marks); i++) {
+        const char *found = memmem(console, size, marks[i], strlen(marks[i]));
+        if (found)
+            return (size_t)(found - console);
+    }
+    while (size > 0 && is_line_end(console[size - 1]))
+        size--;
+    while (size > 0 && !is_line_end(console[size - 1]))
+        size--;
+    return size;
+}
+
+void ending_with_console(const char *what, const char *console, size_t size, jiffy_error *error)
+{
+    size_t start = find_telling_line(console, size), end = start;
+    while (end < size && !is_line_end(console[end]))
+        end++;
+    char quote[QUOTE_MAX];
+    text_escape(quote, sizeof(quote), console + start, end - start);
+    error_set(error, JIFFY_ERROR_GUEST, "the guest %s%s%s%s", what,
+              *quote ? " (its console says: " : "", quote, *quote ? ")" : "");
+}
+
+bool ending_unusable(jiffy_code code, const char *noun, const char *name, const char *problem,
+                     jiffy_error *error)
+{
+    return error_set(
+        error, code, "the %s '%s' %s: %s; remove it (jiffy %s rm %s) and make it again", noun, name,
+        code == JIFFY_ERROR_DAMAGED ? "is damaged" : "cannot be used here", problem, noun, name);
+}
+
+static void explain_refusal(jiffy_code code, const char *snapshot, const char *problem,
+                            jiffy_error *error)
+{
+    if (*snapshot)
+        ending_unusable(code, "snapshot", snapshot, problem, error);
+    else
+        error_set(error, code,
+                  "this host cannot restore a snapshot that it has just made: %s; please report "
+                  "that, with the output of jiffy doctor --report",
+                  problem);
+}
+
+void ending_explain(const struct control_report *report, size_t text_size, const char *subject,
+                    jiffy_error *error)
+{
+    static const char *const guest_endings[] = {
+        [CONTROL_POWER_OFF] = "powered off",
+        [CONTROL_REBOOT] = "rebooted",
+        [CONTROL_PANIC] = "had a kernel panic",
+        [CONTROL_TRIPLE_FAULT] = "had a triple fault",
+    };
+    char text[QUOTE_MAX], meaning[128];
+    text_escape(text, sizeof(text), report->text, text_size);
+    const char *cause = strerror_r(report->error_number, meaning, sizeof(meaning));
+
+    switch (report->outcome) {
+    case CONTROL_POWER_OFF:
+    case CONTROL_REBOOT:
+    case CONTROL_PANIC:
+    case CONTROL_TRIPLE_FAULT:
+        ending_with_console(guest_endings[report->outcome], report->text, text_size, error);
+        break;
+    case CONTROL_KVM_STUCK:
+        error_set(error, JIFFY_ERROR_NO_KVM,
+                  "this host's KVM cannot run the guest's code (%s); check the kernel, or use the "
+                  "emulated host (jiffy emulate)",
+                  text);
+        break;
+    case CONTROL_BAD_KERNEL:
+        error_set(error, JIFFY_ERROR_INVALID, "cannot boot the kernel %s: %s; %s", subject, text,
+                  strstr(text, "fit") ? "raise --memory"
+                                      : "use an x86-64 bzImage, or a vmlinux with CONFIG_PVH");
+        break;
+    case CONTROL_DAMAGED:
+        explain_refusal(JIFFY_ERROR_DAMAGED, subject, text, error);
+        break;
+    case CONTROL_INCOMPATIBLE:
+        explain_refusal(JIFFY_ERROR_INCOMPATIBLE, subject, text, error);
+        break;
+    case CONTROL_NO_JAIL:
+        layers_explain(report->layer, report->error_number, error);
+        break;
+    case CONTROL_FAILED:
+        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed: %s%s%s; %s", text,
+                  report->error_number ? ": " : "", report->error_number ? cause : "",
+                  report->error_number == EAGAIN ? ERROR_TASKS_CURE
+                                                 : "jiffy doctor checks this host");
+        break;
+    default: /* not a report at all: libc's last words come the same way */
+        text_escape(text, sizeof(text), (const char *)report,
+                    offsetof(struct control_report, text) + text_size);
+        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed, and said: %s", text);
+    }
+}
+
+void ending_explain_signal(int signal, jiffy_error *error)
+{
+    if (signal == SIGSYS)
+        error_set(error, JIFFY_ERROR_MONITOR,
+                  "the jail killed the monitor for a forbidden system call; distrust this guest, "
+                  "and report it if it was harmless");
+    else if (signal)
+        error_set(error, JIFFY_ERROR_MONITOR,
+                  "the monitor was killed by signal %d; see whether the host ran out of memory",
+                  signal);
+    else
+        error_set(error, JIFFY_ERROR_MONITOR,
+                  "the monitor ended without a word; see whether the host ran out of memory");
+}

@@ -1,0 +1,75 @@
+/* One monitor process, from its start to its end. Any thread may use it. */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/wire/control.h"
+#include "host/library/jail/cgroup.h"
+#include "host/library/vm/network.h"
+#include "jailer/jail.h"
+
+#define MONITOR_PATIENCE_MS 30000
+
+struct monitor {
+    pthread_mutex_t lock; /* held from a request until its answer */
+    int control;
+    struct jail_process process;
+    char subject[256]; /* the snapshot or the kernel, for messages */
+    uint64_t spawned_us;
+
+    struct control_report report; /* the latest */
+    size_t text_size;
+    bool has_run;
+    struct cgroup cgroup;
+    struct network network; /* which ends with it */
+    const jiffy_error *_Atomic stop_reason;
+    _Atomic bool ended;
+    jiffy_error why_ended;
+};
+
+struct monitor_plan {
+    struct control_start start;
+    int files[CONTROL_FILE_COUNT]; /* they stay the caller's */
+    struct cgroup_limits limits;
+    const char *subject;
+    const struct net_settings *network; /* or NULL */
+    const char *id;                     /* of the sandbox, or NULL for a new one */
+    uint64_t patience_ms;               /* for the network's helpers to start */
+};
+
+/* Checks the size, where 0 stands for the default, and marks every file as absent. */
+bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory_size,
+                       uint32_t unsafe_without, jiffy_error *error);
+
+/* Sets the kernel's command line: what Jiffy needs, then `parameters`. */
+bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jiffy_error *error);
+
+/* Whether this succeeds or not, end with monitor_release. The machine is left paused. */
+bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error);
+
+/* Returns the host's end of a new vsock connection, non-blocking, or -1. */
+int monitor_connect(struct monitor *monitor, enum control_request_type type, uint32_t port,
+                    jiffy_error *error);
+
+/* Makes a request that has an answer. A monitor that gives none in time is ended. */
+bool monitor_ask(struct monitor *monitor, enum control_request_type type, uint32_t argument,
+                 uint64_t patience_ms, struct control_status *status, jiffy_error *error);
+
+/* Makes a request that streams, and has `receive` read the stream to its end or fail. */
+bool monitor_stream(struct monitor *monitor, enum control_request_type type,
+                    bool (*receive)(void *context, int stream, jiffy_error *error), void *context,
+                    jiffy_error *error);
+
+/* For a monitor that ends of itself, without a machine. */
+bool monitor_await_report(struct monitor *monitor, jiffy_error *error);
+
+/* Says why the VM ended or, if it has not, that the guest did `what`. Returns false. */
+bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error);
+
+/* The end of the guest's console, as of the last CONTROL_STATUS. Returns its size. */
+size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE]);
+
+/* Kills the process; the second waits until it is gone. Requests fail with the static `reason`. */
+void monitor_kill(struct monitor *monitor, const jiffy_error *reason);
+void monitor_stop(struct monitor *monitor, const jiffy_error *reason);
+void monitor_release(struct monitor *monitor);

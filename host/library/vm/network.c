@@ -1,0 +1,294 @@
+/*
+ * One VM's network: opens what its helpers need, and starts and ends them.
+ * Carries guest-controlled log lines.
+ */
+#include "host/library/vm/network.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/io.h"
+#include "common/wire/rule.h"
+#include "host/library/jail/jailed.h"
+#include "host/library/jail/layers.h"
+#include "host/library/system/emulated.h"
+#include "host/library/system/links.h"
+
+#define ERROR_NUMBER_MAX 4095
+#define FAREWELL_MS 5000
+#define SEND_PATIENCE_MS 30000
+#define LINK_BUFFER_SIZE (1 << 20) /* asked for; the host's net.core.wmem_max may be less */
+
+_Static_assert(NET_GATEWAY_FILES <= IO_DESCRIPTORS_MAX, "one message takes every file");
+
+static const char *const programs[NETWORK_HELPERS] = {"jiffy-gateway", "jiffy-stack"};
+
+void network_init(struct network *network)
+{
+    *network = (struct network){.journal = -1};
+    for (int i = 0; i < NETWORK_HELPERS; i++)
+        network->helpers[i].control = network->helpers[i].process.pidfd = -1;
+    for (int i = 0; i < NET_PORTS_MAX; i++)
+        network->forwarded[i] = -1;
+}
+
+static bool make_pair(int *one, int *other, jiffy_error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(error, "cannot make a socket");
+    for (int i = 0; i < 2; i++)
+        setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &(int){LINK_BUFFER_SIZE}, sizeof(int));
+    *one = ends[0];
+    *other = ends[1];
+    return true;
+}
+
+static bool make_journal(struct network *network, jiffy_error *error)
+{
+    network->journal = memfd_create("jiffy-network-log", MFD_CLOEXEC);
+    return (network->journal >= 0 &&
+            ftruncate(network->journal, sizeof(struct net_journal)) == 0) ||
+           error_system(error, "cannot make the network's log");
+}
+
+static bool publish(struct network *network, struct net_start *start, int *listeners,
+                    jiffy_error *error)
+{
+    for (; network->port_count < start->settings.port_count; network->port_count++) {
+        struct net_port *port = &network->ports[network->port_count];
+        *port = start->settings.ports[network->port_count];
+        int inner = links_listen(port->address, &port->host), outer = -1;
+        int error_number = errno;
+        /* On an emulated host, the address may be one of the real host's. */
+        if ((inner >= 0 || errno == EADDRNOTAVAIL) && !emulated_publish(port, &outer, error)) {
+            io_close(&inner);
+            return false;
+        }
+        if (outer >= 0)
+            network->forwarded[network->port_count] =
+                fcntl(inner >= 0 ? inner : outer, F_DUPFD_CLOEXEC, 0);
+        if (inner < 0 && outer < 0)
+            return links_explain_port(port, error_number, error);
+
+        for (int i = 0; i < 2; i++) {
+            start->guest_ports[start->listener_count] = port->guest;
+            if ((listeners[start->listener_count] = i == 0 ? inner : outer) >= 0)
+                start->listener_count++;
+        }
+    }
+    return true;
+}
+
+/* A pipe that nobody reads is an error, and a full one holds the network up. */
+static bool open_log(const char *path, int *fd, jiffy_error *error)
+{
+    int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC;
+    return !*path ||
+           ((*fd = open(path, flags | O_NONBLOCK, 0600)) >= 0 && fcntl(*fd, F_SETFL, flags) == 0) ||
+           error_system(error, "cannot open the network's log %s", path);
+}
+
+static bool start_helper(struct network *network, enum network_helper which,
+                         const struct network_request *request, struct net_start *start,
+                         const int *files, size_t file_count, jiffy_error *error)
+{
+    uint32_t without = request->unsafe_without | (which == NETWORK_GATEWAY ? JAIL_NETWORK : 0);
+    int *control = &network->helpers[which].control;
+    return jailed_start(programs[which], request->cgroup, without, &network->helpers[which].process,
+                        control, &start->uid, error) &&
+           (io_send_message(*control, start, sizeof(*start), files, file_count,
+                            clock_deadline(SEND_PATIENCE_MS)) ||
+            errno == EPIPE || errno == ECONNRESET || /* network_await tells why */
+            error_system(error, "cannot reach %s", programs[which]));
+}
+
+static int start_helpers(struct network *network, const struct network_request *request,
+                         jiffy_error *error)
+{
+    struct net_start start = {NET_VERSION, request->unsafe_without, .settings = *request->settings};
+    snprintf(start.id, sizeof(start.id), "%s", request->id);
+    int link = -1, stack[NET_STACK_FILES] = {-1, -1}, gateway[NET_GATEWAY_FILES];
+    for (int i = 0; i < NET_GATEWAY_FILES; i++)
+        gateway[i] = -1;
+
+    int *listeners = &gateway[NET_GATEWAY_LISTENERS];
+    bool started = emulated_list_addresses(start.own_addresses, &start.own_count, error) &&
+                   publish(network, &start, listeners, error) &&
+                   open_log(start.settings.log, &listeners[start.listener_count], error) &&
+                   make_journal(network, error) &&
+                   make_pair(&link, &stack[NET_STACK_LINK], error) &&
+                   make_pair(&gateway[NET_GATEWAY_STACK], &stack[NET_STACK_GATEWAY], error);
+    gateway[NET_GATEWAY_JOURNAL] = network->journal;
+    size_t count = NET_GATEWAY_LISTENERS + start.listener_count + (*start.settings.log != '\0');
+    started =
+        started && start_helper(network, NETWORK_GATEWAY, request, &start, gateway, count, error);
+
+    /* The stack has no use for the policy, and could only show it to a guest that took it over. */
+    start.settings = (struct net_settings){.connections_max = start.settings.connections_max};
+    memset(start.own_addresses, 0, sizeof(start.own_addresses));
+    if (!started ||
+        !start_helper(network, NETWORK_STACK, request, &start, stack, NET_STACK_FILES, error))
+        io_close(&link);
+
+    gateway[NET_GATEWAY_JOURNAL] = -1;
+    for (int i = 0; i < NET_GATEWAY_FILES; i++)
+        io_close(&gateway[i]);
+    for (int i = 0; i < NET_STACK_FILES; i++)
+        io_close(&stack[i]);
+    return link;
+}
+
+int network_start(struct network *network, const struct network_request *request,
+                  jiffy_error *error)
+{
+    const char *tap = request->settings->tap;
+    return *tap ? links_open_tap(tap, error) : start_helpers(network, request, error);
+}
+
+static bool explain_report(enum network_helper which, const struct net_report *report,
+                           jiffy_error *error)
+{
+    if (report->failed_layer)
+        return layers_explain(report->failed_layer, report->error_number, error);
+    char meaning[128];
+    return error_set(error, JIFFY_ERROR_NETWORK,
+                     "the network's helper %s cannot %.*s (%s), so the sandbox was ended",
+                     programs[which], (int)sizeof(report->action), report->action,
+                     strerror_r(report->error_number, meaning, sizeof(meaning)));
+}
+
+/* The dynamic loader writes its complaints to the same socket, and they are no report. */
+static bool receive_report(const struct network *network, enum network_helper which,
+                           struct net_report *report, uint64_t deadline)
+{
+    return io_receive_message(network->helpers[which].control, report, sizeof(*report), NULL, 0,
+                              deadline) == sizeof(*report) &&
+           (uint32_t)report->error_number <= ERROR_NUMBER_MAX;
+}
+
+bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error)
+{
+    uint64_t deadline = clock_limit(patience_ms);
+    for (int i = 0; i < NETWORK_HELPERS && network->helpers[i].control >= 0; i++) {
+        struct net_report report;
+        if (!receive_report(network, i, &report, deadline))
+            return error_set(error, JIFFY_ERROR_NETWORK,
+                             "the network's helper %s did not start; see whether its libraries are "
+                             "installed (libslirp0, libc-ares2), and the host's load",
+                             programs[i]);
+        if (report.failed_layer || report.error_number)
+            return explain_report(i, &report, error);
+    }
+    return true;
+}
+
+static bool await_end(const struct jail_process *process)
+{
+    uint64_t deadline = clock_deadline(FAREWELL_MS);
+    struct pollfd ended = {process->pidfd, POLLIN, 0};
+    return TEMP_FAILURE_RETRY(poll(&ended, 1, clock_ms_until(deadline))) > 0;
+}
+
+/* Whichever helper fails, the other then ends quietly. */
+static void end_helper(struct network *network, enum network_helper which, jiffy_error *why)
+{
+    struct jail_process *process = &network->helpers[which].process;
+    int *control = &network->helpers[which].control;
+    if (process->pidfd >= 0) {
+        /* The stack passes on the guest's last frames, and only then is the gateway told to end. */
+        if (which == NETWORK_GATEWAY)
+            shutdown(*control, SHUT_WR);
+        await_end(process);
+        int signal = jailed_reap(process);
+        struct net_report report;
+        if (receive_report(network, which, &report, 0) && report.error_number)
+            explain_report(which, &report, why);
+        else if (signal)
+            error_set(why, JIFFY_ERROR_NETWORK,
+                      "the network's helper %s was killed by signal %d%s, so the sandbox was "
+                      "ended; start another",
+                      programs[which], signal,
+                      signal == SIGSYS ? " for a forbidden system call" : "");
+    }
+    io_close(&process->pidfd);
+    io_close(control);
+}
+
+void network_stop(struct network *network, jiffy_error *why)
+{
+    error_set(why, JIFFY_ERROR_NETWORK, "%s, so the sandbox was ended; start another",
+              network->journal >= 0 ? "the network's helper ended" : "the TAP device was removed");
+    end_helper(network, NETWORK_STACK, why);
+    end_helper(network, NETWORK_GATEWAY, why);
+    for (int i = 0; i < NET_PORTS_MAX; i++) {
+        if (network->forwarded[i] >= 0)
+            emulated_withdraw(&network->ports[i]);
+        io_close(&network->forwarded[i]);
+    }
+}
+
+void network_release(struct network *network)
+{
+    network_stop(network, NULL);
+    io_close(&network->journal);
+}
+
+static struct net_totals read_totals(int journal)
+{
+    struct net_totals totals = {0};
+    if (journal >= 0)
+        io_read_at(journal, &totals, sizeof(totals), offsetof(struct net_journal, totals));
+    return totals;
+}
+
+void network_describe(const struct network *network, jiffy_statistics *statistics)
+{
+    struct net_totals totals = read_totals(network->journal);
+    statistics->network_sent = totals.sent;
+    statistics->network_received = totals.received;
+    statistics->network_refused = totals.refused;
+    statistics->port_count = network->port_count;
+    for (uint32_t i = 0; i < network->port_count; i++) {
+        jiffy_port *port = &statistics->ports[i];
+        rule_show_address(network->ports[i].address, port->address);
+        port->host = network->ports[i].host;
+        port->guest = network->ports[i].guest;
+    }
+}
+
+char *network_read_journal(int journal, size_t *size, jiffy_error *error)
+{
+    uint64_t end = read_totals(journal).logged;
+    size_t count = end < NET_JOURNAL_SIZE ? end : NET_JOURNAL_SIZE;
+    size_t newer = end % NET_JOURNAL_SIZE, older = count - newer;
+    const uint64_t ring = offsetof(struct net_journal, lines);
+    char *lines = malloc(count + 1);
+    if (!lines || !io_read_at(journal, lines, older, ring + newer) ||
+        !io_read_at(journal, lines + older, newer, ring)) {
+        error_system(error, "cannot read the network's log");
+        free(lines);
+        return NULL;
+    }
+
+    /* Meanwhile the gateway may have written over the oldest, and be in the middle of a line. */
+    uint64_t reach = read_totals(journal).logged - end + NET_LINE_MAX + count;
+    size_t spoilt = reach > NET_JOURNAL_SIZE ? reach - NET_JOURNAL_SIZE : 0;
+    const char *line_end = spoilt < count ? memchr(lines + spoilt, '\n', count - spoilt) : NULL;
+    size_t skipped = spoilt == 0 ? 0 : line_end ? (size_t)(line_end + 1 - lines) : count;
+    memmove(lines, lines + skipped, count - skipped);
+    lines[count - skipped] = '\0';
+    if (size)
+        *size = count - skipped;
+    return lines;
+}

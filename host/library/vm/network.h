@@ -1,0 +1,53 @@
+/* One VM's network: a TAP device, or the two helpers that common/wire/network.h describes. */
+#pragma once
+
+#include "common/wire/network.h"
+#include "jailer/jail.h"
+#include "sdk/include/jiffy.h"
+
+enum network_helper {
+    NETWORK_GATEWAY,
+    NETWORK_STACK,
+    NETWORK_HELPERS
+};
+
+struct network {
+    struct {
+        struct jail_process process;
+        int control;
+    } helpers[NETWORK_HELPERS];
+    int journal; /* outlasts the helpers */
+    uint32_t port_count;
+    struct net_port ports[NET_PORTS_MAX]; /* as they were bound */
+    /* Holds each that is open on the real host too, until it is not. */
+    int forwarded[NET_PORTS_MAX];
+};
+
+struct network_request {
+    const struct net_settings *settings;
+    const char *id; /* for the log */
+    uint32_t unsafe_without;
+    int cgroup; /* or -1 */
+};
+
+void network_init(struct network *network);
+
+/* Returns the monitor's end of the link, or -1. The helpers may still be on their way. */
+int network_start(struct network *network, const struct network_request *request,
+                  jiffy_error *error);
+
+/* Waits until the helpers are jailed. */
+bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error);
+
+/* Once the monitor has gone. Lets the log be completed, and frees the ports. If `why` is not NULL,
+ * it gets the reason for which the monitor lost its link. */
+void network_stop(struct network *network, jiffy_error *why);
+
+/* Stops it, if that is still to do. */
+void network_release(struct network *network);
+
+/* Fills in the ports and the totals. */
+void network_describe(const struct network *network, jiffy_statistics *statistics);
+
+/* The whole lines in a journal, and a NUL. */
+char *network_read_journal(int journal, size_t *size, jiffy_error *error);

@@ -1,0 +1,24 @@
+/* A sandbox's network options, checked and copied. */
+#pragma once
+
+#include "common/wire/network.h"
+#include "sdk/include/jiffy.h"
+
+struct network_plan {
+    struct net_settings settings;
+    /* What a fork gets: neither the ports nor a TAP device, which only one VM can have. */
+    const jiffy_network_options *inherited;
+    jiffy_network_options view;
+    const char *allow[NET_RULES_MAX + 1];
+};
+
+/* Both set `plan` to NULL for NULL, and else to one that the caller frees. */
+bool network_plan_parse(const jiffy_network_options *given, struct network_plan **plan,
+                        jiffy_error *error);
+bool network_plan_copy(const struct net_settings *settings, struct network_plan **plan,
+                       jiffy_error *error);
+
+static inline const struct net_settings *network_plan_settings(const struct network_plan *plan)
+{
+    return plan ? &plan->settings : NULL;
+}

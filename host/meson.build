@@ -1,0 +1,5 @@
+subdir('library')
+subdir('helpers')
+subdir('spawn')
+subdir('keeper')
+subdir('emulate')

@@ -1,9 +1,0 @@
-/* Runs the importer, so that no archive is ever parsed in the caller's process. */
-#pragma once
-
-#include "sdk/import/protocol.h"
-#include "sdk/lib/store.h"
-
-/* Leaves its files in the stage. `volume_size` is 0 for an image. */
-bool importer_run(const struct store_stage *stage, const char *source, uint64_t volume_size,
-                  const jiffy_import_options *options, jiffy_error *error);

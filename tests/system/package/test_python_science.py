@@ -1,0 +1,81 @@
+"""run_code with the whole standard library, numpy and matplotlib; and the examples."""
+
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS
+
+pytestmark = [pytest.mark.long, pytest.mark.second_lane, pytest.mark.time_limit(1200)]
+
+EXAMPLES = Path(__file__).parents[3] / "sdk/python/examples"
+MODULES = ["random", "ssl", "uuid", "tempfile", "numpy", "matplotlib.pyplot as plt"]
+DRAW = """(random.random(), float(numpy.random.rand()), str(uuid.uuid4()), ssl.RAND_bytes(16),
+           tempfile.mktemp())"""
+
+
+@pytest.fixture(scope="module")
+def used(jiffyvm):
+    """Each generator has been drawn from before this snapshot."""
+    jiffyvm.images.add("science", PROGRAMS / "science.ext4")
+    with jiffyvm.Sandbox("science", modules=MODULES) as box:
+        box.run_code(DRAW).check()
+        with box.checkpoint() as snapshot:
+            yield snapshot
+
+
+def distinct(jiffyvm, snapshot, clones):
+    with jiffyvm.Pool(snapshot, 1) as pool:
+        draws = [eval(pool.run_code(DRAW).check().value) for _ in range(clones)]
+    return [len(set(column)) for column in zip(*draws, strict=True)]
+
+
+def test_twenty_clones_draw_twenty_values_from_each_generator(jiffyvm, used):
+    assert distinct(jiffyvm, used, 20) == [20] * 5
+
+
+def test_without_the_hook_they_would_repeat(jiffyvm, used):
+    with jiffyvm.Sandbox(used) as box:
+        box.files.remove("/etc/jiffy/on-clone.d")
+        box.run_code(DRAW).check()
+        assert distinct(jiffyvm, box.checkpoint(), 2) == [1, 1, 2, 1, 1]  # uuid4 asks the kernel
+
+
+def test_figures_come_once_each_and_in_order(jiffyvm, used):
+    code = """
+plt.figure(figsize=(2, 1)); plt.plot([1, 2]); plt.show()
+figure = plt.figure(figsize=(1, 2)); plt.plot([2, 1])
+figure"""
+    with jiffyvm.Sandbox(used) as box:
+        ran = box.run_code(code).check()
+        assert [image[:8] for image in ran.images] == [b"\x89PNG\r\n\x1a\n"] * 2
+        sizes = [struct.unpack(">II", image[16:24]) for image in ran.images]
+        assert [width > height for width, height in sizes] == [True, False]
+        assert ran.stderr == ""
+        assert box.run_code("plt.plot([1]); 1 / 0").images == box.run_code("1").images == []
+
+
+def test_code_may_await_and_use_other_processes(jiffyvm, used):
+    code = """
+import asyncio, multiprocessing
+def square(n): return n * n
+with multiprocessing.Pool(1) as pool: squares = pool.map(square, [2, 3])
+await asyncio.sleep(0, squares)"""
+    with jiffyvm.Sandbox(used) as box:
+        assert box.run_code(code).check().value == "[4, 9]"
+
+
+@pytest.mark.usefixtures("used")
+def test_the_examples_run():
+    def lines(name):
+        command = [sys.executable, EXAMPLES / name, "science"]
+        return subprocess.check_output(command, text=True).splitlines()
+
+    loop = lines("tool_loop.py")
+    assert loop[-1] == "3383.5" and any(line.startswith("NameError") for line in loop)
+    starts, ends = zip(
+        *(eval(line.partition(":")[2]) for line in lines("rollouts.py")), strict=True
+    )
+    assert (len(set(starts)), len(set(ends))) == (1, 4)
