@@ -19,6 +19,8 @@
 #include "vmm/vcpu.h"
 #include "vmm/vm.h"
 
+_Static_assert(CONTROL_LAYERS_MAX == SNAPSHOT_LAYERS_MAX, "each layer comes as a file");
+
 static struct snapshot snapshot;
 static struct pager pager;
 

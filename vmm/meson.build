@@ -1,14 +1,4 @@
-dsdt_source = custom_target(
-  input: 'boot/dsdt.asl',
-  output: 'dsdt.i',
-  command: [cc.cmd_array(), '-E', '-P', '-xc', '-I', '@SOURCE_ROOT@', '@INPUT@', '-o', '@OUTPUT@'],
-  depend_files: '../common/wire/layout.h',
-)
-dsdt = custom_target(
-  input: dsdt_source,
-  output: 'dsdt.hex',
-  command: [find_program('iasl'), '-vs', '-vi', '-we', '-tc', '-p', '@OUTDIR@/dsdt', '@INPUT@'],
-)
+subdir('boot')
 
 # Static, so that the monitor starts fast and needs no file once it is in its empty root.
 liburing = dependency('liburing', static: true)

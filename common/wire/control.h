@@ -9,13 +9,12 @@
 
 #include <stdint.h>
 
-#include "snapshot/format.h"
-
 #define CONTROL_FD 0
 #define CONTROL_VERSION 2
 
 #define CONTROL_CPUS_MAX 32
 #define CONTROL_VOLUMES_MAX 4
+#define CONTROL_LAYERS_MAX 16
 #define CONTROL_MEMORY_MIN (64ULL << 20)
 #define CONTROL_MEMORY_MAX (512ULL << 30)
 #define CONTROL_MEMORY_STEP (1ULL << 20)
@@ -33,7 +32,7 @@ enum control_file {
     CONTROL_FILE_MANIFEST, /* of the snapshot to restore, or of the image to boot from */
     CONTROL_FILE_VOLUMES,
     CONTROL_FILE_LAYERS = CONTROL_FILE_VOLUMES + CONTROL_VOLUMES_MAX,
-    CONTROL_FILE_COUNT = CONTROL_FILE_LAYERS + SNAPSHOT_LAYERS_MAX
+    CONTROL_FILE_COUNT = CONTROL_FILE_LAYERS + CONTROL_LAYERS_MAX
 };
 
 #define CONTROL_START_RECORD 1u    /* note each page that is touched */

@@ -13,8 +13,7 @@
 
 #include <stdint.h>
 
-#include "guest/server/entropy.h"
-#include "host/library/system/emulated.h"
+#include "common/wire/network.h"
 
 enum control_frame_type {
     CONTROL_BOOTED = 128,
@@ -30,7 +29,7 @@ enum control_frame_type {
 struct control_setup {
     int64_t seconds, nanoseconds;
     uint64_t state_allocated; /* bytes that the state disk takes up on the real host */
-    uint64_t seed[ENTROPY_SEED_WORDS];
+    uint64_t seed[4];
     char host_name[72];
     uint32_t uid, gid, umask;
     uint32_t separate_errors; /* standard error goes to the control port, past the terminal */
@@ -52,6 +51,26 @@ struct control_setup {
 #define CONTROL_STATE_DISK CONTROL_OWN_FOLDER "/state"
 #define CONTROL_STATE CONTROL_STATE_DISK "/jiffy"
 #define CONTROL_SCRATCH CONTROL_OWN_FOLDER "/tmp"
+
+/* Beside a guest's own link, in the same closed range. */
+#define EMULATED_NETWORK "198.19.1.0/24"
+#define EMULATED_NETMASK 0xffffff00u
+#define EMULATED_GATEWAY 0xc6130102u /* QEMU's name for the real host's loopback address */
+#define EMULATED_RESOLVER "198.19.1.3"
+#define EMULATED_ADDRESS 0xc613010fu
+
+#define EMULATED_ADDRESSES_FILE "/emulated/addresses" /* the real host's, as uint32_t */
+
+/* A serial port, which one process at a time can open. Each request gets its copy back. */
+#define EMULATED_FORWARDER "/emulated/forwarder"
+
+struct emulated_forward {
+    uint64_t token;
+    uint32_t address;
+    uint16_t port;       /* on the real host */
+    uint16_t inner_port; /* at EMULATED_ADDRESS, or 0 to withdraw it */
+    int64_t error_number;
+};
 
 /* Given a command as its arguments, init's own program runs it as the caller. */
 #define CONTROL_LAUNCHER "/proc/1/exe"

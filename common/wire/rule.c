@@ -8,8 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/wire/network.h"
-
 #define DIGITS "0123456789"
 #define BLANKS " \t\r\n"
 #define TYPED_MAX 1024
@@ -27,6 +25,34 @@ bool rule_take_address(const char *text, uint32_t *address)
     bool valid = inet_pton(AF_INET, text, &parsed) == 1;
     *address = ntohl(parsed.s_addr);
     return valid;
+}
+
+bool rule_take_port(const char *typed, struct net_port *port)
+{
+    char text[64], *protocol = text, *colon;
+    unsigned guest, host = 0;
+    if ((size_t)snprintf(text, sizeof(text), "%s", typed) >= sizeof(text))
+        return false;
+    strsep(&protocol, "/");
+    if ((protocol && strcasecmp(protocol, "tcp") != 0) ||
+        !rule_take_number((colon = strrchr(text, ':')) ? colon + 1 : text, UINT16_MAX, &guest))
+        return false;
+
+    port->address = NET_LOOPBACK;
+    if (colon) {
+        *colon = '\0';
+        const char *number = (colon = strrchr(text, ':')) ? colon + 1 : text;
+        if (*number && !rule_take_number(number, UINT16_MAX, &host))
+            return false;
+    }
+    if (colon) {
+        *colon = '\0';
+        if (strcasecmp(text, "localhost") != 0 && !rule_take_address(text, &port->address))
+            return false;
+    }
+    port->host = (uint16_t)host;
+    port->guest = (uint16_t)guest;
+    return guest != 0;
 }
 
 const char *rule_show_address(uint32_t address, char text[RULE_ADDRESS_SIZE])

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/wire/name.h"
+#include "common/wire/network.h"
 
 #define RULE_TEXT_SIZE (NAME_SIZE + sizeof("*.:65535"))
 #define RULE_ADDRESS_SIZE sizeof("255.255.255.255")
@@ -35,6 +36,9 @@ void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
 /* Digits, and nothing else. */
 bool rule_take_number(const char *text, unsigned most, unsigned *number);
+
+/* As in Docker, [[ADDRESS:][HOST_PORT]:]GUEST_PORT[/tcp]; but the default address is loopback. */
+bool rule_take_port(const char *typed, struct net_port *port);
 
 bool rule_take_address(const char *text, uint32_t *address);
 const char *rule_show_address(uint32_t address, char text[RULE_ADDRESS_SIZE]);

@@ -19,6 +19,7 @@ foreach name, parts : {
       egress_sources,
       files(
         'gateway/flows.c',
+        'gateway/gateway.c',
         'gateway/journal.c',
         'gateway/main.c',
         'gateway/resolver.c',

@@ -13,7 +13,7 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "host/library/kept/keeper.h"
-#include "host/library/sandbox/local.h"
+#include "host/library/sandbox/clone.h"
 #include "host/library/system/thread.h"
 
 #define PATIENCE_MS 30000
@@ -159,9 +159,9 @@ static int take_over(jiffy_error *error)
     }
     folder = files[0];
     jiffy_snapshot *snapshot = keeper_adopt_files(start.snapshot, &files[1], error);
-    struct local_order order = {start.options, start.options.network ? &start.network : NULL,
+    struct clone_order order = {start.options, start.options.network ? &start.network : NULL,
                                 start.name, .mounts = start.mounts};
-    sandbox = snapshot ? local_start(snapshot, &order, error) : NULL;
+    sandbox = snapshot ? clone_start(snapshot, &order, error) : NULL;
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;
     if (sandbox && listener < 0) {

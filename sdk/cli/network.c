@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/library/vm/network_plan.h"
+#include "common/wire/rule.h"
 #include "sdk/cli/output.h"
 
 #define PORT_TEXT_SIZE sizeof(", 255.255.255.255:65535->65535")
@@ -12,15 +12,14 @@
 void network_announce_ports(jiffy_sandbox *sandbox, const struct options *options)
 {
     jiffy_statistics figures = JIFFY_OPTIONS(jiffy_statistics);
-    struct network_plan *asked;
-    if (!options->published.items || !jiffy_sandbox_statistics(sandbox, &figures, NULL) ||
-        !network_plan_parse(&options->network, &asked, NULL))
+    if (!options->published.items || !jiffy_sandbox_statistics(sandbox, &figures, NULL))
         return;
-    for (uint32_t i = 0; i < figures.port_count; i++)
-        if (asked->settings.ports[i].host == 0)
+    for (uint32_t i = 0; i < figures.port_count; i++) {
+        struct net_port asked;
+        if (rule_take_port(options->published.items[i], &asked) && asked.host == 0)
             output_note("port %u is published at %s:%u", figures.ports[i].guest,
                         figures.ports[i].address, figures.ports[i].host);
-    free(asked);
+    }
 }
 
 const char *network_list_ports(const jiffy_statistics *figures)

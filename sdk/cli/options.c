@@ -6,8 +6,6 @@
 
 #include "common/error.h"
 #include "common/terminal.h"
-#include "host/library/vm/mounts.h"
-#include "host/library/vm/network_plan.h"
 #include "sdk/cli/environment.h"
 #include "sdk/cli/output.h"
 #include "sdk/cli/values.h"
@@ -185,7 +183,6 @@ static void parse_letters(struct parser *parser, const char *letters)
     }
 }
 
-/* Checked here, so that a mistake does not wait for a first boot. */
 static bool complete_network(struct options *options, jiffy_error *error)
 {
     static const char *const all_public[] = {"*", NULL};
@@ -193,13 +190,9 @@ static bool complete_network(struct options *options, jiffy_error *error)
     network->size = sizeof(*network);
     network->allow = options->net && !options->allowed.items ? all_public : options->allowed.items;
     network->publish = options->published.items;
-    if (!options_for_network(options) && (options->groups_used & OPTIONS_EGRESS))
-        return error_set(error, JIFFY_ERROR_INVALID,
-                         "the --net- options need a network; add --net, --allow or -p");
-    struct network_plan *plan;
-    bool valid = network_plan_parse(options_for_network(options), &plan, error);
-    free(plan);
-    return valid;
+    return options_for_network(options) || !(options->groups_used & OPTIONS_EGRESS) ||
+           error_set(error, JIFFY_ERROR_INVALID,
+                     "the --net- options need a network; add --net, --allow or -p");
 }
 
 bool options_parse(const char *command, unsigned groups, char **arguments, struct options *options,
@@ -221,10 +214,11 @@ bool options_parse(const char *command, unsigned groups, char **arguments, struc
             parse_letters(&parser, word + 1);
         }
     }
-    struct mounts mounts;
-    return parser.error && complete_network(options, error) &&
-           mounts_parse(options->volumes.items, &mounts, error) &&
-           environment_complete(options, error);
+    if (!parser.error || !complete_network(options, error))
+        return false;
+    /* Checked here, so that a mistake does not wait for a first boot. */
+    jiffy_sandbox_options clone = options_for_sandbox(options);
+    return jiffy_sandbox_check_options(&clone, error) && environment_complete(options, error);
 }
 
 void options_print_help(unsigned groups, FILE *stream)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "sdk/include/jiffy.h"
+#include "sdk/cli/given.h"
 
 /* A command names the groups that it takes. */
 enum option_group {
@@ -37,42 +37,6 @@ enum option_group {
      */
     OPTIONS_THEN_COMMAND = 1 << 29,
     OPTIONS_AFTER_NAME = 1 << 30,
-};
-
-/* Ends with NULL. */
-struct option_list {
-    const char **items;
-    size_t count;
-};
-
-struct options {
-    bool help, json;
-    const char *image, *snapshot, *kernel;
-    uint64_t memory_size, disk_size;
-    uint32_t cpus, unsafe_without;
-    jiffy_restore restore;
-    uint64_t start_timeout_ms, timeout_ms;
-    struct option_list environment, environment_files, volumes;
-    const char *folder, *user, *entrypoint;
-    uint64_t size;
-    bool all, report;
-    bool interactive, terminal;
-    const char *setup, *warm;
-    const char *initrd, *cmdline, *disk;
-    bool read_only;
-    const char *from, *name;
-    uint64_t lifetime_ms, idle_timeout_ms;
-    uint64_t memory_limit, disk_quota, output_quota, copy_limit;
-    uint32_t cpu_limit, task_limit;
-    struct option_list copies_in, copies_out;
-    bool detach, console;
-
-    bool net;
-    struct option_list allowed, published;
-    jiffy_network_options network; /* its lists are filled in from the above */
-
-    unsigned groups_used;
-    struct option_list operands;
 };
 
 /* Goes on after a mistake, so that --json and --help count wherever they stand. */

@@ -1,7 +1,7 @@
 /* Reads what users type as the value of an option. Each returns what it expected, or NULL. */
 #pragma once
 
-#include "sdk/cli/options.h"
+#include "sdk/cli/given.h"
 
 typedef const char *value_parser(const char *text, void *field);
 

@@ -348,6 +348,9 @@ typedef struct jiffy_sandbox_options {
     const char *const *volumes; /* NAME:PATH, or NAME:PATH:ro for a reader; ends with NULL */
 } jiffy_sandbox_options;
 
+/* Finds the mistakes in `network` and `volumes` that it takes no snapshot to find. */
+bool jiffy_sandbox_check_options(const jiffy_sandbox_options *options, jiffy_error *error);
+
 /* Returns once the clone has acknowledged its reseed. The snapshot may be closed afterwards. */
 jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
                                    jiffy_error *error);

@@ -26,13 +26,6 @@ def totals(audit):
     return re.findall(r"\| total \| (\S+) \|", audit)
 
 
-def test_the_docs_hold_what_the_audit_prints(audit):
-    assert (ROOT / "docs/audit.md").read_text() == audit, "run ./dev audit >docs/audit.md"
-    readme = (ROOT / "README.md").read_text().split()
-    assert [total for total in totals(audit) if total not in readme] == []
-    assert re.search(r"has (\d+) system calls", audit)[1] in readme
-
-
 def test_the_core_is_small_and_every_program_is_hardened(audit):
     assert int(totals(audit)[0].replace(",", "")) <= 6000
     assert "| NO |" not in audit

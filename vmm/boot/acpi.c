@@ -6,7 +6,7 @@
 
 #include "common/wire/control.h"
 #include "common/wire/layout.h"
-#include "vmm/dsdt.hex" /* dsdt_aml_code, compiled from dsdt.asl */
+#include "vmm/boot/dsdt.hex" /* dsdt_aml_code, compiled from dsdt.asl */
 
 #define FADT_NO_VGA (1u << 2) /* boot flags, section 5.2.9.3 */
 #define FADT_NO_CMOS_CLOCK (1u << 5)

@@ -1,4 +1,6 @@
 /* UDP: a connected socket for each port and peer. Carries guest-controlled datagrams. */
+#include "host/helpers/gateway/flows.h"
+
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>

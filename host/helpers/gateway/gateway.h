@@ -7,6 +7,9 @@
 #include "host/helpers/gateway/bucket.h"
 #include "host/helpers/gateway/policy.h"
 
+/* A connection takes two descriptors and a UDP flow one. The rest are few. */
+#define GATEWAY_DESCRIPTORS_FOR(connections) (3 * (connections) + 128)
+
 enum gateway_direction {
     GATEWAY_OUT, /* from the guest */
     GATEWAY_IN,
@@ -14,6 +17,7 @@ enum gateway_direction {
 };
 
 extern const struct net_start *gateway_start;
+extern int gateway_stack; /* the socket to it */
 extern struct policy gateway_policy;
 extern struct bucket gateway_rates[GATEWAY_DIRECTIONS];
 
@@ -22,6 +26,9 @@ void gateway_watch(int fd, int events, short *result);
 
 /* In this turn, waits no longer than this. */
 void gateway_wake_at(uint64_t deadline);
+
+/* Waits for what was asked since the last call. */
+void gateway_wait(void);
 
 /* Whether the rate lets more through. If not, the turn ends when it does. */
 bool gateway_has_allowance(enum gateway_direction direction);
@@ -38,22 +45,3 @@ int gateway_connect(int type, uint32_t address, uint16_t port);
 
 /* For the log. */
 const char *gateway_error_name(int error_number);
-
-/* Called as the stack's messages say, and when the gateway ends. */
-void streams_init(const int *listeners);
-void streams_open(const struct net_message *request);
-void streams_reset(uint32_t token);
-void streams_watch(void);
-void streams_serve(void);
-void streams_end(void);
-
-void flows_send(const struct net_datagram *datagram, size_t payload_size);
-void flows_watch(void);
-void flows_serve(void);
-void flows_end(void);
-
-void resolver_init(void);
-void resolver_take(const struct net_datagram *datagram, size_t payload_size);
-void resolver_watch(void);
-void resolver_serve(void);
-void resolver_end(void);

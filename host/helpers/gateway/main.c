@@ -3,97 +3,25 @@
  * policy and keeps the log. Reads guest-controlled values: the stack's messages.
  */
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/io.h"
+#include "host/helpers/gateway/flows.h"
 #include "host/helpers/gateway/gateway.h"
 #include "host/helpers/gateway/journal.h"
+#include "host/helpers/gateway/resolver.h"
+#include "host/helpers/gateway/streams.h"
 #include "host/helpers/helper.h"
 
 #define BATCH 32
-#define PATIENCE_MS 120000 /* for the stack to take a message */
-#define SYN_RETRIES 4      /* 31 s, since a guest that gives up on a connection does not say so */
 #define BURST_SECONDS 0.1
 #define BURST_MIN 2048
 
-/* A connection takes two descriptors and a UDP flow one. The rest are few. */
-#define DESCRIPTORS_FOR(connections) (3 * (connections) + 128)
 #define ADDRESS_SPACE_FOR(connections) ((64 << 20) + (160ULL << 10) * (connections))
 
-const struct net_start *gateway_start;
-struct policy gateway_policy;
-struct bucket gateway_rates[GATEWAY_DIRECTIONS];
-
-static int stack, probe;
-
-static struct {
-    nfds_t count;
-    uint64_t deadline;
-    struct pollfd polled[DESCRIPTORS_FOR(NET_CONNECTIONS_MAX)];
-    short *results[DESCRIPTORS_FOR(NET_CONNECTIONS_MAX)];
-} turn;
-
-void gateway_watch(int fd, int events, short *result)
-{
-    *result = 0;
-    if (events == 0)
-        return;
-    turn.polled[turn.count] = (struct pollfd){fd, (short)events, 0};
-    turn.results[turn.count++] = result;
-}
-
-void gateway_wake_at(uint64_t deadline)
-{
-    turn.deadline = deadline < turn.deadline ? deadline : turn.deadline;
-}
-
-bool gateway_has_allowance(enum gateway_direction direction)
-{
-    uint64_t ready_at = bucket_ready_at(&gateway_rates[direction]);
-    if (ready_at)
-        gateway_wake_at(ready_at);
-    return !ready_at;
-}
-
-void gateway_count(enum gateway_direction direction, size_t size)
-{
-    bucket_spend(&gateway_rates[direction], size);
-    *(direction == GATEWAY_OUT ? &journal_totals->sent : &journal_totals->received) += size;
-}
-
-/* If the stack has ended, the next turn notices. The user's other processes can cause the last. */
-bool gateway_send(const struct net_message *message, size_t payload_size, int stream)
-{
-    bool sent = io_send_message(stack, message, sizeof(*message) + payload_size, &stream,
-                                stream >= 0, clock_deadline(PATIENCE_MS));
-    helper_need(sent || errno == EPIPE || errno == ECONNRESET || errno == ETOOMANYREFS,
-                "reach the network's stack");
-    return sent;
-}
-
-bool gateway_has_messages(void)
-{
-    return recv(stack, &(char){0}, 1, MSG_PEEK) > 0;
-}
-
-int gateway_connect(int type, uint32_t address, uint16_t port)
-{
-    struct sockaddr_in peer = {AF_INET, htons(port), {htonl(address)}};
-    int fd = socket(AF_INET, type | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && type == SOCK_STREAM)
-        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){SYN_RETRIES}, sizeof(int));
-    if (fd >= 0 && connect(fd, (struct sockaddr *)&peer, sizeof(peer)) < 0 && errno != EINPROGRESS)
-        io_close(&fd);
-    return fd;
-}
-
-const char *gateway_error_name(int error_number)
-{
-    return error_number ? strerrorname_np(error_number) : NULL;
-}
+static int probe;
 
 /* Asked anew each time, since addresses come and go. Only the host's own name an interface. */
 static bool is_own(uint32_t address)
@@ -128,7 +56,7 @@ static bool take_messages(void)
     static struct net_datagram received;
     const struct net_message *message = &received.message;
     for (int i = 0; i < BATCH; i++) {
-        ssize_t size = io_receive_message(stack, &received, sizeof(received), NULL, 0, 0);
+        ssize_t size = io_receive_message(gateway_stack, &received, sizeof(received), NULL, 0, 0);
         if (size < (ssize_t)sizeof(*message))
             return size < 0 && errno == ETIMEDOUT;
 
@@ -150,16 +78,13 @@ static bool take_messages(void)
 static bool take_turn(uint64_t deadline)
 {
     short control_events, stack_events;
-    turn.count = 0;
-    turn.deadline = deadline;
+    gateway_wake_at(deadline);
     gateway_watch(HELPER_CONTROL, POLLIN, &control_events);
-    gateway_watch(stack, POLLIN, &stack_events);
+    gateway_watch(gateway_stack, POLLIN, &stack_events);
     streams_watch();
     flows_watch();
     resolver_watch();
-    poll(turn.polled, turn.count, clock_ms_until(turn.deadline));
-    for (nfds_t i = 0; i < turn.count; i++)
-        *turn.results[i] = turn.polled[i].revents;
+    gateway_wait();
 
     streams_serve();
     flows_serve();
@@ -189,13 +114,13 @@ int main(void)
     int files[NET_GATEWAY_FILES];
     gateway_start = helper_start("jiffy-gateway", files, NET_GATEWAY_FILES);
     const struct net_settings *settings = &gateway_start->settings;
-    stack = files[NET_GATEWAY_STACK];
+    gateway_stack = files[NET_GATEWAY_STACK];
     load_policy(settings);
     journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL],
                  files[NET_GATEWAY_LISTENERS + gateway_start->listener_count]);
     streams_init(&files[NET_GATEWAY_LISTENERS]);
     resolver_init();
-    helper_confine(DESCRIPTORS_FOR(settings->connections_max),
+    helper_confine(GATEWAY_DESCRIPTORS_FOR(settings->connections_max),
                    ADDRESS_SPACE_FOR(settings->connections_max));
 
     while (take_turn(CLOCK_NEVER))

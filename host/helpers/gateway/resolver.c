@@ -6,6 +6,8 @@
  *
  * Carries guest-controlled names.
  */
+#include "host/helpers/gateway/resolver.h"
+
 #include <sys/select.h>
 
 #include <ares.h>

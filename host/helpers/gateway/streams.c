@@ -2,6 +2,8 @@
  * TCP connections: each is a socket on the host's network and a stream to the stack, with the bytes
  * relayed between them. Carries guest-controlled bytes to the inspector.
  */
+#include "host/helpers/gateway/streams.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>

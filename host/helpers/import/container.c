@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/wire/notes.h"
 #include "host/helpers/import/choice.h"
 #include "host/helpers/import/digest.h"
 #include "host/helpers/import/report.h"
 #include "host/helpers/import/tar.h"
-#include "host/library/prepare/settings.h"
 
 #define CONFIGURATION "its configuration"
 #define LAYERS_MAX 1024
@@ -54,21 +54,20 @@ static void add_note(struct buffer *notes, const char *name, const json_t *value
     const char *text = json_string_value(value);
     if (!text)
         report_failure(JIFFY_ERROR_DAMAGED, "a setting in its configuration is not text");
-    if (strcmp(name, SETTINGS_ENVIRONMENT) == 0 && (*text == '=' || !strchr(text, '=')))
+    if (strcmp(name, NOTE_ENVIRONMENT) == 0 && (*text == '=' || !strchr(text, '=')))
         return; /* sets nothing */
     report_unless(buffer_append(notes, name, strlen(name)) && buffer_append_string(notes, text),
                   "hold the image's settings");
-    if (buffer_size(notes) > SETTINGS_SIZE_MAX)
+    if (buffer_size(notes) > NOTE_SETTINGS_SIZE_MAX)
         report_failure(JIFFY_ERROR_LIMIT, "its ENV, ENTRYPOINT and CMD are longer than %d KiB",
-                       SETTINGS_SIZE_MAX >> 10);
+                       NOTE_SETTINGS_SIZE_MAX >> 10);
 }
 
 static void note_settings(const json_t *settings, struct buffer *notes)
 {
     static const char *const fields[][2] = {
-        {"Env", SETTINGS_ENVIRONMENT}, {"WorkingDir", SETTINGS_FOLDER},
-        {"User", SETTINGS_USER},       {"Entrypoint", SETTINGS_ENTRYPOINT},
-        {"Cmd", SETTINGS_COMMAND},
+        {"Env", NOTE_ENVIRONMENT},       {"WorkingDir", NOTE_FOLDER}, {"User", NOTE_USER},
+        {"Entrypoint", NOTE_ENTRYPOINT}, {"Cmd", NOTE_COMMAND},
     };
     for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++) {
         const json_t *value = json_object_get(settings, fields[i][0]);

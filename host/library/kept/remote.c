@@ -1,4 +1,6 @@
 /* A kept sandbox: every operation is a request to its keeper. */
+#include "host/library/kept/remote.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,7 +13,6 @@
 #include "common/io.h"
 #include "common/paths.h"
 #include "host/library/kept/keeper.h"
-#include "host/library/kept/remote.h"
 
 /* A request may have to wait for a checkpoint, which writes all that has changed. */
 #define PATIENCE_MS 600000

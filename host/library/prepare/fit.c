@@ -9,18 +9,17 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
-#include "host/library/sandbox/local.h"
+#include "common/wire/notes.h"
+#include "host/library/sandbox/clone.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/memo.h"
 #include "host/library/system/host.h"
 #include "snapshot/checksum.h"
 
-#define PROCESSOR_NOTE "processor="
-
 bool fit_note_processor(struct draft *draft, jiffy_error *error)
 {
     char note[32];
-    snprintf(note, sizeof(note), PROCESSOR_NOTE "%" PRIx64, host_processor_key());
+    snprintf(note, sizeof(note), NOTE_PROCESSOR "%" PRIx64, host_processor_key());
     return buffer_append_string(&draft->notes, note) || error_memory(error);
 }
 
@@ -51,14 +50,14 @@ void fit_remember(const jiffy_snapshot *cached)
 bool fit_check(jiffy_snapshot *cached, uint32_t unsafe_without)
 {
     uint64_t fitting;
-    if (strtoull(stored_find_note(cached, PROCESSOR_NOTE), NULL, 16) != host_processor_key())
+    if (strtoull(stored_find_note(cached, NOTE_PROCESSOR), NULL, 16) != host_processor_key())
         return false;
     if (memo_recall(cached->name, describe_host(), &fitting) && fitting == identify(cached))
         return true;
 
     /* Any other failure would come back with a new snapshot. Starting a clone will report it. */
     jiffy_error refusal;
-    if (!local_try_loading(cached, unsafe_without, &refusal))
+    if (!clone_try_loading(cached, unsafe_without, &refusal))
         return refusal.code != JIFFY_ERROR_INCOMPATIBLE;
     fit_remember(cached);
     return true;

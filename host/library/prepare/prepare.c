@@ -13,18 +13,19 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
+#include "common/wire/notes.h"
 #include "host/library/agent/process.h"
 #include "host/library/prepare/fit.h"
 #include "host/library/prepare/settings.h"
 #include "host/library/prepare/working_set.h"
-#include "host/library/sandbox/local.h"
+#include "host/library/sandbox/driver.h"
+#include "host/library/sandbox/mounting.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/image.h"
 #include "host/library/vm/capture.h"
 #include "snapshot/checksum.h"
 
 #define DEFAULT_DISK_SIZE (8ULL << 30)
-#define KERNEL_NOTE "kernel="
 #define BOOT_TIMEOUT_MS 300000
 #define MIB(size) ((unsigned long long)(size) >> 20)
 
@@ -189,11 +190,11 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     header->page_count[SNAPSHOT_DISK] = (uint32_t)(start->disk_size / SNAPSHOT_PAGE_SIZE);
 
     char text[STORE_NAME_MAX + 64];
-    snprintf(text, sizeof(text), "image=%s", recipe->image->name);
+    snprintf(text, sizeof(text), NOTE_IMAGE "%s", recipe->image->name);
     if (!buffer_append_string(&draft->notes, text))
         return error_memory(error);
     struct local *local = mounts_open_files(&recipe->mounts, &recipe->plan, error)
-                              ? local_create(recipe->image, &recipe->plan, error)
+                              ? driver_create(recipe->image, &recipe->plan, error)
                               : NULL;
     mounts_close_files(&recipe->plan);
     if (!local)
@@ -204,7 +205,7 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
                  settings_apply(recipe->image, &local->sandbox, error) &&
                  local_mount(local, &recipe->mounts, error) &&
                  set_up(recipe, &local->sandbox, error) &&
-                 mounts_detach(&recipe->mounts, &local->sandbox, error) &&
+                 mounting_detach(&recipe->mounts, &local->sandbox, error) &&
                  local_mount(local, &(struct mounts){0}, error) &&
                  local_freeze(local, AGENT_FREEZE_SYNC | AGENT_FREEZE_OFFLINE, &frozen, error);
     if (saved)
@@ -220,7 +221,7 @@ static bool note_kernel(const struct recipe *recipe, struct draft *draft, jiffy_
 {
     char path[PATH_MAX];
     return !recipe->options.kernel || !realpath(recipe->options.kernel, path) ||
-           (buffer_append(&draft->notes, KERNEL_NOTE, strlen(KERNEL_NOTE)) &&
+           (buffer_append(&draft->notes, NOTE_KERNEL, strlen(NOTE_KERNEL)) &&
             buffer_append_string(&draft->notes, path)) ||
            error_memory(error);
 }
@@ -237,7 +238,7 @@ static bool fill_draft(struct recipe *recipe, struct draft *draft, const char *n
 
     announce(recipe, "recording its working set");
     draft->header.source_key = key;
-    struct local_order trial = {{.unsafe_without = options->unsafe_without},
+    struct clone_order trial = {{.unsafe_without = options->unsafe_without},
                                 options->warm ? recipe->plan.network : NULL,
                                 .is_trial = true};
     if (options->warm)
@@ -344,7 +345,7 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
 
 bool prepare_is_current(jiffy_snapshot *cached)
 {
-    const char *kernel = stored_find_note(cached, KERNEL_NOTE);
+    const char *kernel = stored_find_note(cached, NOTE_KERNEL);
     jiffy_snapshot_options options = JIFFY_OPTIONS(
         jiffy_snapshot_options, .image = cached->info.image, .kernel = *kernel ? kernel : NULL);
     struct recipe recipe;

@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/error.h"
-#include "host/library/prepare/working_set.h"
+#include "host/library/store/heat.h"
 #include "host/library/vm/capture.h"
 
 /*
@@ -33,7 +33,7 @@ static jiffy_snapshot *flatten(const jiffy_snapshot *chain, jiffy_error *error)
         draft_seal_layer(&draft, error) &&
         (buffer_append(&draft.state, contents->state, contents->header->state_size) ||
          error_memory(error)) &&
-        working_set_inherit(&draft, contents, error))
+        heat_inherit(&draft, contents, error))
         flat = draft_write_manifest(&draft, error);
     draft_discard(&draft);
     return flat;
@@ -51,7 +51,7 @@ static jiffy_snapshot *save_while_frozen(struct local *local, struct draft *draf
     /* Paused first, so that whatever fails, the agent wakes only to the new generation. */
     if (monitor_ask(&local->monitor, CONTROL_PAUSE, 0, MONITOR_PATIENCE_MS, NULL, error) &&
         capture_changes(&local->monitor, draft, error) &&
-        working_set_inherit(draft, &local->base->contents, error))
+        heat_inherit(draft, &local->base->contents, error))
         saved = draft_write_manifest(draft, error);
 
     /*
@@ -69,7 +69,7 @@ static jiffy_snapshot *save_while_frozen(struct local *local, struct draft *draf
     return NULL;
 }
 
-jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error)
+static jiffy_snapshot *save_and_rebase(struct local *local, jiffy_error *error)
 {
     struct draft draft;
     jiffy_snapshot *saved = NULL;
@@ -92,5 +92,19 @@ jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error)
     jiffy_snapshot_close(local->base);
     local->base = stored_retain(saved);
     local->mounts.inherited = local->mounts.count;
+    return saved;
+}
+
+/* Another thread's checkpoint replaces the base, so not even its kind may be read beforehand. */
+jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error)
+{
+    jiffy_snapshot *saved = NULL;
+    local_begin_change(local);
+    if (local->base->kind == STORE_IMAGE)
+        error_set(error, JIFFY_ERROR_STATE,
+                  "a machine cannot be saved or forked in its set-up; finish its snapshot first");
+    else if (local_check_running(local, error))
+        saved = save_and_rebase(local, error);
+    local_end_change(local);
     return saved;
 }

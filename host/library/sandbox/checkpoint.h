@@ -3,5 +3,5 @@
 
 #include "host/library/sandbox/local.h"
 
-/* With `changing` held. The result has no name in the store, and becomes the sandbox's base. */
+/* The result has no name in the store, and becomes the sandbox's base. */
 jiffy_snapshot *checkpoint_take(struct local *local, jiffy_error *error);

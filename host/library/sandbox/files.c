@@ -10,6 +10,7 @@
 #include "host/library/agent/request.h"
 #include "host/library/sandbox/sandbox.h"
 #include "host/library/untrusted/listing.h"
+#include "host/library/vm/network.h"
 
 #define LISTING_MAX (64 << 20)
 

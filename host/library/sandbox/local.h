@@ -23,28 +23,14 @@ struct local {
     _Atomic uint64_t checkpoint_pause_us;
 };
 
-/* Starts a paused monitor on `base`, with KVM and an empty overlay added to the plan. */
-struct local *local_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error);
+/* Fails if it is paused. */
+bool local_check_running(struct local *local, jiffy_error *error);
 
-struct local_order {
-    jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
-    const struct net_settings *network; /* or NULL */
-    const char *id;                     /* or NULL for a new one */
-    bool record;                        /* the monitor notes each page that its pager serves */
-    bool is_trial;                      /* of a snapshot that this host has just made */
-    struct mounts mounts;
-};
+/* Around a pause, a resume or a checkpoint, of which only one can be under way. */
+void local_begin_change(struct local *local);
+void local_end_change(struct local *local);
 
-/* No time limit runs yet. */
-struct local *local_restore(jiffy_snapshot *snapshot, const struct local_order *order,
-                            jiffy_error *error);
-
-/* Has a monitor load the snapshot, and ends that before the guest runs. */
-bool local_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error);
-
-/* Like local_restore, with its time limits running. */
-jiffy_sandbox *local_start(jiffy_snapshot *snapshot, const struct local_order *order,
-                           jiffy_error *error);
+bool local_set_paused(struct local *local, bool paused, jiffy_error *error);
 
 /* Has the agent mount them. Stopping the sandbox then writes them out first. */
 bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error);
@@ -58,6 +44,10 @@ bool local_expect(struct local *local, struct channel *channel, uint32_t type, i
 
 /* Freezes the guest's processes until the channel is closed, which it must be in any case. */
 bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
+
+/* Writes its volumes out, and ends the VM. The second is for its warden. */
+bool local_stop(struct local *local, jiffy_error *error);
+warden_stop local_stop_at_limit;
 
 /* Stops it without waiting. */
 void local_kill(struct local *local);

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
-#include "host/library/sandbox/local.h"
+#include "host/library/sandbox/clone.h"
 #include "host/library/system/thread.h"
 
 #define DEFAULT_READY 2
@@ -26,7 +26,7 @@
 
 struct jiffy_pool {
     jiffy_snapshot *snapshot;
-    struct local_order order;
+    struct clone_order order;
     struct network_plan *network;
     uint32_t wanted, max_vms;
     uint64_t wait_ms;
@@ -78,7 +78,7 @@ static void count_one_gone(jiffy_pool *pool)
 
 static struct local *make_warm_clone(jiffy_pool *pool, jiffy_error *error)
 {
-    struct local *clone = local_restore(pool->snapshot, &pool->order, error);
+    struct local *clone = clone_restore(pool->snapshot, &pool->order, error);
     if (clone && sandbox_warm_up(&clone->sandbox, error))
         return clone;
     local_close(clone);
@@ -197,7 +197,7 @@ static jiffy_sandbox *take(jiffy_pool *pool, uint64_t deadline, bool only_ready,
     for (;;) {
         bool may_restore = !only_ready;
         struct local *clone = reserve(pool, deadline, &may_restore);
-        if (may_restore && !(clone = local_restore(pool->snapshot, &pool->order, error))) {
+        if (may_restore && !(clone = clone_restore(pool->snapshot, &pool->order, error))) {
             forget_vms(pool, 1);
             return NULL;
         }
@@ -241,12 +241,8 @@ jiffy_result *jiffy_pool_run(jiffy_pool *pool, const jiffy_command *command, jif
     return result;
 }
 
-static bool configure_network(jiffy_pool *pool, jiffy_error *error)
+static bool check_network(const struct net_settings *settings, jiffy_error *error)
 {
-    if (!network_plan_parse(pool->order.options.network, &pool->network, error))
-        return false;
-    const struct net_settings *settings = pool->order.network =
-        network_plan_settings(pool->network);
     bool is_exclusive = settings && *settings->tap;
     for (uint32_t i = 0; settings && i < settings->port_count; i++)
         is_exclusive |= settings->ports[i].host != 0;
@@ -256,11 +252,9 @@ static bool configure_network(jiffy_pool *pool, jiffy_error *error)
                      "the guest's port, and each gets a free one");
 }
 
-static bool configure_volumes(struct local_order *order, jiffy_error *error)
+static bool check_volumes(const struct mounts *mounts, jiffy_error *error)
 {
-    if (!mounts_parse(order->options.volumes, &order->mounts, error))
-        return false;
-    const struct mount *writable = mounts_find_writable(&order->mounts);
+    const struct mount *writable = mounts_find_writable(mounts);
     return !writable ||
            error_set(error, JIFFY_ERROR_INVALID,
                      "a pool's VMs cannot all write to the volume '%s'; add :ro", writable->name);
@@ -270,9 +264,8 @@ static bool configure(jiffy_pool *pool, const jiffy_pool_options *given, jiffy_e
 {
     jiffy_pool_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
-        !error_check_options(&pool->order.options, sizeof(pool->order.options), options.sandbox,
-                             error) ||
-        !configure_network(pool, error) || !configure_volumes(&pool->order, error))
+        !clone_parse_order(options.sandbox, &pool->order, &pool->network, error) ||
+        !check_network(pool->order.network, error) || !check_volumes(&pool->order.mounts, error))
         return false;
     pool->wanted = options.ready ? options.ready : options.max_vms == 1 ? 1 : DEFAULT_READY;
     pool->max_vms = options.max_vms ? options.max_vms : pool->wanted + DEFAULT_EXTRA_VMS;

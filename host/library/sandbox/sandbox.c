@@ -187,19 +187,6 @@ jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *nam
     return NULL;
 }
 
-jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
-                                  jiffy_error *error)
-{
-    jiffy_sandbox_options inherited = JIFFY_OPTIONS(jiffy_sandbox_options);
-    if (!options && !jiffy_sandbox_get_options(sandbox, &inherited, error))
-        return NULL;
-    jiffy_snapshot *saved = jiffy_sandbox_checkpoint(sandbox, NULL, error);
-    jiffy_sandbox *child =
-        saved ? jiffy_sandbox_start(saved, options ? options : &inherited, error) : NULL;
-    jiffy_snapshot_close(saved);
-    return child;
-}
-
 void jiffy_sandbox_stop(jiffy_sandbox *sandbox)
 {
     sandbox->driver->act(sandbox, SANDBOX_STOP, NULL);

@@ -1,6 +1,7 @@
 /* What the two kinds of sandbox have in common: one whose VM this process holds, and a kept one. */
 #pragma once
 
+#include "common/wire/control.h"
 #include "host/library/store/stored.h"
 #include "host/library/vm/network_plan.h"
 

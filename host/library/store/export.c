@@ -14,7 +14,8 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
-#include "host/library/prepare/working_set.h"
+#include "common/wire/control.h"
+#include "host/library/store/heat.h"
 
 #define MAGIC "JIFFYEXP"
 #define VERSION 1
@@ -231,7 +232,7 @@ static jiffy_snapshot *unpack_snapshot(struct importer *importer, const char *na
         if (((buffer_append(&draft.state, contents->state, header->state_size) &&
               buffer_append(&draft.notes, contents->notes, header->notes_size)) ||
              error_memory(error)) &&
-            working_set_inherit(&draft, contents, error))
+            heat_inherit(&draft, contents, error))
             snapshot = draft_finish(&draft, false, error);
     }
     draft_discard(&draft);

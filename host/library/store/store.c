@@ -83,6 +83,15 @@ static bool explain_taken(enum store_kind kind, const char *name, jiffy_error *e
                      store_noun(kind), name, store_noun(kind), name);
 }
 
+bool store_explain_unusable(jiffy_code code, enum store_kind kind, const char *name,
+                            const char *problem, jiffy_error *error)
+{
+    const char *noun = store_noun(kind);
+    return error_set(
+        error, code, "the %s '%s' %s: %s; remove it (jiffy %s rm %s) and make it again", noun, name,
+        code == JIFFY_ERROR_DAMAGED ? "is damaged" : "cannot be used here", problem, noun, name);
+}
+
 bool store_check_free(enum store_kind kind, const char *name, jiffy_error *error)
 {
     char path[PATH_MAX];

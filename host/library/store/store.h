@@ -23,6 +23,11 @@ const char *store_noun(enum store_kind kind);
 /* Only Jiffy makes names with an @, so `is_new` refuses them. */
 bool store_check_name(const char *noun, const char *name, bool is_new, jiffy_error *error);
 
+/* Says that it is damaged or incompatible, as `code` has it, and how to replace it. Returns false.
+ */
+bool store_explain_unusable(jiffy_code code, enum store_kind kind, const char *name,
+                            const char *problem, jiffy_error *error);
+
 /* Returns a descriptor of the folder, or -1. */
 int store_open(enum store_kind kind, const char *name, jiffy_error *error);
 bool store_check_free(enum store_kind kind, const char *name, jiffy_error *error);

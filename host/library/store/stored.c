@@ -11,8 +11,7 @@
 
 #include "common/error.h"
 #include "common/io.h"
-#include "host/library/prepare/settings.h"
-#include "host/library/vm/ending.h"
+#include "common/wire/notes.h"
 
 #define BLOCK_SIZE 512 /* of st_blocks */
 
@@ -26,8 +25,8 @@ static bool damaged(const jiffy_snapshot *snapshot, const char *problem, jiffy_e
     if (problem == snapshot_unreadable)
         return error_system(error, "cannot read the %s '%s'", store_noun(snapshot->kind),
                             snapshot->name);
-    return ending_unusable(JIFFY_ERROR_DAMAGED, store_noun(snapshot->kind), snapshot->name, problem,
-                           error);
+    return store_explain_unusable(JIFFY_ERROR_DAMAGED, snapshot->kind, snapshot->name, problem,
+                                  error);
 }
 
 /* Where the files come from: a folder, or else descriptors. */
@@ -133,7 +132,7 @@ static bool describe(jiffy_snapshot *snapshot, jiffy_error *error)
     const struct snapshot_header *header = contents->header;
     jiffy_snapshot_info *info = &snapshot->info;
     info->name = snapshot->name;
-    info->image = stored_find_note(snapshot, "image=");
+    info->image = stored_find_note(snapshot, NOTE_IMAGE);
     if (!store_check_name("image", info->image, false, NULL))
         info->image = "";
     info->format_version = (uint32_t)header->preamble.version;
@@ -151,8 +150,8 @@ static bool describe(jiffy_snapshot *snapshot, jiffy_error *error)
     }
     for (uint32_t i = 0; i < header->run_count; i++)
         info->working_set_pages += contents->runs[i].count;
-    info->entrypoint = stored_list_notes(snapshot, SETTINGS_ENTRYPOINT);
-    info->command = stored_list_notes(snapshot, SETTINGS_COMMAND);
+    info->entrypoint = stored_list_notes(snapshot, NOTE_ENTRYPOINT);
+    info->command = stored_list_notes(snapshot, NOTE_COMMAND);
     return (info->entrypoint && info->command) || error_memory(error);
 }
 
@@ -244,13 +243,6 @@ jiffy_snapshot *stored_retain(jiffy_snapshot *snapshot)
 {
     snapshot->references++;
     return snapshot;
-}
-
-void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan)
-{
-    plan->files[CONTROL_FILE_MANIFEST] = snapshot->manifest;
-    memcpy(&plan->files[CONTROL_FILE_LAYERS], snapshot->contents.layers,
-           sizeof(snapshot->contents.layers));
 }
 
 static bool read_pages(const jiffy_snapshot *snapshot, unsigned layer, uint64_t position,

@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "host/library/store/store.h"
-#include "host/library/vm/monitor.h"
 #include "snapshot/snapshot.h"
 
 #define STORED_MANIFEST "manifest"
@@ -57,9 +56,6 @@ const char *stored_find_note(const jiffy_snapshot *snapshot, const char *prefix)
 const char **stored_list_notes(const jiffy_snapshot *snapshot, const char *prefix);
 
 void stored_layer_name(char name[STORED_LAYER_NAME_SIZE], unsigned index);
-
-/* Adds the manifest and the layers to the files for a monitor. */
-void stored_lend(const jiffy_snapshot *snapshot, struct monitor_plan *plan);
 
 typedef bool stored_visitor(void *context, enum snapshot_space space, uint32_t first,
                             uint32_t count, const uint8_t *pages, jiffy_error *error);

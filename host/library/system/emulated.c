@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
+#include "common/wire/emulator.h"
 #include "host/library/system/host.h"
 #include "host/library/system/links.h"
 

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <linux/kvm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,9 @@
 #include "common/paths.h"
 #include "common/text.h"
 #include "host/library/system/host.h"
-#include "vmm/cpuid/cpuid.h"
 
 #define VALUE_MAX (16 << 10)
+#define LISTED_LEAVES_MAX 256
 #define LISTED_MSRS_MAX 1024
 
 /* Each writes its value, or nothing if this host has none. */
@@ -89,7 +90,10 @@ static bool ask_kvm(unsigned long request, void *answer)
 /* With the next, enough to replay this host in tests/unit/processors.c. */
 static void write_cpuid(FILE *value, const struct fact *fact)
 {
-    struct cpuid offered = {CPUID_ENTRIES_MAX};
+    struct {
+        uint32_t count, padding;
+        struct kvm_cpuid_entry2 entries[LISTED_LEAVES_MAX];
+    } offered = {LISTED_LEAVES_MAX};
     (void)fact;
     uint32_t count = ask_kvm(KVM_GET_SUPPORTED_CPUID, &offered) ? offered.count : 0;
     for (const struct kvm_cpuid_entry2 *leaf = offered.entries; count-- > 0; leaf++)

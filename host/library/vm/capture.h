@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/library/store/draft.h"
+#include "host/library/vm/monitor.h"
 
 /*
  * Adds the changed pages and the state to a draft whose page counts are set, and seals its layer.

@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "host/library/jail/layers.h"
+#include "host/library/store/store.h"
 
 #define QUOTE_MAX 240
 
@@ -45,19 +46,11 @@ void ending_with_console(const char *what, const char *console, size_t size, jif
               *quote ? " (its console says: " : "", quote, *quote ? ")" : "");
 }
 
-bool ending_unusable(jiffy_code code, const char *noun, const char *name, const char *problem,
-                     jiffy_error *error)
-{
-    return error_set(
-        error, code, "the %s '%s' %s: %s; remove it (jiffy %s rm %s) and make it again", noun, name,
-        code == JIFFY_ERROR_DAMAGED ? "is damaged" : "cannot be used here", problem, noun, name);
-}
-
 static void explain_refusal(jiffy_code code, const char *snapshot, const char *problem,
                             jiffy_error *error)
 {
     if (*snapshot)
-        ending_unusable(code, "snapshot", snapshot, problem, error);
+        store_explain_unusable(code, STORE_SNAPSHOT, snapshot, problem, error);
     else
         error_set(error, code,
                   "this host cannot restore a snapshot that it has just made: %s; please report "

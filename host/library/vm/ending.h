@@ -13,7 +13,3 @@ void ending_explain_signal(int signal, jiffy_error *error);
 
 /* Says that the guest did `what`, and quotes the most telling line of its console. */
 void ending_with_console(const char *what, const char *console, size_t size, jiffy_error *error);
-
-/* For a snapshot or an image, as `noun` says, with what is wrong with it. */
-bool ending_unusable(jiffy_code code, const char *noun, const char *name, const char *problem,
-                     jiffy_error *error);

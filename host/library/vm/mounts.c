@@ -8,14 +8,9 @@
 
 #include "common/error.h"
 #include "common/io.h"
-#include "common/wire/agent.h"
-#include "host/library/agent/process.h"
-#include "host/library/agent/request.h"
-#include "host/library/sandbox/sandbox.h"
+#include "common/wire/notes.h"
+#include "host/library/store/stored.h"
 #include "host/library/store/volume.h"
-
-#define NOTE "volume=" /* followed by STAMP:NAME:PATH:ro */
-#define SEAL_TIMEOUT_MS 60000
 
 _Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX, "the monitor has a slot for each");
 
@@ -88,7 +83,7 @@ static bool add_noted(struct mounts *mounts, const char *note, jiffy_error *erro
 bool mounts_inherit(const jiffy_snapshot *snapshot, struct mounts *mounts, jiffy_error *error)
 {
     struct mounts own = *mounts;
-    const char **notes = stored_list_notes(snapshot, NOTE);
+    const char **notes = stored_list_notes(snapshot, NOTE_VOLUME);
     if (!notes)
         return error_memory(error);
     bool added = true;
@@ -127,41 +122,6 @@ void mounts_close_files(struct monitor_plan *plan)
         io_close(&plan->files[CONTROL_FILE_VOLUMES + i]);
 }
 
-/* The default folder may be one that a volume is about to hide. */
-static bool tell_agent(const struct mounts *mounts, const struct mount *mount, bool attaches,
-                       jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    char number[16];
-    snprintf(number, sizeof(number), "%d", (int)(mount - mounts->items));
-    const char *mode = mount->is_read_only ? "ro" : "rw";
-    jiffy_command command = request_builtin(
-        JIFFY_STRINGS(attaches ? "mount" : "unmount", number, mount->path, attaches ? mode : NULL));
-    command.folder = "/";
-    return sandbox_run_builtin(sandbox, &command, error);
-}
-
-/* By the length of their paths, so that one may lie inside another. */
-static bool tell_all(const struct mounts *mounts, bool attaches, jiffy_sandbox *sandbox,
-                     jiffy_error *error)
-{
-    for (size_t step = 0; mounts->inherited < mounts->count && step < MOUNT_PATH_SIZE; step++)
-        for (uint32_t i = mounts->inherited; i < mounts->count; i++)
-            if (strlen(mounts->items[i].path) == (attaches ? step : MOUNT_PATH_SIZE - step) &&
-                !tell_agent(mounts, &mounts->items[i], attaches, sandbox, error))
-                return false;
-    return true;
-}
-
-bool mounts_attach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    return tell_all(mounts, true, sandbox, error);
-}
-
-bool mounts_detach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    return tell_all(mounts, false, sandbox, error);
-}
-
 const struct mount *mounts_find_writable(const struct mounts *mounts)
 {
     for (uint32_t i = 0; i < mounts->count; i++)
@@ -181,45 +141,10 @@ bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error 
     for (uint32_t i = mounts->inherited; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
         char note[2 * sizeof(*mount)];
-        snprintf(note, sizeof(note), NOTE "%" PRIx64 ":%s:%s:ro", mount->stamp, mount->name,
+        snprintf(note, sizeof(note), NOTE_VOLUME "%" PRIx64 ":%s:%s:ro", mount->stamp, mount->name,
                  mount->path);
         if (!buffer_append_string(notes, note))
             return error_memory(error);
     }
     return true;
-}
-
-static jiffy_command command_for_all(const char *const *arguments)
-{
-    jiffy_command command = request_builtin(arguments);
-    command.folder = "/";
-    command.user = "0";
-    return command;
-}
-
-/* Past the sandbox's handle, which another thread may be closing. */
-bool mounts_seal(struct monitor *monitor, jiffy_error *error)
-{
-    jiffy_command command = command_for_all(JIFFY_STRINGS("seal"));
-    command.timeout_ms = SEAL_TIMEOUT_MS;
-    jiffy_error failure;
-    int connection = monitor_connect(monitor, CONTROL_CONNECT, AGENT_PORT, &failure);
-    struct process_owner nobody = {.patience_ms = MONITOR_PATIENCE_MS};
-    jiffy_process *process =
-        connection >= 0 ? process_open(connection, &command, &nobody, &failure) : NULL;
-    jiffy_result *result = process ? jiffy_process_wait(process, &failure) : NULL;
-    bool sealed = result && request_check_builtin(&command, result, &failure);
-    jiffy_result_free(result);
-    jiffy_process_close(process);
-    return sealed ||
-           error_set(error, JIFFY_ERROR_GUEST,
-                     "the sandbox has ended, but what it had not synced to its volumes may "
-                     "be lost: %.800s",
-                     failure.message);
-}
-
-bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    jiffy_command command = command_for_all(JIFFY_STRINGS("sync"));
-    return sandbox_run_builtin(sandbox, &command, error);
 }

@@ -29,15 +29,8 @@ bool mounts_inherit(const jiffy_snapshot *snapshot, struct mounts *mounts, jiffy
 bool mounts_open_files(struct mounts *mounts, struct monitor_plan *plan, jiffy_error *error);
 void mounts_close_files(struct monitor_plan *plan);
 
-/* Has the agent mount those that are not inherited, or unmount them. */
-bool mounts_attach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error);
-bool mounts_detach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error);
-
 /* Or NULL. */
 const struct mount *mounts_find_writable(const struct mounts *mounts);
 
 /* Adds to a checkpoint's notes those that are not inherited. Fails if any is writable. */
 bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error *error);
-
-/* Has the agent leave the writable ones whole and clean, before the VM is ended in any case. */
-bool mounts_seal(struct monitor *monitor, jiffy_error *error);

@@ -37,42 +37,13 @@ static bool add_rules(struct net_settings *settings, const char *const *typed, j
     return true;
 }
 
-/* As in Docker, [[ADDRESS:][HOST_PORT]:]GUEST_PORT[/tcp]; but the default address is loopback. */
-static bool parse_port(const char *typed, struct net_port *port)
-{
-    char text[64], *protocol = text, *colon;
-    unsigned guest, host = 0;
-    if ((size_t)snprintf(text, sizeof(text), "%s", typed) >= sizeof(text))
-        return false;
-    strsep(&protocol, "/");
-    if ((protocol && strcasecmp(protocol, "tcp") != 0) ||
-        !rule_take_number((colon = strrchr(text, ':')) ? colon + 1 : text, UINT16_MAX, &guest))
-        return false;
-
-    port->address = NET_LOOPBACK;
-    if (colon) {
-        *colon = '\0';
-        const char *number = (colon = strrchr(text, ':')) ? colon + 1 : text;
-        if (*number && !rule_take_number(number, UINT16_MAX, &host))
-            return false;
-    }
-    if (colon) {
-        *colon = '\0';
-        if (strcasecmp(text, "localhost") != 0 && !rule_take_address(text, &port->address))
-            return false;
-    }
-    port->host = (uint16_t)host;
-    port->guest = (uint16_t)guest;
-    return guest != 0;
-}
-
 static bool add_ports(struct net_settings *settings, const char *const *typed, jiffy_error *error)
 {
     for (; typed && *typed; typed++) {
         if (settings->port_count == NET_PORTS_MAX)
             return error_set(error, JIFFY_ERROR_INVALID, "a sandbox can publish at most %d ports",
                              NET_PORTS_MAX);
-        if (!parse_port(*typed, &settings->ports[settings->port_count++]))
+        if (!rule_take_port(*typed, &settings->ports[settings->port_count++]))
             return error_set(error, JIFFY_ERROR_INVALID,
                              "cannot publish '%.100s'; write one TCP port, as 80, 8080:80 or "
                              "0.0.0.0:8080:80",

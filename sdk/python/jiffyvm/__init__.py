@@ -12,8 +12,7 @@ from ._doctor import doctor, host_facts
 from ._files import AsyncFiles
 from ._pool import AsyncPool
 from ._process import AsyncProcess
-from ._sandbox import AsyncSandbox
-from ._snapshot import AsyncSnapshot
+from ._sandbox import AsyncSandbox, AsyncSnapshot
 from .errors import (
     CodeError,
     CommandError,

@@ -9,8 +9,7 @@ from ._compatibility import Self, Unpack
 from ._files import AsyncFiles
 from ._pool import AsyncPool
 from ._process import AsyncProcess
-from ._sandbox import AsyncSandbox
-from ._snapshot import AsyncSnapshot
+from ._sandbox import AsyncSandbox, AsyncSnapshot
 from ._source import SnapshotBase
 from ._values import Items, Path
 from ._waiting import blocking, finish

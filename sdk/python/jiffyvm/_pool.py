@@ -9,11 +9,12 @@ from typing import Any
 from . import _interpreter as interpreter
 from . import _values as values
 from ._cell import NOT_INSTALLED, Cell
+from ._commands import given_input
 from ._compatibility import Self, Unpack, time_limit
 from ._library import Handle, call, ffi, lib
 from ._output import Collector
 from ._process import AsyncProcess
-from ._sandbox import AsyncSandbox, given_input, sandbox_handle
+from ._sandbox import AsyncSandbox, sandbox_handle
 from ._source import SnapshotBase, Source
 from ._values import Items, Struct
 from ._waiting import finish, in_thread, mode
@@ -67,7 +68,7 @@ class AsyncPool:
             lambda: sandbox_handle(call(start, snapshot.pointer, plain.fields))
         )
         async with AsyncSandbox._around(handle) as sandbox:
-            await interpreter.prepare(sandbox, self._imports or "")
+            await sandbox._prepare_interpreter(self._imports or "")
             return (await sandbox.checkpoint())._handle
 
     async def __aenter__(self) -> Self:

@@ -1,38 +1,35 @@
-"""One running VM."""
+"""Running VMs and stored ones. Each kind is made from the other, so they share a module."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import signal
-from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, Literal, TypeVar, cast
 
 from . import _interpreter as interpreter
 from . import _values as values
-from ._cell import NOT_INSTALLED, Cell
+from ._cell import Cell
+from ._commands import Commands
 from ._compatibility import Self, Unpack
-from ._files import AsyncFiles
 from ._library import Handle, Pointer, call, call_for_bytes, call_for_names, ffi, lib, text, texts
-from ._output import Collector
-from ._process import AsyncProcess
-from ._source import SnapshotBase, Source, snapshot_handle
-from ._values import Items, Struct
-from ._waiting import in_thread, mode, outcome, start_thread
-from .errors import InvalidError, NotFoundError, StateError
+from ._making import make_snapshot
+from ._source import SnapshotBase, Source, open_snapshot, snapshot_handle
+from ._values import Items, Path, Struct
+from ._waiting import in_thread, outcome, start_thread
+from .errors import CommandError, InvalidError, NotFoundError, SetupError, StateError
 from .options import (
     CloneOptions,
-    CodeOptions,
     Command,
-    CommandOptions,
     SandboxOptions,
+    SnapshotOptions,
     clone_struct,
     command_struct,
+    machine_struct,
 )
-from .results import Execution, Port, Result, Statistics
+from .results import Output, Port, Statistics
 
-if TYPE_CHECKING:
-    from ._snapshot import AsyncSnapshot
+_WARM_SECONDS = 300
 
 T = TypeVar("T")
 
@@ -46,22 +43,14 @@ def _writes_volumes(clone: Struct | None) -> bool:
     return not all(volume.endswith(":ro") for volume in volumes)
 
 
-def given_input(options: CommandOptions) -> bytes | None:
-    given = options.get("input")
-    return None if given is None else values.content("input", given)
-
-
-class AsyncSandbox:
+class AsyncSandbox(Commands):
     """A VM of its own, cloned from a snapshot or an image. `async with` or `await` starts it.
 
     `modules` are imported for run_code. With a `name`, it is a kept sandbox, which outlives this
     object and this program until `stop`.
     """
 
-    _started: Handle | None = None
-    _is_kept = False
     _has_writes = False
-    _has_interpreter = False
 
     def __init__(
         self,
@@ -126,7 +115,7 @@ class AsyncSandbox:
                 raise
             try:
                 if self._imports is not None:
-                    await interpreter.prepare(self, self._imports)
+                    await self._prepare_interpreter(self._imports)
             except BaseException:
                 await self.stop()
                 raise
@@ -137,79 +126,6 @@ class AsyncSandbox:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    @property
-    def _handle(self) -> Handle:
-        if self._started is None:
-            raise StateError("this sandbox has not started; await it, or use it in async with")
-        return self._started
-
-    @property
-    def id(self) -> str:
-        pointer = self._handle.pointer
-        return text(lib.jiffy_sandbox_id(pointer))
-
-    @property
-    def files(self) -> AsyncFiles:
-        return AsyncFiles(self._handle)
-
-    async def _start_process(
-        self,
-        command: Struct,
-        collector: Collector,
-        given: bytes | None,
-        keeps_input: bool = False,
-        ending: int = signal.SIGKILL,
-    ) -> AsyncProcess:
-        def start() -> AsyncProcess:
-            return AsyncProcess(self._handle, command, collector, given, keeps_input)
-
-        if not mode.is_blocking and (self._is_kept or self._held_by):
-            return await in_thread(start, lambda process: process.send_signal(ending))
-        return start()
-
-    async def _complete(
-        self, command: Struct, collector: Collector, given: bytes | None, ending: int
-    ) -> Result:
-        process = await self._start_process(command, collector, given, ending=ending)
-        try:
-            return await process.wait()
-        finally:
-            await process._close(ending)
-
-    async def run(
-        self, command: Command, *, timeout: float | None = None, **options: Unpack[CommandOptions]
-    ) -> Result:
-        """Runs a command to its end. One that fails or times out is a result, not an exception."""
-        struct = command_struct(command, timeout, options)
-        return await self._complete(
-            struct, Collector(options), given_input(options), signal.SIGKILL
-        )
-
-    async def spawn(
-        self,
-        command: Command,
-        *,
-        stdin: bool = False,
-        timeout: float | None = None,
-        **options: Unpack[CommandOptions],
-    ) -> AsyncProcess:
-        """Starts a command. With `stdin`, its input stays open for `write`."""
-        struct = command_struct(command, timeout, options)
-        return await self._start_process(struct, Collector(options), given_input(options), stdin)
-
-    async def run_code(
-        self, code: str, *, timeout: float | None = None, **options: Unpack[CodeOptions]
-    ) -> Execution:
-        """Runs Python in the sandbox's interpreter, whose variables last from call to call."""
-        cell = Cell(code, timeout, options)
-        result = await self._complete(cell.command, cell, cell.request, signal.SIGINT)
-        if result.exit_code != NOT_INSTALLED or self._has_interpreter:
-            self._has_interpreter = True
-            return cell.conclude(result)
-        await interpreter.install(self)
-        cell = Cell(code, timeout, options)
-        return cell.conclude(await self._complete(cell.command, cell, cell.request, signal.SIGINT))
 
     async def _hold(self, work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
         """For a call that has the monitor to itself."""
@@ -241,8 +157,6 @@ class AsyncSandbox:
 
     async def checkpoint(self, name: str | None = None) -> AsyncSnapshot:
         """Saves the sandbox, which goes on. Without a name, nothing stays on the host's disk."""
-        from ._snapshot import AsyncSnapshot  # which needs this module
-
         key = ffi.NULL if name is None else values.encode("name", name)
         save = lib.jiffy_sandbox_checkpoint
         handle = await self._hold(lambda: snapshot_handle(call(save, self._handle.pointer, key)))
@@ -293,3 +207,97 @@ class AsyncSandbox:
         """Ends the VM, unless it is a kept one. All that it wrote outside volumes is discarded."""
         if self._started and self._started.is_open:
             await in_thread(self._release)
+
+
+class AsyncSnapshot(SnapshotBase):
+    """A stored machine, with its memory, processes and disk. This opens the one of that name."""
+
+    def __init__(self, name: str) -> None:
+        self._handle = open_snapshot(name)
+
+    @classmethod
+    def _around(cls, handle: Handle) -> Self:
+        snapshot = cls.__new__(cls)
+        snapshot._handle = handle
+        return snapshot
+
+    @classmethod
+    async def create(
+        cls,
+        name: str,
+        image: str = "default",
+        *,
+        setup: Command | Callable[[AsyncSandbox], Awaitable[object]] | None = None,
+        modules: Items | None = None,
+        warm: Command | None = None,
+        timeout: float | None = None,
+        on_output: Callable[[Output], object] | None = None,
+        **options: Unpack[SnapshotOptions],
+    ) -> Self:
+        """Boots an image, runs `setup`, imports `modules` for run_code, and saves the machine.
+
+        `setup` is a command, or a function that takes the sandbox. `warm` is a typical call, whose
+        memory clones load ahead. `timeout` is for each command. The network and the volumes are
+        for this call only.
+        """
+        values.refuse_unknown(options, SnapshotOptions.__optional_keys__)
+        key = values.encode("name", name)
+        imports = interpreter.imports(modules)
+        clone = clone_struct(cast(CloneOptions, options))
+        machine = machine_struct(image, options, clone)
+        machine.fields.network, machine.fields.volumes = clone.fields.network, clone.fields.volumes
+        if setup is not None and not callable(setup):
+            command_struct(setup, timeout, {})  # refused before the boot, if at all
+        if warm is not None:
+            machine.fields.warm = machine.keep(command_struct(warm, timeout or _WARM_SECONDS, {}))
+        elif imports is not None:
+            cell = Cell("0", _WARM_SECONDS, {})
+            cell.command.fields.input = cell.command.buffer(cell.request)
+            cell.command.fields.input_size = len(cell.request)
+            machine.fields.warm = machine.keep(cell.command)
+
+        async def set_up(machine: Handle) -> None:
+            sandbox = AsyncSandbox._around(machine)
+            if callable(setup):
+                await setup(sandbox)
+            elif setup is not None:
+                try:
+                    (await sandbox.run(setup, timeout=timeout, on_output=on_output)).check()
+                except CommandError as error:
+                    raise SetupError(f"cannot set {name!r} up: {error}") from error
+            if imports is not None:
+                await sandbox._prepare_interpreter(imports)
+
+        return cls._around(await make_snapshot(key, machine, set_up))
+
+    @classmethod
+    async def load(cls, name: str, path: Path) -> Self:
+        """Stores an exported snapshot under this name, checking every byte."""
+        arguments = values.encode("name", name), values.encode("a path", path)
+        load = lib.jiffy_snapshot_import
+        return cls._around(await in_thread(lambda: snapshot_handle(call(load, *arguments))))
+
+    @staticmethod
+    def names() -> list[str]:
+        return call_for_names(lib.jiffy_snapshot_list)
+
+    @staticmethod
+    async def remove(name: str) -> None:
+        """Open snapshots and running clones go on."""
+        key = values.encode("name", name)
+        await in_thread(lambda: call(lib.jiffy_snapshot_remove, key))
+
+    async def export(self, path: Path) -> None:
+        """Writes one file with all that the snapshot needs."""
+        target = values.encode("a path", path)
+        await in_thread(lambda: call(lib.jiffy_snapshot_export, self._handle.pointer, target))
+
+    async def verify(self) -> None:
+        """Raises DamagedError unless every stored byte is right."""
+        await in_thread(lambda: call(lib.jiffy_snapshot_verify, self._handle.pointer))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()

@@ -15,7 +15,7 @@ from .._blocking import Sandbox
 from .._cell import Cell
 from .._compatibility import Self, Unpack
 from .._pool import AsyncPool
-from .._snapshot import AsyncSnapshot
+from .._sandbox import AsyncSnapshot
 from .._source import SnapshotBase, Source
 from .._values import Items
 from .._waiting import finish, in_thread

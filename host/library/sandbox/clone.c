@@ -1,0 +1,184 @@
+/* Starts a clone of a snapshot, or of a running sandbox. */
+#include "host/library/sandbox/clone.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/io.h"
+#include "host/library/sandbox/driver.h"
+#include "host/library/system/host.h"
+#include "snapshot/restore.h"
+
+/* The first thread and the pager, and the workers that KVM and io_uring start. */
+#define TASKS_BESIDE_VCPUS 4
+
+_Static_assert((int)JIFFY_RESTORE_AUTO == RESTORE_AUTO && (int)JIFFY_RESTORE_UFFD == RESTORE_UFFD &&
+                   (int)JIFFY_RESTORE_MMAP == RESTORE_MMAP,
+               "the public modes go to the monitor as they are");
+
+const char *jiffy_restore_name(jiffy_restore restore)
+{
+    static const char *const names[] = {"auto", "uffd", "mmap"};
+    return (size_t)restore < sizeof(names) / sizeof(*names) ? names[restore] : NULL;
+}
+
+static bool plan_restore(const jiffy_snapshot *snapshot, const struct clone_order *order,
+                         struct monitor_plan *plan, jiffy_error *error)
+{
+    const jiffy_sandbox_options *options = &order->options;
+    const jiffy_snapshot_info *info = &snapshot->info;
+    if (!jiffy_restore_name(options->restore))
+        return error_set(error, JIFFY_ERROR_INVALID, "the restore mode is not a jiffy_restore");
+    if (info->agent_version > AGENT_VERSION)
+        return store_explain_unusable(JIFFY_ERROR_INCOMPATIBLE, STORE_SNAPSHOT, info->name,
+                                      "its agent is from a later release", error);
+    if (order->network && info->agent_version < AGENT_VERSION_NETWORK)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "the snapshot '%s' has no network device, being from an earlier release; "
+                         "make it again, or run it without a network",
+                         info->name);
+    if (order->mounts.count > 0 && info->agent_version < AGENT_VERSION_VOLUMES)
+        return error_set(
+            error, JIFFY_ERROR_INCOMPATIBLE,
+            "the snapshot '%s' has no slots for volumes, being from an earlier release; "
+            "make it again",
+            info->name);
+    if (!monitor_plan_init(plan, info->cpus, info->memory_size, options->unsafe_without, error))
+        return false;
+    uint32_t tasks = info->cpus + TASKS_BESIDE_VCPUS + (order->network ? NETWORK_HELPERS : 0);
+    if (options->task_limit && options->task_limit < tasks)
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the limit on tasks is too low for this machine; the least is %u", tasks);
+    plan->subject = order->is_trial ? "" : info->name;
+    plan->network = order->network;
+    plan->id = order->id;
+    plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
+    plan->start.flags = order->record ? CONTROL_START_RECORD : 0;
+    plan->limits =
+        (struct cgroup_limits){options->memory_limit, options->cpu_limit, options->task_limit};
+    plan->start.disk_size = info->disk_size;
+    plan->start.disk_quota = options->disk_quota;
+    plan->start.restore_mode = options->restore;
+    if (options->restore == JIFFY_RESTORE_MMAP)
+        return true;
+
+    bool required = options->restore == JIFFY_RESTORE_UFFD;
+    plan->files[CONTROL_FILE_USERFAULTFD] = host_open_userfaultfd(required ? error : NULL);
+    if (plan->files[CONTROL_FILE_USERFAULTFD] >= 0)
+        return true;
+    plan->start.restore_mode = RESTORE_MMAP;
+    return !required;
+}
+
+static uint64_t elapsed(uint64_t from, uint64_t to)
+{
+    return to > from ? to - from : 0;
+}
+
+struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *order,
+                            jiffy_error *error)
+{
+    struct monitor_plan plan = {0};
+    if (!plan_restore(snapshot, order, &plan, error))
+        return NULL;
+    struct mounts mounts = order->mounts;
+    struct local *local =
+        mounts_inherit(snapshot, &mounts, error) && mounts_open_files(&mounts, &plan, error)
+            ? driver_create(snapshot, &plan, error)
+            : NULL;
+    mounts_close_files(&plan);
+    io_close(&plan.files[CONTROL_FILE_USERFAULTFD]);
+    if (!local)
+        return NULL;
+
+    struct control_status times;
+    local->options = order->options;
+    local->sandbox.patience_ms = plan.patience_ms;
+    if (!monitor_ask(&local->monitor, CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED,
+                     local->sandbox.patience_ms, &times, error)) {
+        local_close(local);
+        return NULL;
+    }
+    local->at_start = JIFFY_OPTIONS(
+        jiffy_statistics, .restore = (jiffy_restore)plan.start.restore_mode,
+        .monitor_pid = local->monitor.process.pid,
+        .jail_us = elapsed(local->monitor.spawned_us, times.jailed_us),
+        .restore_us = elapsed(times.jailed_us, times.resumed_us),
+        .reseed_us = elapsed(times.resumed_us, clock_now()), .started = (uint64_t)time(NULL),
+        .memory_size = snapshot->info.memory_size, .cpus = snapshot->info.cpus);
+    snprintf(local->at_start.snapshot, sizeof(local->at_start.snapshot), "%s", snapshot->name);
+    if (local_mount(local, &mounts, error))
+        return local;
+    local_close(local);
+    return NULL;
+}
+
+bool clone_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error)
+{
+    struct clone_order order = {{.restore = JIFFY_RESTORE_MMAP, .unsafe_without = unsafe_without}};
+    struct monitor_plan plan;
+    struct local *local =
+        plan_restore(snapshot, &order, &plan, error) ? driver_create(snapshot, &plan, error) : NULL;
+    bool is_loaded =
+        local && monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
+    local_close(local);
+    return is_loaded;
+}
+
+jiffy_sandbox *clone_start(jiffy_snapshot *snapshot, const struct clone_order *order,
+                           jiffy_error *error)
+{
+    struct local *local = clone_restore(snapshot, order, error);
+    if (local && local_enforce_limits(local, error))
+        return &local->sandbox;
+    local_close(local);
+    return NULL;
+}
+
+bool clone_parse_order(const jiffy_sandbox_options *options, struct clone_order *order,
+                       struct network_plan **network, jiffy_error *error)
+{
+    *order = (struct clone_order){0};
+    *network = NULL;
+    if (!error_check_options(&order->options, sizeof(order->options), options, error) ||
+        !network_plan_parse(order->options.network, network, error))
+        return false;
+    order->network = network_plan_settings(*network);
+    return mounts_parse(order->options.volumes, &order->mounts, error);
+}
+
+bool jiffy_sandbox_check_options(const jiffy_sandbox_options *options, jiffy_error *error)
+{
+    struct clone_order order;
+    struct network_plan *network;
+    bool is_valid = clone_parse_order(options, &order, &network, error);
+    free(network);
+    return is_valid;
+}
+
+jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox_options *options,
+                                   jiffy_error *error)
+{
+    struct clone_order order;
+    struct network_plan *network;
+    jiffy_sandbox *sandbox = clone_parse_order(options, &order, &network, error)
+                                 ? clone_start(snapshot, &order, error)
+                                 : NULL;
+    free(network);
+    return sandbox;
+}
+
+jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
+                                  jiffy_error *error)
+{
+    jiffy_sandbox_options inherited = JIFFY_OPTIONS(jiffy_sandbox_options);
+    if (!options && !jiffy_sandbox_get_options(sandbox, &inherited, error))
+        return NULL;
+    jiffy_snapshot *saved = jiffy_sandbox_checkpoint(sandbox, NULL, error);
+    jiffy_sandbox *child =
+        saved ? jiffy_sandbox_start(saved, options ? options : &inherited, error) : NULL;
+    jiffy_snapshot_close(saved);
+    return child;
+}

@@ -1,0 +1,28 @@
+/* Starts a clone of a snapshot. */
+#pragma once
+
+#include "host/library/sandbox/local.h"
+
+struct clone_order {
+    jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
+    const struct net_settings *network; /* or NULL */
+    const char *id;                     /* or NULL for a new one */
+    bool record;                        /* the monitor notes each page that its pager serves */
+    bool is_trial;                      /* of a snapshot that this host has just made */
+    struct mounts mounts;
+};
+
+/* The order points into `network`, which the caller frees even if this fails. */
+bool clone_parse_order(const jiffy_sandbox_options *options, struct clone_order *order,
+                       struct network_plan **network, jiffy_error *error);
+
+/* No time limit runs yet. */
+struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *order,
+                            jiffy_error *error);
+
+/* Has a monitor load the snapshot, and ends that before the guest runs. */
+bool clone_try_loading(jiffy_snapshot *snapshot, uint32_t unsafe_without, jiffy_error *error);
+
+/* Like clone_restore, with its time limits running. */
+jiffy_sandbox *clone_start(jiffy_snapshot *snapshot, const struct clone_order *order,
+                           jiffy_error *error);

@@ -1,0 +1,153 @@
+/* Makes a sandbox whose VM this process holds, and carries out its operations. */
+#include "host/library/sandbox/driver.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/io.h"
+#include "common/wire/agent.h"
+#include "host/library/sandbox/checkpoint.h"
+#include "host/library/system/host.h"
+
+static const jiffy_error wedged = {
+    JIFFY_ERROR_GUEST, "the sandbox was ended because its guest stopped answering; start another"};
+
+static int connect_agent(jiffy_sandbox *sandbox, int *hold, jiffy_error *error)
+{
+    struct local *local = (struct local *)sandbox;
+    *hold = -1;
+    if (!local_check_running(local, error))
+        return -1;
+    warden_enter(&local->warden);
+    int connection = monitor_connect(&local->monitor, CONTROL_CONNECT, AGENT_PORT, error);
+    if (connection < 0)
+        warden_leave(&local->warden);
+    return connection;
+}
+
+static void disconnect_agent(jiffy_sandbox *sandbox, int hold)
+{
+    (void)hold;
+    warden_leave(&((struct local *)sandbox)->warden);
+}
+
+static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error)
+{
+    struct local *local = (struct local *)sandbox;
+    switch (action) {
+    case SANDBOX_STOP:
+        return local_stop(local, error);
+    case SANDBOX_CHECK:
+        return poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0 ||
+               monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
+    case SANDBOX_EXPLAIN:
+        return monitor_explain(&local->monitor, "broke off the command, or has too many under way",
+                               error);
+    case SANDBOX_ABANDON:
+        if (clock_now() < local->excused_until && !local->monitor.ended)
+            return error_set(error, JIFFY_ERROR_STATE, "the sandbox was held up");
+        monitor_stop(&local->monitor, &wedged);
+        return true;
+    default:
+        return local_set_paused(local, action == SANDBOX_PAUSE, error);
+    }
+}
+
+static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, jiffy_error *error)
+{
+    struct local *local = (struct local *)sandbox;
+    struct control_status now;
+    (void)error;
+    monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, &now, NULL);
+    status->console_size = monitor_console(&local->monitor, status->console);
+    status->options = local->options;
+
+    jiffy_statistics *figures = &status->statistics;
+    *figures = local->at_start;
+    figures->pages_mapped = now.pages_mapped;
+    figures->pages_served = now.pages_served;
+    figures->pages_dirtied = now.pages_dirtied;
+    figures->disk_written = now.disk_written;
+    figures->disk_quota_hit = now.disk_quota_hit;
+    figures->checkpoint_pause_us = local->checkpoint_pause_us;
+    figures->paused = local->paused;
+    network_describe(&local->monitor.network, figures);
+    return true;
+}
+
+static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    return checkpoint_take((struct local *)sandbox, error);
+}
+
+static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    int fd = fcntl(((struct local *)sandbox)->monitor.network.journal, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        error_system(error, "cannot open the network's log");
+    return fd;
+}
+
+static void destroy(jiffy_sandbox *sandbox)
+{
+    struct local *local = (struct local *)sandbox;
+    warden_release(&local->warden);
+    monitor_release(&local->monitor);
+    jiffy_snapshot_close(local->base);
+    pthread_mutex_destroy(&local->changing);
+    free(sandbox->network);
+    free(local);
+}
+
+static void close_handle(jiffy_sandbox *sandbox)
+{
+    local_close((struct local *)sandbox);
+}
+
+static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *plan,
+                                   jiffy_error *error)
+{
+    static const struct sandbox_driver driver = {
+        connect_agent, disconnect_agent, act, get_status, checkpoint, open_journal, destroy};
+    char id[STORE_NAME_MAX];
+    if (!plan->id && !sandbox_make_id(id, error))
+        return NULL;
+    struct local *local = calloc(1, sizeof(*local));
+    if (!local) {
+        error_memory(error);
+        return NULL;
+    }
+    local->sandbox =
+        (jiffy_sandbox){&driver, 1, .patience_ms = MONITOR_PATIENCE_MS, .close = close_handle};
+    snprintf(local->sandbox.id, sizeof(local->sandbox.id), "%s", plan->id ? plan->id : id);
+    plan->id = local->sandbox.id;
+    local->base = stored_retain(base);
+    pthread_mutex_init(&local->changing, NULL);
+    warden_init(&local->warden, local_stop_at_limit, local);
+    if (!monitor_start(&local->monitor, plan, error) ||
+        !network_plan_copy(plan->network, &local->sandbox.network, error)) {
+        destroy(&local->sandbox);
+        return NULL;
+    }
+    local->sandbox.end_fd = local->monitor.process.pidfd;
+    return local;
+}
+
+struct local *driver_create(jiffy_snapshot *base, struct monitor_plan *plan, jiffy_error *error)
+{
+    int *kvm = &plan->files[CONTROL_FILE_KVM], *overlay = &plan->files[CONTROL_FILE_DISK];
+    struct local *local = NULL;
+    plan->files[CONTROL_FILE_MANIFEST] = base->manifest;
+    memcpy(&plan->files[CONTROL_FILE_LAYERS], base->contents.layers, sizeof(base->contents.layers));
+    if ((*kvm = host_open_kvm(error)) >= 0 && host_check_virtualization(error) &&
+        (*overlay = store_make_scratch_file(error)) >= 0)
+        local = start_monitor(base, plan, error);
+    io_close(kvm);
+    io_close(overlay);
+    return local;
+}
