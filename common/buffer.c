@@ -34,6 +34,14 @@ bool buffer_append(struct buffer *buffer, const void *data, size_t size)
     return true;
 }
 
+bool buffer_append_within(struct buffer *buffer, const void *data, size_t size, size_t limit,
+                          bool *is_cut)
+{
+    size_t room = limit - buffer_size(buffer);
+    *is_cut |= size > room;
+    return buffer_append(buffer, data, size < room ? size : room);
+}
+
 bool buffer_append_string(struct buffer *buffer, const char *text)
 {
     return buffer_append(buffer, text, strlen(text) + 1);

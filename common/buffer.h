@@ -23,6 +23,10 @@ static inline char *buffer_front(const struct buffer *buffer)
 /* Returns room for `size` bytes at the end, or NULL. The caller adds what it used to `end`. */
 char *buffer_reserve(struct buffer *buffer, size_t size);
 bool buffer_append(struct buffer *buffer, const void *data, size_t size);
+
+/* Appends no more than takes the buffer to `limit`, and sets `is_cut` if that drops a byte. */
+bool buffer_append_within(struct buffer *buffer, const void *data, size_t size, size_t limit,
+                          bool *is_cut);
 bool buffer_append_string(struct buffer *buffer, const char *text); /* with its NUL */
 
 /* Drops bytes from the front. They stay readable until the buffer next grows. */

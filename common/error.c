@@ -29,6 +29,7 @@ const char *jiffy_code_name(jiffy_code code)
         [JIFFY_ERROR_LIMIT] = "limit",
         [JIFFY_ERROR_STATE] = "state",
         [JIFFY_ERROR_NETWORK] = "network",
+        [JIFFY_ERROR_CANCELLED] = "cancelled",
     };
     return (size_t)code < sizeof(names) / sizeof(*names) ? names[code] : "unknown";
 }

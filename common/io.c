@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/message.h"
 
 bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
@@ -78,19 +79,24 @@ bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline)
     return true;
 }
 
+bool io_send(int socket, const void *bytes, size_t size, uint64_t deadline)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count;
+        while ((count = send(socket, (const char *)bytes + done, size - done,
+                             MSG_DONTWAIT | MSG_NOSIGNAL)) < 0)
+            if (!await(socket, POLLOUT, deadline))
+                return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
 bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,
                      uint64_t deadline)
 {
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(IO_DESCRIPTORS_MAX * sizeof(int))] = {0};
-    struct msghdr header = {.msg_iov = &(struct iovec){(void *)message, size}, .msg_iovlen = 1};
-    if (fd_count > 0) {
-        header.msg_control = space;
-        header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
-        struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-        *rights = (struct cmsghdr){CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(rights), fds, fd_count * sizeof(int));
-    }
-    while (sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+    struct iovec whole = {(void *)message, size};
+    while (message_send(socket, &whole, 1, fds, fd_count, MSG_DONTWAIT) < 0)
         if (!await(socket, POLLOUT, deadline))
             return false;
     return true;
@@ -99,26 +105,12 @@ bool io_send_message(int socket, const void *message, size_t size, const int *fd
 ssize_t io_receive_message(int socket, void *message, size_t capacity, int *fds, size_t fd_count,
                            uint64_t deadline)
 {
-    /*
-     * The stated length has no padding, so the kernel closes any descriptors beyond those wanted.
-     */
-    _Alignas(struct cmsghdr) char space[CMSG_SPACE(IO_DESCRIPTORS_MAX * sizeof(int))];
-    struct msghdr header = {
-        .msg_iov = &(struct iovec){message, capacity},
-        .msg_iovlen = 1,
-        .msg_control = fd_count ? space : NULL,
-        .msg_controllen = fd_count ? CMSG_LEN(fd_count * sizeof(int)) : 0,
-    };
-    for (size_t i = 0; i < fd_count; i++)
-        fds[i] = -1;
-    /* A peer that left unread messages behind shows as a reset, once, before its own last ones. */
+    struct iovec whole = {message, capacity};
     ssize_t size;
-    while ((size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC)) < 0)
+    /* A peer that left unread messages behind shows as a reset, once, before its own last ones. */
+    while ((size = message_receive(socket, &whole, 1, fds, fd_count, MSG_DONTWAIT)) < 0)
         if (errno != ECONNRESET && !await(socket, POLLIN, deadline))
             return -1;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-    if (fds && rights && rights->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
     return size;
 }
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define IO_DESCRIPTORS_MAX 40
+#include "common/message.h"
 
 bool io_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
@@ -14,8 +14,9 @@ bool io_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 /* As much of a small file as fits, with a NUL after it. Leaves "" if it fails. */
 bool io_read_text(int folder, const char *name, char *text, size_t capacity);
 
-/* From a stream socket. Fails with ETIMEDOUT at a deadline from clock.h, EPIPE at its end. */
+/* On a stream socket. Each fails with ETIMEDOUT at a deadline from clock.h, EPIPE at its end. */
 bool io_receive(int socket, void *bytes, size_t size, uint64_t deadline);
+bool io_send(int socket, const void *bytes, size_t size, uint64_t deadline);
 
 /* One message on a sequenced-packet socket, with descriptors, by a deadline from clock.h. */
 bool io_send_message(int socket, const void *message, size_t size, const int *fds, size_t fd_count,

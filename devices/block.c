@@ -91,7 +91,8 @@ static int start_transfer(struct block *block, struct block_request *request, ui
     bool reading = request->kind == DISK_IO_READ;
     request->data = reading ? &chain->writable : &chain->readable;
     const struct scatter *wrong_way = reading ? &chain->readable : &chain->writable;
-    if (wrong_way->size > 0 || !set_range(block, request, sector, request->data->size))
+    if (wrong_way->size > 0 || request->data->size > BLOCK_REQUEST_SIZE_MAX ||
+        !set_range(block, request, sector, request->data->size))
         return VIRTIO_BLK_S_IOERR;
     if (!reading && request->size > 0 && !disk_charge(block->disk, request->start, request->size))
         return VIRTIO_BLK_S_IOERR;
@@ -109,6 +110,7 @@ static int start_discard(struct block *block, struct block_request *request)
         return VIRTIO_BLK_S_UNSUPP;
     if (request->size == 0)
         return VIRTIO_BLK_S_OK;
+    block->device.queues[0].budget -= (int64_t)request->size;
     disk_mark_discarded(block->disk, request->start, request->size);
     return start_on_own_file(block, request);
 }
@@ -160,8 +162,10 @@ static int resume(struct block *block, struct block_request *request, int64_t re
 static bool take_result(struct block *block, bool wait)
 {
     struct disk_io_result result;
-    if (!disk_io_take(&block->io, wait, &result))
+    if (!disk_io_take(&block->io, wait, &result)) {
+        block->device.host->need(!block->io.has_failed, "use its io_uring");
         return false;
+    }
     struct block_request *request = &block->requests[result.tag];
     int status = resume(block, request, result.value);
     if (status != IN_PROGRESS)
@@ -219,6 +223,7 @@ void block_init(struct block *block, const struct device_host *host, unsigned li
     block->disk = disk;
     block->config = (struct virtio_blk_config){
         .capacity = disk->size / DISK_SECTOR_SIZE,
+        .size_max = BLOCK_BUFFER_SIZE_MAX,
         .seg_max = VIRTQUEUE_SIZE_MAX - 2, /* the header and the status are buffers too */
         .max_discard_sectors = DISCARD_SECTORS_MAX,
         .max_discard_seg = 1,
@@ -227,7 +232,7 @@ void block_init(struct block *block, const struct device_host *host, unsigned li
     block->device.config = &block->config;
     block->device.config_size = sizeof(block->config);
     block->device.features |=
-        1ULL << VIRTIO_BLK_F_SEG_MAX | 1ULL << VIRTIO_BLK_F_FLUSH |
+        1ULL << VIRTIO_BLK_F_SIZE_MAX | 1ULL << VIRTIO_BLK_F_SEG_MAX | 1ULL << VIRTIO_BLK_F_FLUSH |
         1ULL << (disk->mode == DISK_READ_ONLY ? VIRTIO_BLK_F_RO : VIRTIO_BLK_F_DISCARD);
     disk_io_init(&block->io, disk, try_ring);
 }

@@ -6,6 +6,10 @@
 #include "devices/disk_io.h"
 #include "devices/virtio.h"
 
+/* A driver is told to keep each buffer to this size. A larger request gets an error. */
+#define BLOCK_BUFFER_SIZE_MAX (64 << 10)
+#define BLOCK_REQUEST_SIZE_MAX (VIRTQUEUE_SIZE_MAX * BLOCK_BUFFER_SIZE_MAX)
+
 /* A request takes one operation for each run of the disk that it covers, one after the other. */
 struct block_request {
     enum disk_io_kind kind;

@@ -16,7 +16,8 @@
 struct device_host {
     const struct guest_memory *memory;
     void (*set_interrupt)(unsigned line, bool level);
-    void (*wake)(void); /* makes the event loop take another turn */
+    void (*wake)(void);                         /* makes the event loop take another turn */
+    void (*need)(int done, const char *action); /* unless `done`, ends the monitor with errno */
 };
 
 /* A level-triggered interrupt line. */

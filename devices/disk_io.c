@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define WORKERS_MAX 4
+#define REFUSALS_MAX 1000
 #define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 
 /*
@@ -77,6 +78,15 @@ void disk_io_start(struct disk_io *io, unsigned tag, enum disk_io_kind kind, str
     io_uring_sqe_set_data64(entry, tag);
 }
 
+/* A shortage of memory may pass, so a failure counts only once it lasts. */
+static void submit(struct disk_io *io, bool wait)
+{
+    int result = io_uring_submit_and_wait(&io->ring, wait);
+    io->refusals = result < 0 ? io->refusals + 1 : 0;
+    io->has_failed = io->refusals > REFUSALS_MAX;
+    errno = -result;
+}
+
 bool disk_io_take(struct disk_io *io, bool wait, struct disk_io_result *result)
 {
     if (io->finished_count > 0) {
@@ -88,7 +98,7 @@ bool disk_io_take(struct disk_io *io, bool wait, struct disk_io_result *result)
 
     struct io_uring_cqe *entry;
     if (io_uring_cq_ready(&io->ring) == 0 && (wait || disk_io_is_congested(io)))
-        io_uring_submit_and_wait(&io->ring, wait);
+        submit(io, wait);
     if (io_uring_peek_cqe(&io->ring, &entry) != 0)
         return false;
     *result = (struct disk_io_result){(unsigned)io_uring_cqe_get_data64(entry), entry->res};

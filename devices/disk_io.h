@@ -23,6 +23,8 @@ struct disk_io_result {
 struct disk_io {
     const struct disk *disk;
     bool has_ring;
+    bool has_failed;   /* for good, with errno */
+    unsigned refusals; /* of the ring, in a row */
     struct io_uring ring;
     struct disk_io_result finished[DISK_IO_DEPTH]; /* of plain calls */
     unsigned finished_count;

@@ -222,13 +222,13 @@ static void service_queues(struct virtio_device *device)
 {
     unsigned count = device->type->queue_count;
     for (unsigned i = 0; i < count; i++)
-        device->queues[i].budget = VIRTQUEUE_SIZE_MAX;
+        device->queues[i].budget = VIRTQUEUE_TURN_BYTES;
     device->type->service(device);
 
     bool broken = false, unfinished = false;
     for (unsigned i = 0; i < count; i++) {
         broken |= device->queues[i].broken;
-        unfinished |= device->queues[i].budget == 0;
+        unfinished |= device->queues[i].budget <= 0;
     }
     if (broken) { /* section 2.1.2 */
         device->registers.status |= VIRTIO_CONFIG_S_NEEDS_RESET;

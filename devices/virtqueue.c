@@ -2,6 +2,7 @@
 #include "devices/virtqueue.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "common/bitmap.h"
 
@@ -56,12 +57,16 @@ static uint16_t load_available(const struct virtqueue *queue, uint64_t offset)
     return atomic_load_explicit(field, memory_order_acquire);
 }
 
-/* Sequentially consistent: the driver must see this before we next read what it has done. */
+/*
+ * The driver must see this before we next read what it has done, which takes a full fence. Its
+ * partners are those in Linux's virtqueue_kick_prepare_split and virtqueue_poll.
+ */
 static void store_used(const struct virtqueue *queue, uint64_t offset, uint16_t value)
 {
     _Atomic uint16_t *field = guest_memory_pointer(queue->memory, queue->layout.used + offset,
                                                    sizeof(*field), GUEST_WRITE);
-    atomic_store(field, value);
+    atomic_store_explicit(field, value, memory_order_release);
+    atomic_thread_fence(memory_order_seq_cst);
 }
 
 static bool is_live(const struct virtqueue *queue)
@@ -162,7 +167,7 @@ static bool walk_chain(const struct virtqueue *queue, struct virtqueue_chain *ch
 
 bool virtqueue_pop(struct virtqueue *queue, struct virtqueue_chain *chain)
 {
-    if (!is_live(queue) || queue->budget == 0 ||
+    if (!is_live(queue) || queue->budget <= 0 ||
         (count_offered(queue) == 0 && virtqueue_count(queue) == 0))
         return false;
 
@@ -177,7 +182,8 @@ bool virtqueue_pop(struct virtqueue *queue, struct virtqueue_chain *chain)
     chain->writable.parts += chain->readable.count;
     bitmap_fill(queue->in_flight, chain->head, chain->head + 1, true);
     queue->next_available++;
-    queue->budget--;
+    queue->budget -=
+        (int64_t)MAX(chain->readable.size + chain->writable.size, VIRTQUEUE_CHAIN_COST);
     return true;
 }
 

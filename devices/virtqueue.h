@@ -9,6 +9,11 @@
 /* Also the most buffers in one chain. */
 #define VIRTQUEUE_SIZE_MAX 256
 
+/* What one queue may move in one turn of the event loop. A chain counts as no less than its share.
+ */
+#define VIRTQUEUE_TURN_BYTES (16 << 20)
+#define VIRTQUEUE_CHAIN_COST (VIRTQUEUE_TURN_BYTES / VIRTQUEUE_SIZE_MAX)
+
 /* What the driver sets up. It cannot change while the queue is ready. */
 struct virtqueue_layout {
     uint64_t descriptors, available, used;
@@ -23,8 +28,8 @@ struct virtqueue {
     uint16_t next_available, next_used;
     uint16_t signalled_used; /* `next_used` when an interrupt was last considered */
     uint64_t in_flight[VIRTQUEUE_SIZE_MAX / 64];
-    unsigned budget; /* chains left for this turn, so that no queue starves the event loop */
-    bool broken;     /* the driver broke the ring's rules; only a reset mends that */
+    int64_t budget; /* bytes left for this turn; the chain that uses it up is the last */
+    bool broken;    /* the driver broke the ring's rules; only a reset mends that */
 };
 
 /* One request. Every buffer has been checked to lie in RAM. Do not copy it. */

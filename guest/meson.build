@@ -3,6 +3,7 @@ command_server = static_library(
   'command-server',
   channel_sources,
   tree_sources,
+  tree_fill_sources,
   files(
     'server/builtin.c',
     'server/cgroup.c',

@@ -1,5 +1,6 @@
 subdir('library')
 subdir('helpers')
+subdir('source')
 subdir('spawn')
 subdir('keeper')
 subdir('emulate')

@@ -14,24 +14,31 @@ static void check(int result, const char *what)
     }
 }
 
+static void allow(scmp_filter_ctx filter, const struct policy_rule *rule)
+{
+    struct scmp_arg_cmp comparisons[POLICY_CONDITIONS_MAX];
+    unsigned count = 0;
+    for (; count < POLICY_CONDITIONS_MAX && rule->conditions[count].mask != 0; count++) {
+        const struct policy_condition *wanted = &rule->conditions[count];
+        comparisons[count] = (struct scmp_arg_cmp){wanted->argument, SCMP_CMP_MASKED_EQ,
+                                                   wanted->mask, wanted->value};
+    }
+    int call = seccomp_syscall_resolve_name(rule->call);
+    check(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, call, count, comparisons), rule->call);
+}
+
 static void compile(enum jail_thread thread, FILE *output)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    scmp_filter_ctx filter =
+        seccomp_init(policy_refusal ? SCMP_ACT_ERRNO(policy_refusal) : SCMP_ACT_KILL_PROCESS);
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "seccomp_init");
     /* As a binary tree. To install a filter, the kernel runs it for every system call's number. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "seccomp_attr_set");
-    for (size_t i = 0; i < policy_rule_count; i++) {
-        const struct policy_rule *rule = &policy_rules[i];
-        struct scmp_arg_cmp condition = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
-                                         rule->value};
-        if (thread == JAIL_THREAD_SETUP || (rule->threads >> thread & 1))
-            check(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW,
-                                         seccomp_syscall_resolve_name(rule->call), rule->mask != 0,
-                                         &condition),
-                  rule->call);
-    }
+    for (size_t i = 0; i < policy_rule_count; i++)
+        if (thread == JAIL_THREAD_SETUP || (policy_rules[i].threads >> thread & 1))
+            allow(filter, &policy_rules[i]);
     /* A filter cannot see clone3's flags. This answer makes libc use clone instead. */
-    if (thread == JAIL_THREAD_SETUP)
+    if (thread == JAIL_THREAD_SETUP && policy_refusal != ENOSYS)
         check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
     check(seccomp_export_bpf(filter, fileno(output)), "seccomp_export_bpf");
     seccomp_release(filter);

@@ -1,9 +1,8 @@
-/* The monitor's half of the jail: gives up its files, its identity and its system calls. */
-#include "jailer/jail.h"
-
+/* A jailed program's half of the jail: gives up its files, its identity and its system calls. */
 #include <errno.h>
 #include <grp.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/capability.h>
 #include <sys/mount.h>
@@ -12,12 +11,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "jailer/jail.h"
+
 /* 32 vCPUs, and room for the workers that KVM and io_uring start; seccomp forbids any others. */
 #define TASKS_MAX 64
 
 static uint32_t layers_dropped;
 
-static bool enter_empty_root(void)
+static bool enter_root(bool is_current_folder)
 {
     if (layers_dropped & JAIL_MOUNT) { /* or this would change the root of the whole host */
         errno = EPERM;
@@ -26,9 +27,21 @@ static bool enter_empty_root(void)
     /* Any folder will do as the mount point. Unmounting "." then removes the old root on top. */
     unsigned long sealed = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
     return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
-           mount("jiffy", "/dev", "tmpfs", sealed, "mode=0555") == 0 && chdir("/dev") == 0 &&
-           syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
-           chdir("/") == 0;
+           (is_current_folder ? mount(".", "/dev", NULL, MS_REC | MS_BIND, NULL)
+                              : mount("jiffy", "/dev", "tmpfs", sealed, "mode=0555")) == 0 &&
+           chdir("/dev") == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+           umount2(".", MNT_DETACH) == 0 && chdir("/") == 0;
+}
+
+/*
+ * A descriptor stays in the mount namespace that it was opened in, where ".." leads anywhere. The
+ * current folder moves along into a new one, so no path has to be looked up again.
+ */
+static uint32_t enter_folder(int folder)
+{
+    if (fchdir(folder) < 0 || close(folder) < 0)
+        return JAIL_PROCESS;
+    return (layers_dropped & JAIL_MOUNT) || unshare(CLONE_NEWNS) == 0 ? 0 : JAIL_MOUNT;
 }
 
 static bool lower_limit(int resource, uint64_t value)
@@ -40,14 +53,14 @@ static bool lower_limit(int resource, uint64_t value)
     return setrlimit(resource, &limit) == 0;
 }
 
-static bool lower_limits(const struct jail_settings *settings)
+static bool lower_limits(const struct jail_limits *limits, uint32_t uid)
 {
     /* Without a user namespace or an id of its own, all the user's processes would count. */
-    bool counts_alone = !(layers_dropped & JAIL_USER) || settings->uid != 0;
+    bool counts_alone = !(layers_dropped & JAIL_USER) || uid != 0;
     return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_MSGQUEUE, 0) &&
-           lower_limit(RLIMIT_NOFILE, settings->descriptors_max) &&
-           lower_limit(RLIMIT_FSIZE, settings->file_size_max) &&
-           lower_limit(RLIMIT_AS, settings->address_space_max) &&
+           lower_limit(RLIMIT_NOFILE, limits->descriptors) &&
+           lower_limit(RLIMIT_FSIZE, limits->file_size) &&
+           lower_limit(RLIMIT_AS, limits->address_space) &&
            (!counts_alone || lower_limit(RLIMIT_NPROC, TASKS_MAX));
 }
 
@@ -64,26 +77,29 @@ static bool empty_bounding_set(void)
     return true;
 }
 
-static bool drop_capabilities(void)
+static bool drop_capabilities(uint32_t kept)
 {
-    cap_t none = cap_init();
-    bool dropped = none && cap_set_proc(none) == 0; /* the ambient set goes with them */
-    cap_free(none);
-    return dropped;
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = kept, .permitted = kept}};
+    return capset(&header, sets) == 0; /* the ambient set goes with the inheritable one */
 }
 
-uint32_t jail_enter(const struct jail_settings *settings)
+uint32_t jail_enter(const struct jailed_order *order, int folder, const struct jail_limits *limits)
 {
-    uint32_t without = layers_dropped = settings->without;
-    if (!(without & JAIL_ROOT) && !enter_empty_root())
+    uint32_t without = layers_dropped = order->without;
+    uint32_t failed = folder >= 0 ? enter_folder(folder) : 0;
+    if (failed)
+        return failed;
+    if (!(without & JAIL_ROOT) && !enter_root(folder >= 0))
         return JAIL_ROOT;
-    if (!(without & JAIL_LIMITS) && !lower_limits(settings))
+    if (!(without & JAIL_LIMITS) && !lower_limits(limits, order->uid))
         return JAIL_LIMITS;
     if (!(without & JAIL_CAPABILITIES) && !empty_bounding_set())
         return JAIL_CAPABILITIES;
-    if (settings->uid != 0 && !change_identity(settings->uid))
+    if (order->uid != 0 && !change_identity(order->uid))
         return JAIL_UID;
-    if ((!(without & JAIL_CAPABILITIES) && !drop_capabilities()) ||
+    if ((!(without & JAIL_CAPABILITIES) && !drop_capabilities(order->capabilities)) ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return JAIL_CAPABILITIES;
     return jail_filter_thread(JAIL_THREAD_SETUP);

@@ -1,10 +1,10 @@
 /*
- * The jail of the monitor, and of the network's helpers. It is built in this order:
+ * The jail of the monitor, and of every helper. It is built in this order:
  *
- *   1. jail_spawn, in the caller or in jiffy-spawn: the monitor is born inside its namespaces.
+ *   1. jail_spawn, in the caller or in jiffy-spawn: the program is born inside its namespaces.
  *   2. jail_assign_uid, in the caller, if that is root.
- *   3. jail_enter, in the monitor, before it reads a kernel or a snapshot.
- *   4. jail_filter_thread, in each of its threads, before the guest runs.
+ *   3. jail_enter, in the program, before it reads a byte from a guest or a stranger.
+ *   4. jail_filter_thread, in each of a monitor's threads, before the guest runs.
  *
  * Each returns 0, or the layer that could not be set up, with errno. `without` names the layers
  * that the user chose to do without.
@@ -15,6 +15,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "common/wire/jailed.h"
 
 enum jail_layer {
     JAIL_USER = 0x001,
@@ -62,14 +64,16 @@ uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process
 /* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
 uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid);
 
-struct jail_settings {
-    uint32_t without;
-    uint32_t uid; /* from jail_assign_uid */
-    uint64_t file_size_max, address_space_max, descriptors_max;
+struct jail_limits {
+    uint64_t file_size, address_space, descriptors;
 };
 
 /* Compiled at build time from the policy of the program that enters the jail. */
 extern const struct sock_fprog jail_filters[JAIL_THREAD_KINDS];
 
-uint32_t jail_enter(const struct jail_settings *settings);
+/*
+ * Its root is empty, or else `folder`, which this closes. A program with a folder must have been
+ * born without the mount layer, which it then sets up itself.
+ */
+uint32_t jail_enter(const struct jailed_order *order, int folder, const struct jail_limits *limits);
 uint32_t jail_filter_thread(enum jail_thread thread);

@@ -12,4 +12,4 @@ jail_filters = custom_target(
 )
 
 jail_spawn_sources = files('spawn.c')
-jail_enter_sources = files('enter.c')
+jail_enter_sources = message_sources + files('enter.c', 'handshake.c')

@@ -12,9 +12,10 @@
 
 #include "jailer/pre_fault.h"
 
-#define IOCTL(request) "ioctl", 1, UINT32_MAX, (uint32_t)(request), #request
+/* clang-format off */
+#define IOCTL(request) "ioctl", {WITH(1, request)}
+/* clang-format on */
 
-#define ANY_CLOCK (~(uint32_t)FUTEX_CLOCK_REALTIME)
 #define PUNCH_HOLE (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |            \
@@ -26,38 +27,38 @@ const struct policy_rule policy_rules[] = {
     {POLICY_ALL, "exit_group"},
     {POLICY_ALL, "clock_gettime"}, /* where the host's clock has no vDSO */
     /* Locks, without the priority-inheriting and requeueing kinds. */
-    {POLICY_ALL, "futex", WITH(1, FUTEX_WAIT_PRIVATE)},
-    {POLICY_ALL, "futex", WITH(1, FUTEX_WAKE_PRIVATE)},
-    {POLICY_ALL, "futex", 1, ANY_CLOCK, FUTEX_WAIT_BITSET_PRIVATE, "FUTEX_WAIT_BITSET_PRIVATE"},
+    {POLICY_ALL, "futex", {WITH(1, FUTEX_WAIT_PRIVATE)}},
+    {POLICY_ALL, "futex", {WITH(1, FUTEX_WAKE_PRIVATE)}},
+    {POLICY_ALL, "futex", {WITH_ANY(1, FUTEX_WAIT_BITSET_PRIVATE, FUTEX_CLOCK_REALTIME)}},
 
     /* Running the guest. */
     {POLICY_VCPU, IOCTL(KVM_RUN)},
     {POLICY_VCPU | POLICY_MAIN, IOCTL(KVM_IRQ_LINE)},
-    {POLICY_MAIN, "tgkill", WITH(2, SIGUSR1)}, /* takes a vCPU out of the guest, to pause it */
-    {POLICY_VCPU, "rt_sigreturn"},             /* from that signal */
-    {POLICY_MAIN, IOCTL(KVM_KVMCLOCK_CTRL)},   /* quiets the guest's watchdog after a pause */
+    {POLICY_MAIN, "tgkill", {WITH(2, SIGUSR1)}}, /* takes a vCPU out of the guest, to pause it */
+    {POLICY_VCPU, "rt_sigreturn"},               /* from that signal */
+    {POLICY_MAIN, IOCTL(KVM_KVMCLOCK_CTRL)},     /* quiets the guest's watchdog after a pause */
 
     /* The event loop. */
     {POLICY_MAIN, "ppoll"},
     {POLICY_MAIN | POLICY_PAGER, "read"}, /* wake-ups, console input, frames, page faults */
-    {POLICY_MAIN, "recvmsg", WITHOUT(2, MSG_OOB)}, /* control requests, vsock data */
-    {POLICY_MAIN, "sendmsg", WITHOUT(2, MSG_OOB)}, /* vsock data */
-    {POLICY_MAIN, "shutdown"},                     /* a half-closed vsock connection */
-    {POLICY_MAIN, "close"},                        /* a closed one */
+    {POLICY_MAIN, "recvmsg", {WITHOUT(2, MSG_OOB)}}, /* control requests, vsock data */
+    {POLICY_MAIN, "sendmsg", {WITHOUT(2, MSG_OOB)}}, /* vsock data */
+    {POLICY_MAIN, "shutdown"},                       /* a half-closed vsock connection */
+    {POLICY_MAIN, "close"},                          /* a closed one */
 
     /* The disk: a restricted ring, or plain calls where the host has switched io_uring off. */
     {POLICY_MAIN, "io_uring_enter"},
     {POLICY_MAIN | POLICY_PAGER, "preadv"}, /* also the snapshot's pages */
     {POLICY_MAIN, "pwritev2"},              /* also the network's frames */
     {POLICY_MAIN, "fdatasync"},
-    {POLICY_MAIN, "fallocate", WITH(1, PUNCH_HOLE)}, /* a ring could not be kept to this mode */
+    {POLICY_MAIN, "fallocate", {WITH(1, PUNCH_HOLE)}}, /* a ring could not be kept to this mode */
 
     /* Tells a TAP device which offloads the guest's driver takes. */
     {POLICY_MAIN, IOCTL(TUNSETOFFLOAD)},
 
     /* The guest's memory: filling it, and giving back what the guest has freed. */
     {POLICY_PAGER, IOCTL(UFFDIO_COPY)},
-    {POLICY_MAIN, "madvise", WITH(2, MADV_DONTNEED)},
+    {POLICY_MAIN, "madvise", {WITH(2, MADV_DONTNEED)}},
 
     /* Saving. A running monitor can read the machine's state, but not set it. */
     {POLICY_MAIN, IOCTL(KVM_GET_DIRTY_LOG)},
@@ -75,19 +76,19 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, IOCTL(KVM_GET_VCPU_EVENTS)},
 
     /* Set-up: memory, none of it executable. */
-    {POLICY_SETUP, "mmap", WITHOUT(2, PROT_EXEC)},
-    {POLICY_SETUP, "mprotect", WITHOUT(2, PROT_EXEC)},
+    {POLICY_SETUP, "mmap", {WITHOUT(2, PROT_EXEC)}},
+    {POLICY_SETUP, "mprotect", {WITHOUT(2, PROT_EXEC)}},
     {POLICY_SETUP, "munmap"},
-    {POLICY_SETUP, "madvise", WITH(2, MADV_HUGEPAGE)},
-    {POLICY_SETUP, "madvise", WITH(2, MADV_DONTDUMP)},
-    {POLICY_SETUP, "madvise", WITH(2, MADV_POPULATE_WRITE)},
+    {POLICY_SETUP, "madvise", {WITH(2, MADV_HUGEPAGE)}},
+    {POLICY_SETUP, "madvise", {WITH(2, MADV_DONTDUMP)}},
+    {POLICY_SETUP, "madvise", {WITH(2, MADV_POPULATE_WRITE)}},
     {POLICY_SETUP, "brk"},
     {POLICY_SETUP, "getrandom"}, /* malloc's first use */
     /* Set-up: the kernel and the snapshot. */
     {POLICY_SETUP, "lseek"},
     {POLICY_SETUP, "pread64"},
     /* Set-up: threads, but no processes. */
-    {POLICY_SETUP, "clone", WITH(0, THREAD_FLAGS)},
+    {POLICY_SETUP, "clone", {WITH(0, THREAD_FLAGS)}},
     {POLICY_SETUP, "rt_sigaction"},
     {POLICY_SETUP, "rt_sigprocmask"},
     {POLICY_SETUP, "set_robust_list"},
@@ -130,3 +131,4 @@ const struct policy_rule policy_rules[] = {
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);
+const int policy_refusal = 0;

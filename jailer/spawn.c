@@ -1,4 +1,4 @@
-/* The caller's half of the jail: starts the monitor inside new namespaces. */
+/* The caller's half of the jail: starts a program inside new namespaces. */
 #include "jailer/jail.h"
 
 #include <errno.h>
@@ -39,7 +39,8 @@ struct birth {
 /* execve would drop what jail_enter needs. libcap allocates memory, which this child must not. */
 static bool keep_capabilities(void)
 {
-    static const int needed[] = {CAP_SYS_ADMIN, CAP_SETPCAP, CAP_SETUID, CAP_SETGID};
+    static const int needed[] = {CAP_SYS_ADMIN, CAP_SETPCAP,      CAP_SETUID,
+                                 CAP_SETGID,    CAP_DAC_OVERRIDE, CAP_FOWNER};
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
     if (syscall(SYS_capget, &header, sets) < 0)

@@ -47,14 +47,19 @@ static bool install(struct pager *pager, uint64_t first, uint64_t end, bool coun
             .src = (uintptr_t)pager->batch + (page - first) * SNAPSHOT_PAGE_SIZE,
             .len = range.len,
         };
-        /* Counted first, since whoever is woken may ask for the figures at once. */
-        pager->pages_served += counted ? end - page : 0;
-        bool failed = ioctl(pager->fd, UFFDIO_COPY, &request) < 0;
-        if (failed && errno != EEXIST && errno != EAGAIN)
+        /* Counted in advance, since whoever is woken may ask for the figures at once. */
+        if (counted)
+            pager->pages_served += end - page;
+        int error_number = ioctl(pager->fd, UFFDIO_COPY, &request) < 0 ? errno : 0;
+        if (request.copy > 0) /* EAGAIN stands for a copy that got only so far */
+            page += (uint64_t)request.copy / SNAPSHOT_PAGE_SIZE;
+        if (counted)
+            pager->pages_served -= end - page;
+
+        if (error_number == EEXIST)
+            page++;
+        else if (error_number != 0 && error_number != EAGAIN)
             return false;
-        page += request.copy > 0 ? (uint64_t)request.copy / SNAPSHOT_PAGE_SIZE : 0;
-        pager->pages_served -= counted ? end - page : 0;
-        page += failed && errno == EEXIST;
     }
     return true;
 }

@@ -1,7 +1,7 @@
 /*
- * How a monitor hands out what changed. It can write to no stored file, so it sends records down a
- * socket, and libjiffy checks, checksums and stores them. Kinds come in the order below, and within
- * a kind pages ascend.
+ * How a monitor hands out what changed, and jiffy-unpack an export. Neither can write to a stored
+ * file, so each sends records down a socket, and libjiffy checks, checksums and stores them. Kinds
+ * come in the order below, and within a kind pages ascend.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ enum stream_kind {
     STREAM_STATE,   /* followed by `count` bytes */
     STREAM_TOUCHED, /* pages that the guest has read or written */
     STREAM_WRITTEN, /* pages that it has written */
+    STREAM_NOTES,   /* followed by `count` bytes; only from an export */
     STREAM_END,
 };
 

@@ -7,9 +7,9 @@
 
 #include "common/bitmap.h"
 #include "snapshot/restore.h"
+#include "vmm/board.h"
 #include "vmm/boot/acpi.h"
 #include "vmm/boot/loader.h"
-#include "vmm/bus.h"
 #include "vmm/changes.h"
 #include "vmm/cpu.h"
 #include "vmm/disks.h"
@@ -28,7 +28,7 @@ static void machine_state(struct device_state *state)
 {
     cpu_state(state);
     vm_state(state);
-    bus_state(state);
+    board_state(state);
 }
 
 static _Noreturn void refuse_snapshot(const char *problem)
@@ -104,7 +104,7 @@ static void boot(const struct control_start *start, const int *files)
 void machine_attach(const struct control_start *start, const int *files)
 {
     disks_open(start, files, &snapshot);
-    bus_init(&disks_root, disks_volumes, files[CONTROL_FILE_CONSOLE], files[CONTROL_FILE_LINK]);
+    board_init(&disks_root, disks_volumes, files[CONTROL_FILE_CONSOLE], files[CONTROL_FILE_LINK]);
 }
 
 void machine_build(const struct control_start *start, const int *files)
@@ -117,7 +117,7 @@ void machine_build(const struct control_start *start, const int *files)
         restore_ram(start, files[CONTROL_FILE_USERFAULTFD]);
 
     vm_create(files[CONTROL_FILE_KVM]);
-    bus_add_doorbells();
+    board_add_doorbells();
     vm_add_interrupt_controllers();
     const int *vcpus = cpu_create(start->cpu_count);
     if (booting)

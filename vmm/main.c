@@ -2,16 +2,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "jailer/jail.h"
-#include "vmm/bus.h"
+#include "common/clock.h"
+#include "jailer/handshake.h"
+#include "vmm/board.h"
 #include "vmm/changes.h"
 #include "vmm/control.h"
+#include "vmm/loop.h"
 #include "vmm/machine.h"
 #include "vmm/report.h"
 #include "vmm/vcpu.h"
@@ -34,7 +35,7 @@ static void pause_machine(void)
 {
     if (running) {
         vcpu_pause();
-        bus_drain();
+        loop_drain();
     }
     running = false;
 }
@@ -44,12 +45,12 @@ static void resume_machine(struct control_request *request)
     if (request->argument & CONTROL_RESUME_SAVED)
         changes_forget();
     if ((request->argument & CONTROL_RESUME_RESEED) || !has_run)
-        bus_reseed(request, request->argument & CONTROL_RESUME_GATED);
+        board_reseed(request, request->argument & CONTROL_RESUME_GATED);
     explicit_bzero(request, sizeof(*request));
     running = has_run = owes_answer = true;
-    report_status.resumed_us = report_clock();
-    bus_wake(); /* the first turn looks at every queue, and raises what is pending */
-    bus_turn(-1);
+    report_status.resumed_us = clock_now();
+    board_wake(); /* the first turn looks at every queue, and raises what is pending */
+    loop_turn(-1);
     vcpu_resume();
 }
 
@@ -57,7 +58,7 @@ static void report_with_console(enum control_outcome outcome)
 {
     char console[SERIAL_OUTPUT_SIZE];
     machine_update_status(true);
-    report_send(outcome, 0, console, bus_recent_console(console));
+    report_send(outcome, 0, console, board_recent_console(console));
 }
 
 static void serve_request(void)
@@ -68,7 +69,7 @@ static void serve_request(void)
     case CONTROL_CONNECT:
     case CONTROL_LISTEN:
         if (fd >= 0)
-            bus_add_connection(request.type == CONTROL_LISTEN, request.argument, fd);
+            board_add_connection(request.type == CONTROL_LISTEN, request.argument, fd);
         break;
     case CONTROL_RESUME:
         resume_machine(&request);
@@ -97,15 +98,15 @@ static void serve_request(void)
 static void serve(void)
 {
     while (vcpu_ending() == CONTROL_DONE) {
-        if (owes_answer && !bus_is_gated()) {
+        if (owes_answer && !board_is_gated()) {
             owes_answer = false;
             answer(0);
         }
-        if (!running || bus_turn(CONTROL_FD))
+        if (!running || loop_turn(JAILED_SOCKET))
             serve_request();
     }
     pause_machine();
-    while (bus_console_is_sending() && !bus_turn(CONTROL_FD))
+    while (board_console_is_sending() && !loop_turn(JAILED_SOCKET))
         continue;
     report_with_console(vcpu_ending());
 }
@@ -114,29 +115,26 @@ int main(void)
 {
     struct control_start start;
     int files[CONTROL_FILE_COUNT];
-    prctl(PR_SET_NAME, "jiffy-vmm", 0, 0, 0);
-    signal(SIGPIPE, SIG_IGN);
     mallopt(M_TOP_PAD, 0); /* or calloc would clear, and so touch, tables that stay empty */
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
-    close(fcntl(CONTROL_FD, F_DUPFD, DESCRIPTORS_MAX - 1));
+    close(fcntl(JAILED_SOCKET, F_DUPFD, DESCRIPTORS_MAX - 1));
     control_receive_start(&start, files);
     /* A boot fills memory densely. In a clone, each stray touch would cost a huge page. */
     prctl(PR_SET_THP_DISABLE, files[CONTROL_FILE_KERNEL] < 0, 0, 0, 0);
     machine_attach(&start, files);
 
-    struct jail_settings settings = {start.unsafe_without, start.uid, start.disk_size,
-                                     start.memory_size + ADDRESS_SPACE_EXTRA, DESCRIPTORS_MAX};
+    struct jail_limits limits = {.file_size = start.disk_size,
+                                 .address_space = start.memory_size + ADDRESS_SPACE_EXTRA,
+                                 .descriptors = DESCRIPTORS_MAX};
     for (unsigned i = 0; i < CONTROL_VOLUMES_MAX; i++)
-        settings.file_size_max = MAX(settings.file_size_max, start.volumes[i].size);
-    report_jail(jail_enter(&settings));
-    report_status.jailed_us = report_clock();
-    if (files[CONTROL_FILE_KVM] < 0) {
-        report_send(CONTROL_DONE, 0, "", 0);
+        limits.file_size = MAX(limits.file_size, start.volumes[i].size);
+    handshake_enter_jail(limits);
+    report_status.jailed_us = clock_now();
+    if (files[CONTROL_FILE_KVM] < 0)
         _exit(EXIT_SUCCESS);
-    }
 
     machine_build(&start, files);
-    report_jail(jail_filter_thread(JAIL_THREAD_MAIN));
+    report_unless(jail_filter_thread(JAIL_THREAD_MAIN) == 0, "narrow its seccomp filter");
     serve();
     _exit(EXIT_SUCCESS);
 }

@@ -6,12 +6,14 @@ libcap = dependency('libcap', static: true)
 
 processor_sources = files('cpu.c', 'cpuid/cpuid.c', 'cpuid/cpuid_allowed.c', 'msr.c')
 monitor_sources = processor_sources + files(
+  'board.c',
   'boot/acpi.c',
   'boot/loader.c',
   'bus.c',
   'changes.c',
   'control.c',
   'disks.c',
+  'loop.c',
   'machine.c',
   'main.c',
   'prefetch.c',

@@ -8,7 +8,6 @@
 /* Goes along with every report. Only the first thread changes it. */
 extern struct control_status report_status;
 
-uint64_t report_clock(void);
 void report_send(enum control_outcome outcome, int error_number, const char *text, size_t size);
 
 __attribute__((format(printf, 3, 4))) _Noreturn void
@@ -16,6 +15,3 @@ report_fatal(enum control_outcome outcome, int error_number, const char *format,
 
 /* Ends the process with errno, unless `done`. `action` completes "cannot ...". */
 void report_unless(int done, const char *action);
-
-/* Ends the process unless `failed_layer` is 0. */
-void report_jail(uint32_t failed_layer);

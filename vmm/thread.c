@@ -24,7 +24,7 @@ static void *begin(void *argument)
     struct launch *shared = argument;
     shared->id = gettid();
     struct launch launch = *shared;
-    report_jail(jail_filter_thread(launch.kind));
+    report_unless(jail_filter_thread(launch.kind) == 0, "narrow a thread's seccomp filter");
     sem_post(&filtered);
     launch.function(launch.argument);
     return NULL;

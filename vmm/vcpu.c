@@ -9,7 +9,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "vmm/board.h"
 #include "vmm/bus.h"
+#include "vmm/loop.h"
 #include "vmm/report.h"
 #include "vmm/thread.h"
 #include "vmm/vm.h"
@@ -34,7 +36,7 @@ static void park(void)
 {
     pthread_mutex_lock(&lock);
     parked++;
-    bus_wake();
+    board_wake();
     while (pausing || ending != CONTROL_DONE)
         pthread_cond_wait(&resumed, &lock);
     parked--;
@@ -137,7 +139,7 @@ void vcpu_pause(void)
     for (unsigned i = 0; i < vcpu_count; i++)
         tgkill(process, vcpus[i].thread, SIGUSR1);
     while (parked < vcpu_count) /* one may be waiting for a device to finish its reset */
-        bus_turn(-1);
+        loop_turn(-1);
 }
 
 void vcpu_resume(void)

@@ -2,15 +2,14 @@
  * The protocol between libjiffy and the monitor, over a sequenced-packet socket. Both come from one
  * build, so it is never stored and need not stay compatible.
  *
- * The first message is a control_start, and each later one a control_request. The monitor answers
- * with control_reports, and ends when the socket closes.
+ * It starts as in jailed.h, with a control_start. Each later message is a control_request. The
+ * monitor answers with control_reports, and ends when the socket closes.
  */
 #pragma once
 
 #include <stdint.h>
 
-#define CONTROL_FD 0
-#define CONTROL_VERSION 2
+#include "common/wire/jailed.h"
 
 #define CONTROL_CPUS_MAX 32
 #define CONTROL_VOLUMES_MAX 4
@@ -22,7 +21,7 @@
 #define CONTROL_TEXT_SIZE 8192
 
 enum control_file {
-    CONTROL_FILE_KVM, /* without it, the monitor only tries out its jail */
+    CONTROL_FILE_KVM, /* without it, the monitor ends once it is in its jail */
     CONTROL_FILE_USERFAULTFD,
     CONTROL_FILE_KERNEL, /* with it the machine boots, and without it is restored */
     CONTROL_FILE_INITRD,
@@ -40,10 +39,7 @@ enum control_file {
 
 /* Builds the machine and leaves it paused. There is no answer. */
 struct control_start {
-    uint32_t version;
-    uint32_t files; /* a bit for each control_file that comes along, in that order */
     uint32_t flags;
-    uint32_t unsafe_without, uid;
     uint32_t restore_mode;
     uint32_t cpu_count;
     uint64_t memory_size, disk_size, disk_quota;
@@ -91,8 +87,8 @@ enum control_outcome {
     CONTROL_BAD_KERNEL,
     CONTROL_DAMAGED,
     CONTROL_INCOMPATIBLE,
-    CONTROL_NO_JAIL, /* `layer` says which */
     CONTROL_LINK_LOST,
+    CONTROL_OUTCOMES
 };
 
 struct control_status {
@@ -105,7 +101,6 @@ struct control_status {
 struct control_report {
     uint32_t outcome;
     int32_t error_number; /* with CONTROL_DONE too, if a save failed */
-    uint32_t layer;
     struct control_status status;
     char text[CONTROL_TEXT_SIZE];
 };

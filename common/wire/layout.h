@@ -1,6 +1,6 @@
 /*
- * Where things are in the guest's address space. dsdt.asl includes this too. Snapshots hold guests
- * that have learned the addresses and lines of the devices, so those can never move.
+ * Where things are in the guest's address space. dsdt.asl and the agent include this too. Snapshots
+ * hold guests that have learned the addresses and lines of the devices, so those can never move.
  */
 #pragma once
 
@@ -40,3 +40,15 @@
 #define LAYOUT_LINE_SERIAL 4
 #define LAYOUT_LINE_EVENTS 5
 #define LAYOUT_LINE_VIRTIO(slot) (6 + (slot))
+
+/* Each slot's name in ACPI, address and line, written out: iasl miscompiles arithmetic, silently.
+ */
+#define LAYOUT_SLOTS(X)                                                                            \
+    X(DISK, 0, 0xd0001000, 6)                                                                      \
+    X(VSCK, 1, 0xd0002000, 7)                                                                      \
+    X(BLLN, 2, 0xd0003000, 8)                                                                      \
+    X(NETW, 3, 0xd0004000, 9)                                                                      \
+    X(VOL0, 4, 0xd0005000, 10)                                                                     \
+    X(VOL1, 5, 0xd0006000, 11)                                                                     \
+    X(VOL2, 6, 0xd0007000, 12)                                                                     \
+    X(VOL3, 7, 0xd0008000, 13)

@@ -13,7 +13,6 @@
 #include <net/if.h>
 #include <stdint.h>
 
-#define NET_VERSION 1
 #define NET_RULES_MAX 256
 #define NET_RULES_SIZE 8192
 #define NET_PORTS_MAX 16
@@ -49,25 +48,21 @@ enum net_stack_file {
 enum net_gateway_file {
     NET_GATEWAY_STACK,
     NET_GATEWAY_JOURNAL,
-    NET_GATEWAY_LISTENERS, /* `listener_count` of them, and then the log if there is one */
-    NET_GATEWAY_FILES = NET_GATEWAY_LISTENERS + NET_LISTENERS_MAX + 1
+    NET_GATEWAY_LOG,       /* if there is one */
+    NET_GATEWAY_LISTENERS, /* `listener_count` of them */
+    NET_GATEWAY_FILES = NET_GATEWAY_LISTENERS + NET_LISTENERS_MAX
 };
 
-/* The first and only message to a helper, on its standard input. It ends when that closes. */
+/*
+ * A helper's start, as in jailed.h. It ends when that socket closes. If it fails later on, it sends
+ * a second jailed_verdict, of which only the action and the error number count.
+ */
 struct net_start {
-    uint32_t version, unsafe_without, uid;
     char id[128];
     uint32_t listener_count, own_count;
     uint16_t guest_ports[NET_LISTENERS_MAX];
     uint32_t own_addresses[NET_OWN_ADDRESSES_MAX]; /* the real host's, if this one is emulated */
     struct net_settings settings;
-};
-
-/* A helper's first report, all zeros, says that it is jailed and ready. Any other is its last. */
-struct net_report {
-    uint32_t failed_layer;
-    int32_t error_number;
-    char action[64]; /* completes "cannot ..." */
 };
 
 #define NET_JOURNAL_SIZE (1 << 20)

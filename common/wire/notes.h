@@ -11,6 +11,10 @@
 
 #define NOTE_IMAGE "image="   /* the name of the one that a snapshot was booted from */
 #define NOTE_VOLUME "volume=" /* STAMP:NAME:PATH:ro, for each that a checkpoint has mounted */
+#define NOTES_SIZE_MAX (1 << 20)
+
+/* The same in an imported checkpoint, whose clones get the volume only if they ask for it. */
+#define NOTE_WANTED_VOLUME "wanted_volume="
 
 /* Only in a cached snapshot. */
 #define NOTE_KERNEL "kernel="       /* its path, unless it is the installed one */

@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-#define RESEED_DEVICE_ADDRESS 0xd0000000
+#include "common/wire/layout.h"
+
 #define RESEED_DEVICE_MAGIC 0x316465657379666aULL /* "jfyseed1" */
 
 struct reseed_device {

@@ -54,12 +54,18 @@ struct tree_entry tree_describe(const struct stat *file, const char *name);
 /* If `source` itself is a symbolic link, this sends what it points to. */
 bool tree_send(struct tree_stream *stream, const char *source);
 
+/* Creates a folder's contents, from the stream up to and with that folder's TREE_END. */
+typedef bool tree_filler(struct tree_stream *stream, int folder, const struct tree_rules *rules);
+
+/* Does that in this process. libjiffy has jiffy-receive call it in a jail instead. */
+tree_filler tree_fill;
+
 /*
  * As with cp -r, the tree goes into `destination` if that is a folder, under the last name in
  * `source`, and else becomes it. A source that ends with /. stands for its contents.
  */
 bool tree_receive(struct tree_stream *stream, const char *source, const char *destination,
-                  const struct tree_rules *rules);
+                  const struct tree_rules *rules, tree_filler *fill);
 
 /* Records what could not be done, with errno. Returns false. */
 bool tree_fail(struct tree_stream *stream, const char *action, const char *name);

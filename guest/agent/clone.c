@@ -73,8 +73,7 @@ const char *clone_init(void)
     int memory = open("/dev/mem", O_RDWR | O_SYNC | O_CLOEXEC);
     if (memory < 0)
         return "cannot open /dev/mem; the kernel needs CONFIG_DEVMEM";
-    device = mmap(NULL, sizeof(*device), PROT_READ | PROT_WRITE, MAP_SHARED, memory,
-                  RESEED_DEVICE_ADDRESS);
+    device = mmap(NULL, sizeof(*device), PROT_READ | PROT_WRITE, MAP_SHARED, memory, LAYOUT_RESEED);
     close(memory);
     if (device == MAP_FAILED)
         return "cannot map the reseed device";

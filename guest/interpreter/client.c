@@ -25,6 +25,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/message.h"
+
 #define NAME "jiffy-python-1"
 #define FOLDER "/." NAME
 #define MARK "/dev/shm/." NAME
@@ -146,16 +148,8 @@ static bool send_streams(int fd)
         fail(FAILED, "another user holds the interpreter's socket");
     }
     const int streams[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(streams))] = {0};
     struct iovec byte = {.iov_base = "", .iov_len = 1};
-    struct msghdr message = {.msg_iov = &byte,
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof(control)};
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    *header = (struct cmsghdr){CMSG_LEN(sizeof(streams)), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), streams, sizeof(streams));
-    return sendmsg(fd, &message, MSG_NOSIGNAL) == 1;
+    return message_send(fd, &byte, 1, streams, sizeof(streams) / sizeof(*streams), 0) == 1;
 }
 
 /*

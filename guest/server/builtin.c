@@ -29,23 +29,11 @@ static bool move_out(void *context, void *bytes, size_t size)
     return fwrite(bytes, 1, size, stdout) == size;
 }
 
-void builtin_make_folders(const char *path, const struct user *owner)
-{
-    char partial[PATH_MAX];
-    for (size_t i = 0; path[i] && i + 1 < sizeof(partial); i++) {
-        partial[i] = path[i];
-        partial[i + 1] = '\0';
-        if ((path[i + 1] == '/' || path[i + 1] == '\0') && mkdir(partial, 0755) == 0 &&
-            chown(partial, owner->uid, owner->gid) < 0)
-            return;
-    }
-}
-
 static void make_parents(const char *path, const struct user *owner)
 {
     char copy[PATH_MAX];
     snprintf(copy, sizeof(copy), "%s", path);
-    builtin_make_folders(path[0] && path[strlen(path) - 1] == '/' ? path : dirname(copy), owner);
+    user_make_folders(path[0] && path[strlen(path) - 1] == '/' ? path : dirname(copy), owner);
 }
 
 static bool pour(int source, int sink)
@@ -131,7 +119,8 @@ static bool receive_tree(char **operands, const struct user *owner, struct tree_
     stream->move = move_in;
     make_parents(operands[1], owner);
     return tree_receive(stream, operands[0], operands[1],
-                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid});
+                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid},
+                        tree_fill);
 }
 
 static bool print_log(char **operands, const struct user *owner, struct tree_stream *stream)

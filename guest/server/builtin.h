@@ -6,6 +6,3 @@
 
 /* Runs in the command's process, as root. What it creates belongs to `owner`. */
 bool builtin_run(char **arguments, const struct user *owner, struct tree_stream *stream);
-
-/* mkdir -p. If it fails, whatever uses the folder says so. */
-void builtin_make_folders(const char *path, const struct user *owner);

@@ -130,7 +130,7 @@ static _Noreturn void run_child(const struct command_request *request, const int
     }
     setenv("HOME", user.home, 0);
     if (request->options.flags & AGENT_EXECUTE_MAKE_FOLDER)
-        builtin_make_folders(request->folder, &user);
+        user_make_folders(request->folder, &user);
     if (*request->user && !is_builtin)
         become_user(request, &user, ends[END_FAILURE]);
     if (*request->folder && chdir(request->folder) < 0)
@@ -181,7 +181,8 @@ static bool open_terminal(struct agent_window window, struct command *command, i
 
 bool command_start(const struct command_request *request, struct command *command)
 {
-    *command = (struct command){-1, 0, -1, -1, -1, -1, -1};
+    *command = (struct command){
+        .pid = -1, .cgroup = -1, .input = -1, .output = -1, .errors = -1, .failure = -1};
     command->cgroup = cgroup_create(&command->id);
 
     uint32_t flags = request->options.flags;

@@ -2,11 +2,14 @@
 #include "guest/server/user.h"
 
 #include <grp.h>
+#include <limits.h>
 #include <pwd.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool parse_id(const char *text, uint32_t *id)
 {
@@ -82,4 +85,16 @@ bool user_resolve(const char *specification, struct user *user)
         return find_group(group + 1, user);
     find_memberships(user);
     return true;
+}
+
+void user_make_folders(const char *path, const struct user *owner)
+{
+    char partial[PATH_MAX];
+    for (size_t i = 0; path[i] && i + 1 < sizeof(partial); i++) {
+        partial[i] = path[i];
+        partial[i + 1] = '\0';
+        if ((path[i + 1] == '/' || path[i + 1] == '\0') && mkdir(partial, 0755) == 0 &&
+            chown(partial, owner->uid, owner->gid) < 0)
+            return;
+    }
 }

@@ -21,3 +21,6 @@ struct user {
  * supplementary groups only if no group is given. Empty stands for root.
  */
 bool user_resolve(const char *specification, struct user *user);
+
+/* mkdir -p. If it fails, whatever uses the folder says so. */
+void user_make_folders(const char *path, const struct user *owner);

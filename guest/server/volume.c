@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,17 +14,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <linux/fs.h>
+#include "common/wire/layout.h"
 
 #define DRIVER "/sys/bus/platform/drivers/virtio-mmio/"
 #define DEVICE "LNRO0005:%02x"
-#define FIRST_SLOT 4
-#define VOLUME_COUNT 4
 #define DISK_PATH_SIZE 32
 
 static unsigned slot_of(const char *volume)
 {
-    return FIRST_SLOT + (unsigned)strtoul(volume, NULL, 10);
+    return LAYOUT_SLOT_VOLUMES + (unsigned)strtoul(volume, NULL, 10);
 }
 
 static bool tell_driver(const char *file, unsigned slot)
@@ -62,7 +61,7 @@ bool volume_mount(char **operands, const struct user *owner, struct tree_stream 
     bool is_read_only = strcmp(operands[2], "ro") == 0;
     char disk[DISK_PATH_SIZE];
     struct stat hidden;
-    builtin_make_folders(path, owner);
+    user_make_folders(path, owner);
     if ((find_disk(slot, disk) || (tell_driver(DRIVER "bind", slot) && find_disk(slot, disk))) &&
         stat(path, &hidden) == 0 &&
         mount(disk, path, "ext4", MS_NOATIME | (is_read_only ? MS_RDONLY : 0),
@@ -105,7 +104,7 @@ static bool write_out(const char *disk, bool freezes)
 static bool write_all_out(bool freezes, struct tree_stream *stream)
 {
     bool written = true;
-    for (unsigned slot = FIRST_SLOT; slot < FIRST_SLOT + VOLUME_COUNT; slot++) {
+    for (unsigned slot = LAYOUT_SLOT_VOLUMES; slot < LAYOUT_SLOT_COUNT; slot++) {
         char disk[DISK_PATH_SIZE];
         if (find_disk(slot, disk) && !write_out(disk, freezes))
             written = tree_fail(stream, "write out the volume", disk);

@@ -1,7 +1,8 @@
 /* The agent's operations on volumes. common/wire/agent.h lists their operands. */
 #pragma once
 
-#include "guest/server/builtin.h"
+#include "common/wire/tree.h"
+#include "guest/server/user.h"
 
 bool volume_mount(char **operands, const struct user *owner, struct tree_stream *stream);
 bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream);

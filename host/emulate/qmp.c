@@ -6,25 +6,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/message.h"
+
 #define POLL_INTERVAL_US 5000
 #define RESUME_ATTEMPTS 400
 
 /* With `file` attached, unless that is -1. */
 static bool send_request(int socket, const char *request, int file)
 {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(file))];
-    } rights = {.header = {CMSG_LEN(sizeof(file)), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&rights.header), &file, sizeof(file));
     struct iovec text = {(char *)request, strlen(request)};
-    struct msghdr message = {
-        .msg_iov = &text,
-        .msg_iovlen = 1,
-        .msg_control = &rights,
-        .msg_controllen = file >= 0 ? sizeof(rights) : 0,
-    };
-    return sendmsg(socket, &message, MSG_NOSIGNAL) == (ssize_t)text.iov_len;
+    return message_send(socket, &text, 1, &file, file >= 0, 0) == (ssize_t)text.iov_len;
 }
 
 /* The answer to a request, without the greeting and the events that precede it. NULL on failure. */

@@ -1,17 +1,12 @@
-/* How both network helpers start, enter their jail and fail. */
+/* What every helper does between its start and its jail. */
 #pragma once
 
-#include <stddef.h>
+#include <stdint.h>
 
-#include "common/wire/network.h"
+#include "jailer/handshake.h"
 
-#define HELPER_CONTROL 0
+/* handshake_receive, for a program that needs few pages and may reach a limit on a file's size. */
+void helper_start(const char *name, void *start, size_t size, int *files, size_t file_count);
 
-/* Takes the settings and the descriptors. Any that did not come are -1. */
-const struct net_start *helper_start(const char *name, int *files, size_t file_count);
-
-/* Enters the jail, and reports that it is ready. */
-void helper_confine(uint64_t descriptors_max, uint64_t address_space_max);
-
-/* Reports errno and ends the process, unless `done`. `action` completes "cannot ...". */
-void helper_need(int done, const char *action);
+/* Enters the jail, if the caller's own limit leaves room for that many descriptors. */
+void helper_confine(uint64_t descriptors, uint64_t address_space);

@@ -1,4 +1,4 @@
-# The network's two helpers. The sources that only read and decide are also built into tests.
+# The jailed helpers. The sources that only read and decide are also built into tests.
 packet_sources = files('stack/packet.c')
 egress_sources = files(
   'gateway/hello.c',
@@ -8,10 +8,41 @@ egress_sources = files(
   'gateway/request.c',
 )
 
-network_programs = []
-foreach name, parts : {
+import_sources = files(
+  'import/bundle.c',
+  'import/catalog.c',
+  'import/choice.c',
+  'import/container.c',
+  'import/convert.c',
+  'import/digest.c',
+  'import/entries.c',
+  'import/ext4.c',
+  'import/inode.c',
+  'import/spool.c',
+  'import/tar.c',
+  'import/tree.c',
+)
+import_dependencies = [archive, ext2fs, jansson, nettle, sqlite, zlib]
+unpack_sources = files('unpack/unpack.c')
+
+# They link none of libjiffy.
+helper_support = static_library(
+  'helper',
+  files('helper.c', 'report.c', '../../jailer/enter.c', '../../jailer/handshake.c'),
+  channel_sources,
+  error_sources,
+  io_sources,
+  rule_sources,
+  tree_sources,
+  snapshot_reader_sources,
+  c_args: library_arguments,
+  pic: true,
+)
+
+# For each, its sources beside main.c, and its libraries.
+helpers = {
   'stack': [
-    [packet_sources, files('stack/connections.c', 'stack/main.c', 'stack/sockets.c')],
+    [packet_sources, files('stack/connections.c', 'stack/imports.c', 'stack/sockets.c')],
     [slirp],
   ],
   'gateway': [
@@ -21,14 +52,20 @@ foreach name, parts : {
         'gateway/flows.c',
         'gateway/gateway.c',
         'gateway/journal.c',
-        'gateway/main.c',
         'gateway/resolver.c',
         'gateway/streams.c',
       ),
     ],
     [cares, jansson],
   ],
+  'import': [import_sources, import_dependencies],
+  'unpack': [unpack_sources, [zstd]],
+  'receive': [tree_fill_sources, []],
 }
+
+helper_programs = []
+helper_filters = {}
+foreach name, parts : helpers
   filters = custom_target(
     output: name + '-filters.c',
     command: executable(
@@ -39,17 +76,15 @@ foreach name, parts : {
     ),
     capture: true,
   )
-  network_programs += executable(
+  helper_filters += {name: filters}
+  helper_programs += executable(
     'jiffy-' + name,
+    name / 'main.c',
     parts[0],
-    'helper.c',
-    jail_enter_sources,
     filters,
-    link_with: static_libjiffy,
+    link_with: helper_support,
     dependencies: [parts[1], libcap],
     install: true,
     install_dir: helper_folder,
   )
 endforeach
-
-subdir('import')

@@ -18,7 +18,8 @@
 
 #define PATIENCE_MS 30000
 
-_Static_assert(1 + KEEPER_SNAPSHOT_FILES <= IO_DESCRIPTORS_MAX, "one message takes every file");
+_Static_assert(1 + KEEPER_SNAPSHOT_FILES <= MESSAGE_DESCRIPTORS_MAX,
+               "one message takes every file");
 
 static struct keeper_start start;
 static jiffy_sandbox *sandbox;
@@ -73,11 +74,18 @@ static void lend_connection(int connection, struct keeper_reply *reply)
     sandbox->driver->disconnect(sandbox, hold);
 }
 
+static void describe(struct keeper_reply *reply)
+{
+    struct sandbox_status status;
+    if (sandbox->driver->status(sandbox, &status, &reply->error))
+        keeper_pack_status(&status, reply);
+}
+
 static void lend_checkpoint(int connection, struct keeper_reply *reply)
 {
     int files[KEEPER_SNAPSHOT_FILES];
     jiffy_snapshot *saved = jiffy_sandbox_checkpoint(sandbox, NULL, &reply->error);
-    sandbox->driver->status(sandbox, &reply->status, NULL);
+    describe(reply);
     send_reply(connection, reply, files, saved ? keeper_list_files(saved, files) : 0);
     jiffy_snapshot_close(saved);
 }
@@ -110,8 +118,8 @@ static void answer(int connection, const struct keeper_request *request)
         if (request->type == KEEPER_ACT)
             sandbox->driver->act(sandbox, request->action, &reply.error);
         else if (request->type == KEEPER_STATUS)
-            sandbox->driver->status(sandbox, &reply.status, &reply.error);
-        reply.status.options = start.options;
+            describe(&reply);
+        reply.options = start.options;
         reply.network = start.network;
         send_reply(connection, &reply, NULL, 0);
         await_hang_up(connection);
@@ -159,9 +167,15 @@ static int take_over(jiffy_error *error)
     }
     folder = files[0];
     jiffy_snapshot *snapshot = keeper_adopt_files(start.snapshot, &files[1], error);
-    struct clone_order order = {start.options, start.options.network ? &start.network : NULL,
-                                start.name, .mounts = start.mounts};
+    struct clone_order order = {
+        .options = keeper_unpack_options(&start.options),
+        .network = start.options.has_network ? &start.network : NULL,
+        .id = start.name,
+        .mounts = start.mounts,
+    };
+    jiffy_cancel_on(STDIN_FILENO); /* readable if the caller gives up */
     sandbox = snapshot ? clone_start(snapshot, &order, error) : NULL;
+    jiffy_cancel_on(-1);
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;
     if (sandbox && listener < 0) {
@@ -190,8 +204,11 @@ int main(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
 
     int listener = detached ? take_over(&outcome) : -1;
-    io_send_message(STDIN_FILENO, &outcome, sizeof(outcome), NULL, 0, clock_deadline(PATIENCE_MS));
-    if (listener < 0)
+    bool is_wanted = io_send_message(STDIN_FILENO, &outcome, sizeof(outcome), NULL, 0,
+                                     clock_deadline(PATIENCE_MS));
+    if (listener >= 0 && !is_wanted)
+        jiffy_sandbox_close(sandbox);
+    if (listener < 0 || !is_wanted)
         return EXIT_FAILURE;
 
     struct pollfd watches[] = {

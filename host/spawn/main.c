@@ -2,11 +2,12 @@
  * jiffy-spawn: makes a jailed program's namespaces where AppArmor would not let libjiffy's caller.
  *
  * Its profile has rights that the caller lacks, so the caller chooses no code: this is linked
- * statically, starts only Jiffy's three jailed programs, and gives them no arguments and no
+ * statically, starts only Jiffy's jailed programs, and gives them no arguments and no
  * environment.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,8 +23,7 @@
 
 static bool is_jailed_program(const char *name)
 {
-    return strcmp(name, "jiffy-vmm") == 0 || strcmp(name, "jiffy-stack") == 0 ||
-           strcmp(name, "jiffy-gateway") == 0;
+    return fnmatch("jiffy-@(vmm|stack|gateway|import|unpack|receive)", name, FNM_EXTMATCH) == 0;
 }
 
 static int open_beside_this_program(const char *name)

@@ -16,9 +16,8 @@ static void capture(void *context, const jiffy_event *event)
 {
     struct call *call = context;
     struct buffer *stream = event->type == JIFFY_EVENT_OUTPUT ? &call->output : &call->errors;
-    size_t room = JSON_OUTPUT_MAX - buffer_size(stream);
-    call->result.truncated |= event->size > room;
-    if (!buffer_append(stream, event->data, event->size < room ? event->size : room))
+    if (!buffer_append_within(stream, event->data, event->size, JSON_OUTPUT_MAX,
+                              &call->result.truncated))
         output_need(NULL);
 }
 
@@ -52,13 +51,19 @@ static json_t *describe_timings(const struct call *call)
 {
     const jiffy_result *result = &call->result;
     const jiffy_statistics *figures = &call->statistics;
-    if (!call->has_clone)
-        return json_pack("{sIsIsI}", "start", result->start_us, "run", result->run_us, "total",
-                         call->total_us);
-    return json_pack("{sIsIsIsIsIsIsIsI}", "prepare", call->prepare_us, "jail", figures->jail_us,
-                     "restore", figures->restore_us, "reseed", figures->reseed_us, "start",
-                     result->start_us, "run", result->run_us, "teardown", call->teardown_us,
-                     "total", call->total_us);
+    json_t *timings = output_need(json_object());
+    if (call->has_clone) {
+        output_add_number(timings, "prepare", call->prepare_us);
+        output_add_number(timings, "jail", figures->jail_us);
+        output_add_number(timings, "restore", figures->restore_us);
+        output_add_number(timings, "reseed", figures->reseed_us);
+    }
+    output_add_number(timings, "start", result->start_us);
+    output_add_number(timings, "run", result->run_us);
+    if (call->has_clone)
+        output_add_number(timings, "teardown", call->teardown_us);
+    output_add_number(timings, "total", call->total_us);
+    return timings;
 }
 
 static void print_json(const struct call *call)

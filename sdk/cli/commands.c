@@ -1,6 +1,8 @@
 /* What several subcommands do alike. */
 #include "sdk/cli/commands.h"
 
+#include <string.h>
+
 #include "common/error.h"
 #include "sdk/cli/output.h"
 
@@ -38,15 +40,19 @@ int command_list(const struct options *options, char **(*list_names)(jiffy_error
     return 0;
 }
 
-static bool check_size(const char *option, uint64_t asked, uint64_t actual, const char *shown,
-                       const char *name, jiffy_error *error)
+static void explain_conflict(const jiffy_snapshot_info *info, const char *field, jiffy_error *error)
 {
-    return asked == 0 || asked == actual ||
-           error_set(
-               error, JIFFY_ERROR_INVALID,
-               "the snapshot '%s' was made with %s %s, which a clone cannot change; leave the "
-               "option out, or make another snapshot",
-               name, option, shown);
+    char option[64];
+    if (strcmp(field, "cpus") == 0)
+        snprintf(option, sizeof(option), "--cpus %u", info->cpus);
+    else if (strcmp(field, "memory_size") == 0)
+        snprintf(option, sizeof(option), "--memory %s", output_size(info->memory_size));
+    else
+        snprintf(option, sizeof(option), "--disk-size %s", output_size(info->disk_size));
+    error_set(error, JIFFY_ERROR_INVALID,
+              "the snapshot '%s' was made with %s, which a clone cannot change; leave the option "
+              "out, or make another snapshot",
+              info->name, option);
 }
 
 jiffy_snapshot *command_choose_snapshot(const struct options *options, jiffy_error *error)
@@ -62,17 +68,10 @@ jiffy_snapshot *command_choose_snapshot(const struct options *options, jiffy_err
     }
 
     jiffy_snapshot *snapshot = jiffy_snapshot_open(options->snapshot, error);
-    if (!snapshot)
-        return NULL;
-    const jiffy_snapshot_info *info = jiffy_snapshot_describe(snapshot);
-    char cpus[16];
-    snprintf(cpus, sizeof(cpus), "%u", info->cpus);
-    if (check_size("--cpus", options->cpus, info->cpus, cpus, info->name, error) &&
-        check_size("--memory", options->memory_size, info->memory_size,
-                   output_size(info->memory_size), info->name, error) &&
-        check_size("--disk-size", options->disk_size, info->disk_size, output_size(info->disk_size),
-                   info->name, error))
+    const char *conflict = snapshot ? jiffy_snapshot_conflict(snapshot, &of_image) : NULL;
+    if (!conflict)
         return snapshot;
+    explain_conflict(jiffy_snapshot_describe(snapshot), conflict, error);
     jiffy_snapshot_close(snapshot);
     return NULL;
 }

@@ -133,6 +133,22 @@ int command_stop(const struct options *options)
     return command_for_each(options, "stopped", jiffy_kept_remove);
 }
 
+static json_t *describe(const char *name, const char *state, const jiffy_statistics *figures)
+{
+    json_t *object = output_need(json_object());
+    output_add_text(object, "name", name);
+    output_add_text(object, "state", state);
+    output_add_text(object, "snapshot", figures->snapshot);
+    output_add_number(object, "cpus", figures->cpus);
+    output_add_number(object, "memory_size", figures->memory_size);
+    output_add_number(object, "started", figures->started);
+    output_add_number(object, "monitor_pid", (uint64_t)figures->monitor_pid);
+    output_add_number(object, "disk_written", figures->disk_written);
+    output_add_number(object, "checkpoint_pause_us", figures->checkpoint_pause_us);
+    json_object_set_new(object, "network", network_describe_json(figures));
+    return object;
+}
+
 static void list_sandbox(const char *name, json_t *list)
 {
     jiffy_error error;
@@ -145,13 +161,7 @@ static void list_sandbox(const char *name, json_t *list)
         return;
 
     if (list && lives) {
-        json_array_append_new(
-            list,
-            json_pack("{sssssssisIsIsisIsIso}", "name", name, "state", state, "snapshot",
-                      figures.snapshot, "cpus", figures.cpus, "memory_size", figures.memory_size,
-                      "started", figures.started, "monitor_pid", figures.monitor_pid,
-                      "disk_written", figures.disk_written, "checkpoint_pause_us",
-                      figures.checkpoint_pause_us, "network", network_describe_json(&figures)));
+        json_array_append_new(list, describe(name, state, &figures));
     } else if (list) {
         json_array_append_new(list, json_pack("{ssssso}", "name", name, "state", state, "error",
                                               output_describe_error(&error)));

@@ -55,7 +55,7 @@ static const struct command {
     {"snapshot export", "NAME FILE", "write a snapshot to one compressed file",
      command_snapshot_export, 2, 2},
     {"snapshot import", "NAME FILE", "check such a file, and store it", command_snapshot_import, 2,
-     2},
+     2, OPTIONS_IMPORT},
     {"volume create", "NAME [SOURCE]", "make a disk that lasts, empty or from a folder",
      command_volume_create, 1, 2, OPTIONS_NEW_VOLUME},
     {"volume ls", "", "list the volumes", command_volume_list},

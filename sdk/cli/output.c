@@ -111,6 +111,16 @@ void output_step_event(void *context, const jiffy_event *event)
         fwrite(event->data, 1, event->size, stderr);
 }
 
+void output_add_text(json_t *object, const char *name, const char *text)
+{
+    json_object_set_new(object, name, output_need(json_string(text)));
+}
+
+void output_add_number(json_t *object, const char *name, uint64_t number)
+{
+    json_object_set_new(object, name, output_need(json_integer((json_int_t)number)));
+}
+
 /* In ASCII, so that no byte from a guest can reach a terminal as a control character. */
 void output_json(json_t *value)
 {

@@ -26,6 +26,10 @@ __attribute__((format(printf, 1, 2))) void output_note(const char *format, ...);
 void output_progress(void *context, const char *step);
 void output_step_event(void *context, const jiffy_event *event);
 
+/* Each adds one member to an object. */
+void output_add_text(json_t *object, const char *name, const char *text);
+void output_add_number(json_t *object, const char *name, uint64_t number);
+
 /* Prints the value and releases it. */
 void output_json(json_t *value);
 

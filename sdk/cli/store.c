@@ -8,12 +8,17 @@
 #define PAGE_SIZE 4096
 #define LIST_FORMAT "%-28s %-14s %5s %10s %10s  %s\n"
 
+static jiffy_import_options import_options(const struct options *options)
+{
+    return JIFFY_OPTIONS(jiffy_import_options, .size_limit = options->size,
+                         .on_progress = output_progress, .unsafe_without = options->unsafe_without);
+}
+
 int command_image_import(const struct options *options)
 {
     jiffy_error error;
     const char *name = options->operands.items[0];
-    jiffy_import_options rules = JIFFY_OPTIONS(jiffy_import_options, .size_limit = options->size,
-                                               .on_progress = output_progress);
+    jiffy_import_options rules = import_options(options);
     if (!jiffy_image_import_with(name, options->operands.items[1], &rules, &error))
         return output_error(&error);
     output_name(name);
@@ -45,13 +50,22 @@ int command_snapshot_remove(const struct options *options)
 
 static json_t *describe(const jiffy_snapshot_info *info)
 {
-    return json_pack("{sssssIsisIsIsIsisIsIsIsIsisi}", "name", info->name, "image", info->image,
-                     "created", info->created, "cpus", info->cpus, "memory_size", info->memory_size,
-                     "disk_size", info->disk_size, "stored_size", info->stored_size, "layers",
-                     info->layers, "memory_pages", info->memory_pages, "working_set_pages",
-                     info->working_set_pages, "memory_extents", info->memory_extents,
-                     "mapped_extents", info->mapped_extents, "format_version", info->format_version,
-                     "agent_version", info->agent_version);
+    json_t *object = output_need(json_object());
+    output_add_text(object, "name", info->name);
+    output_add_text(object, "image", info->image);
+    output_add_number(object, "created", info->created);
+    output_add_number(object, "cpus", info->cpus);
+    output_add_number(object, "memory_size", info->memory_size);
+    output_add_number(object, "disk_size", info->disk_size);
+    output_add_number(object, "stored_size", info->stored_size);
+    output_add_number(object, "layers", info->layers);
+    output_add_number(object, "memory_pages", info->memory_pages);
+    output_add_number(object, "working_set_pages", info->working_set_pages);
+    output_add_number(object, "memory_extents", info->memory_extents);
+    output_add_number(object, "mapped_extents", info->mapped_extents);
+    output_add_number(object, "format_version", info->format_version);
+    output_add_number(object, "agent_version", info->agent_version);
+    return object;
 }
 
 /* Prints the new snapshot, or why there is none. */
@@ -106,7 +120,9 @@ int command_snapshot_import(const struct options *options)
 {
     jiffy_error error;
     const char **operands = options->operands.items;
-    return announce(jiffy_snapshot_import(operands[0], operands[1], &error), options, &error);
+    jiffy_import_options rules = import_options(options);
+    return announce(jiffy_snapshot_import_with(operands[0], operands[1], &rules, &error), options,
+                    &error);
 }
 
 int command_snapshot_export(const struct options *options)

@@ -5,44 +5,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/quantity.h"
 #include "sdk/cli/output.h"
 
 #define DIGITS "0123456789"
-#define QUANTITY_MAX 1e15
-
-struct unit {
-    const char *names; /* separated by spaces, and in any case */
-    double factor;
-};
-
-static bool is_among(const char *word, const char *names)
-{
-    for (size_t length;; names += length + 1) {
-        length = strcspn(names, " ");
-        if (length == strlen(word) && strncasecmp(word, names, length) == 0)
-            return true;
-        if (!names[length])
-            return false;
-    }
-}
-
-/* Digits, perhaps a fraction, and a unit. Rounds up, so that only zero gives zero. */
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *quantity)
-{
-    size_t length = strspn(text, DIGITS);
-    if (text[length] == '.' && strspn(text + length + 1, DIGITS) > 0)
-        length += 1 + strspn(text + length + 1, DIGITS);
-    const char *unit = text + length + (text[length] == ' ');
-    for (; length > 0 && units->names; units++) {
-        double value = strtod(text, NULL) * units->factor;
-        if (is_among(unit, units->names) && value < QUANTITY_MAX) {
-            *quantity = (uint64_t)(value + 0.5);
-            *quantity += *quantity == 0 && value > 0;
-            return true;
-        }
-    }
-    return false;
-}
 
 void value_append(struct option_list *list, const char *item)
 {
@@ -69,8 +35,8 @@ const char *value_count(const char *text, void *field)
 const char *value_thousandths(const char *text, void *field)
 {
     uint64_t value;
-    if (!parse_quantity(text, (const struct unit[]){{"", 1000}, {0}}, &value) || value == 0 ||
-        value > UINT32_MAX)
+    if (!quantity_parse(text, (const struct quantity_unit[]){{"", 1000}, {0}}, &value) ||
+        value == 0 || value > UINT32_MAX)
         return "a number such as 0.5 or 2";
     *(uint32_t *)field = (uint32_t)value;
     return NULL;
@@ -90,40 +56,24 @@ const char *value_pair(const char *text, void *field)
     return NULL;
 }
 
-/* As in Docker, every unit is a power of 1024. */
 const char *value_size(const char *text, void *field)
 {
-    static const struct unit units[] = {
-        {" b", 1},
-        {"k kb kib", 0x1p10},
-        {"m mb mib", 0x1p20},
-        {"g gb gib", 0x1p30},
-        {"t tb tib", 0x1p40},
-        {0},
-    };
-    bool valid = parse_quantity(text, units, field) && *(uint64_t *)field > 0;
-    return valid ? NULL : "a size such as 512M or 2G";
+    *(uint64_t *)field = jiffy_parse_size(text);
+    return *(uint64_t *)field > 0 ? NULL : "a size such as 512M or 2G";
 }
 
-/* A size, perhaps with /s; or bits, which go by powers of 1000. */
 const char *value_rate(const char *text, void *field)
 {
-    static const struct unit units[] = {
-        {"kbit kbps", 1e3 / 8}, {"mbit mbps", 1e6 / 8}, {"gbit gbps", 1e9 / 8}, {0}};
-    char amount[32];
-    size_t length = strcspn(text, "/");
-    snprintf(amount, sizeof(amount), "%.*s", (int)length, text);
-    bool valid = length < sizeof(amount) && is_among(text + length, " /s") &&
-                 (!value_size(amount, field) || parse_quantity(amount, units, field));
-    return valid && *(uint64_t *)field > 0 ? NULL : "a rate such as 10M, in bytes, or 100mbit";
+    *(uint64_t *)field = jiffy_parse_rate(text);
+    return *(uint64_t *)field > 0 ? NULL : "a rate such as 10M, in bytes, or 100mbit";
 }
 
 const char *value_duration(const char *text, void *field)
 {
-    static const struct unit units[] = {
+    static const struct quantity_unit units[] = {
         {"ms", 1}, {" s sec", 1e3}, {"m min", 60e3}, {"h", 3600e3}, {"d", 86400e3}, {0},
     };
-    return parse_quantity(text, units, field) ? NULL : "a duration such as 500ms, 30s, 5m or 2h";
+    return quantity_parse(text, units, field) ? NULL : "a duration such as 500ms, 30s, 5m or 2h";
 }
 
 const char *value_restore(const char *text, void *field)

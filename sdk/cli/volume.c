@@ -10,7 +10,7 @@ int command_volume_create(const struct options *options)
     const char **operands = options->operands.items;
     jiffy_volume_options wanted =
         JIFFY_OPTIONS(jiffy_volume_options, .volume_size = options->size, .source = operands[1],
-                      .on_progress = output_progress);
+                      .on_progress = output_progress, .unsafe_without = options->unsafe_without);
     if (!jiffy_volume_create(operands[0], &wanted, &error))
         return output_error(&error);
     output_name(operands[0]);

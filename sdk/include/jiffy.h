@@ -29,6 +29,10 @@ const char *jiffy_version(void);
 /* For what jiffy_file_read, jiffy_file_stat, jiffy_file_list and jiffy_sandbox_log return. */
 void jiffy_free(void *memory);
 
+/* Bytes, from text such as "512M"; and bytes per second, from "10M/s" or "100mbit". Or else 0. */
+uint64_t jiffy_parse_size(const char *text);
+uint64_t jiffy_parse_rate(const char *text);
+
 /* Errors */
 
 typedef enum jiffy_code {
@@ -48,6 +52,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_LIMIT = 13,       /* a limit was reached: of a pool, a copy or a sandbox's life */
     JIFFY_ERROR_STATE = 14,       /* the sandbox is paused or stopped, or a volume is in use */
     JIFFY_ERROR_NETWORK = 15,     /* the sandbox's network failed, which ends it */
+    JIFFY_ERROR_CANCELLED = 16,   /* see jiffy_cancel_on */
 } jiffy_code;
 
 /* The message is one line of UTF-8 without control characters: what failed, and what to do. */
@@ -58,6 +63,14 @@ typedef struct jiffy_error {
 
 /* A stable lower-case name, such as "not_found". */
 const char *jiffy_code_name(jiffy_code code);
+
+/*
+ * From now on, this thread's calls give up with JIFFY_ERROR_CANCELLED while `fd` is readable; -1
+ * ends that. It holds for booting, starting, forking, importing, copying and waiting for a command.
+ * What was being made is discarded, and a sandbox that was being forked goes on. Stopping and
+ * closing are never cut short. Returns the descriptor that was set before.
+ */
+int jiffy_cancel_on(int fd);
 
 /* Commands and their results */
 
@@ -122,7 +135,8 @@ typedef struct jiffy_event {
     const jiffy_result *result; /* with JIFFY_EVENT_EXIT */
 } jiffy_event;
 
-/* Waits for `timeout_ms` at most, or without limit for -1. The event lasts until the next call. */
+/* Waits for `timeout_ms` at most, or without limit for -1. The event lasts until the next call.
+ * Neither a guest nor its monitor can make it wait longer. */
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error);
 
 /* For an event loop: when it is readable, take events with no time-out until JIFFY_EVENT_NONE. */
@@ -147,10 +161,11 @@ void jiffy_process_close(jiffy_process *process);
 
 typedef struct jiffy_import_options {
     size_t size;
-    uint64_t
-        size_limit; /* of all its layers, where each entry counts 4 KiB more; default: 32 GiB */
+    /* Of all that it unpacks to, where each file counts 4 KiB more; default: 32 GiB. */
+    uint64_t size_limit;
     void (*on_progress)(void *context, const char *step); /* optional; on the caller's thread */
     void *context;
+    uint32_t unsafe_without; /* JIFFY_LAYER_ flags, for the jail in which the source is read */
 } jiffy_import_options;
 
 /*
@@ -180,6 +195,7 @@ typedef struct jiffy_volume_options {
     const char *source;   /* a folder or a tar file to fill it from; default: none */
     void (*on_progress)(void *context, const char *step);
     void *context;
+    uint32_t unsafe_without; /* as for an image */
 } jiffy_volume_options;
 
 /* The caller sets `size`. */
@@ -298,12 +314,23 @@ typedef struct jiffy_snapshot_info {
 /* Lasts as long as the handle. */
 const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapshot);
 
+/*
+ * A clone has its snapshot's machine. If `wanted` asks for another, this names the first field that
+ * does: "kernel", "cpus", "memory_size" or "disk_size". Otherwise it returns NULL.
+ */
+const char *jiffy_snapshot_conflict(const jiffy_snapshot *snapshot,
+                                    const jiffy_snapshot_options *wanted);
+
 /* Checks every stored byte. */
 bool jiffy_snapshot_verify(const jiffy_snapshot *snapshot, jiffy_error *error);
 
 /* One zstd-compressed file with all that the snapshot needs. Both check every byte. */
 bool jiffy_snapshot_export(const jiffy_snapshot *snapshot, const char *path, jiffy_error *error);
 jiffy_snapshot *jiffy_snapshot_import(const char *name, const char *path, jiffy_error *error);
+
+/* An imported checkpoint gets only those volumes that its clones' own options name. */
+jiffy_snapshot *jiffy_snapshot_import_with(const char *name, const char *path,
+                                           const jiffy_import_options *options, jiffy_error *error);
 
 /* Open handles, running clones and snapshots made from them keep working. */
 bool jiffy_snapshot_remove(const char *name, jiffy_error *error);
@@ -358,6 +385,8 @@ jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox
 /* Runs a command to its end. A command that fails or times out is a result, not an error. */
 jiffy_result *jiffy_sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
                                 jiffy_error *error);
+
+/* Waits neither for the guest nor for a fork that is under way. A kept sandbox asks its keeper. */
 jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *command,
                                    jiffy_error *error);
 

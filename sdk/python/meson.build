@@ -1,6 +1,7 @@
 interpreter_client = executable(
   'client',
   '../../guest/interpreter/client.c',
+  message_sources,
   link_args: ['-static', '-s'],
   pie: false,
   install: is_wheel,
@@ -31,22 +32,22 @@ if is_wheel
   install_data('launcher', rename: 'jiffy', install_dir: get_option('bindir'))
 
   # Each entry is a kind, a source of others' work, and the file of the wheel that holds it.
-  helpers = 'libexec/jiffy'
+  libexec = 'libexec/jiffy'
   contents = [
     ['--linked', jiffy, 'bin/jiffy'],
     ['--linked', shared_libjiffy, 'lib/libjiffy.so'],
     ['--linked', interpreter_client, 'guest/client'],
-    ['--linked', agent, helpers / 'initrd'],
-    ['--linked', emulated_init, helpers / 'emulated-initrd'],
-    ['--kernel', guest_kernel[3], helpers / 'vmlinux'],
-    ['--kernel', guest_kernel[3], helpers / 'initrd'],
-    ['--kernel', emulated_kernel[2], helpers / 'emulated-vmlinux'],
-    ['--kernel', emulated_kernel[2], helpers / 'emulated-initrd'],
-    ['--copied', find_program('busybox').full_path(), helpers / 'default.ext4'],
+    ['--linked', agent, libexec / 'initrd'],
+    ['--linked', emulated_init, libexec / 'emulated-initrd'],
+    ['--kernel', guest_kernel[3], libexec / 'vmlinux'],
+    ['--kernel', guest_kernel[3], libexec / 'initrd'],
+    ['--kernel', emulated_kernel[2], libexec / 'emulated-vmlinux'],
+    ['--kernel', emulated_kernel[2], libexec / 'emulated-initrd'],
+    ['--copied', find_program('busybox').full_path(), libexec / 'default.ext4'],
   ]
-  programs = [monitor_program, keeper_program, import_program, spawn_program, emulate]
-  foreach program : programs + network_programs
-    contents += ['--linked', program, helpers / program.name()]
+  programs = [monitor_program, keeper_program, source_program, spawn_program, emulate]
+  foreach program : programs + helper_programs
+    contents += ['--linked', program, libexec / program.name()]
   endforeach
 
   # Each copy looks for the others in its own folder.
@@ -59,7 +60,7 @@ if is_wheel
       install: true,
       install_dir: helper_folder / 'lib',
     )
-    contents += ['--copied', found, helpers / 'lib' / name]
+    contents += ['--copied', found, libexec / 'lib' / name]
   endforeach
 
   custom_target(

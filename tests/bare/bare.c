@@ -67,7 +67,7 @@ void bare_restore(struct bare *bare, const jiffy_snapshot *snapshot, enum restor
         print_message("%s\n", error.message);
         skip();
     }
-    stored_lend(snapshot, &plan);
+    monitor_plan_lend(&plan, snapshot);
     bare->base = snapshot;
     start(bare, &plan);
 }

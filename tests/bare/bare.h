@@ -10,6 +10,7 @@
 
 #include "common/buffer.h"
 #include "host/library/store/stored.h"
+#include "host/library/vm/monitor.h"
 #include "snapshot/restore.h"
 #include "tests/bare/protocol.h"
 

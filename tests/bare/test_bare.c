@@ -13,7 +13,7 @@
 #include "devices/guest_memory.h"
 #include "tests/bare/bare.h"
 
-#define RESEED(field) (RESEED_DEVICE_ADDRESS + offsetof(struct reseed_device, field))
+#define RESEED(field) (LAYOUT_RESEED + offsetof(struct reseed_device, field))
 
 #define SMALL CONTROL_MEMORY_MIN
 #define LARGE (GUEST_GAP_START + SMALL)
@@ -183,7 +183,7 @@ TEST(a_damaged_page_ends_the_machine_before_the_guest_sees_it)
     start_clone(&bare, snapshot, RESTORE_UFFD);
     bare_send(bare.console, BARE_READ, REGION, 0);
     await_end(bare.console);
-    assert_false(monitor_await_report(&bare.monitor, &error));
+    assert_false(monitor_await_jail(&bare.monitor, &error));
     assert_int_equal(error.code, JIFFY_ERROR_DAMAGED);
     bare_stop(&bare);
     jiffy_snapshot_close(snapshot);
@@ -233,13 +233,13 @@ TEST(a_gated_resume_is_answered_only_once_the_guest_acknowledges)
     struct control_request request = {CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED};
     char byte;
     bare_restore(&bare, snapshot, RESTORE_MMAP);
-    assert_int_equal(write(bare.monitor.control, &request, sizeof(request)), sizeof(request));
+    assert_int_equal(write(bare.monitor.jailed.socket, &request, sizeof(request)), sizeof(request));
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old);
-    assert_false(io_receive(bare.monitor.control, &byte, 1, clock_deadline(QUIET_MS)));
+    assert_false(io_receive(bare.monitor.jailed.socket, &byte, 1, clock_deadline(QUIET_MS)));
     assert_int_equal(errno, ETIMEDOUT);
 
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old + 1);
-    assert_true(monitor_await_report(&bare.monitor, &error));
+    assert_true(monitor_await_jail(&bare.monitor, &error));
     bare_stop(&bare);
     jiffy_snapshot_close(snapshot);
 }

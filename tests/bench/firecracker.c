@@ -30,6 +30,7 @@
 #include "common/paths.h"
 #include "host/library/agent/process.h"
 #include "host/library/system/host.h"
+#include "host/library/untrusted/frame.h"
 #include "tests/bench/contender.h"
 #include "tests/bench/page_server.h"
 
@@ -205,7 +206,7 @@ static void expect(struct channel *channel, uint32_t type)
     await_readable(channel->fd);
     if (channel_await(channel, &frame, contender_patience_ms) != CHANNEL_FRAME ||
         frame.type != type)
-        contender_need(process_refuse_frame(&frame, &contender_error) ? channel : NULL);
+        contender_need(frame_refuse(&frame, &contender_error) ? channel : NULL);
 }
 
 static jiffy_result *run(struct vm *vm, const jiffy_command *command)

@@ -8,8 +8,7 @@
 
 struct floor {
     struct vm vm;
-    struct jail_process process;
-    int control;
+    struct jailed jailed;
 };
 
 static struct vm *stage(const struct contender *contender, const struct recipe *recipe)
@@ -23,18 +22,17 @@ static void start(struct vm *vm)
 {
     struct floor *floor = (struct floor *)vm;
     vm->began = clock_now();
-    bool started = jailed_start("floor", -1, JAIL_UID, &floor->process, &floor->control,
-                                &(uint32_t){0}, &contender_error);
+    static const struct jailed_program program = {"floor", JIFFY_ERROR_MONITOR};
+    struct jailed_plan plan = {.program = &program, .without = JAIL_UID};
+    bool started = jailed_start(&floor->jailed, &plan, &contender_error);
     contender_need(started ? vm : NULL);
-    contender_check(read(floor->control, &(char){0}, 1) - 1, "run the floor");
+    contender_check(read(floor->jailed.socket, &(char){0}, 1) - 1, "run the floor");
 }
 
 static void stop(struct vm *vm)
 {
     struct floor *floor = (struct floor *)vm;
-    jailed_reap(&floor->process);
-    close(floor->process.pidfd);
-    close(floor->control);
+    spawner_release(&floor->jailed);
     free(floor);
 }
 

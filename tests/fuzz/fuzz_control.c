@@ -1,4 +1,5 @@
 /* Both ends of the control protocol: requests, reports, and the streams of a save. */
+#include <errno.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +8,8 @@
 
 #include "common/bitmap.h"
 #include "common/io.h"
-#include "host/library/jail/trial.h"
 #include "host/library/vm/capture.h"
+#include "jailer/handshake.h"
 #include "snapshot/stream.h"
 #include "tests/fuzz/fuzz.h"
 #include "vmm/control.h"
@@ -18,15 +19,18 @@
 
 static jmp_buf monitor_ended;
 
-void report_fatal(enum control_outcome outcome, int error_number, const char *format, ...)
-{
-    (void)outcome, (void)error_number, (void)format;
-    longjmp(monitor_ended, 1);
-}
-
 void report_unless(int done, const char *action)
 {
-    EXPECT(done && action);
+    EXPECT(action);
+    if (!done)
+        longjmp(monitor_ended, 1);
+}
+
+/* jailer/handshake.c reads only what libjiffy has sent. */
+void handshake_receive(const char *name, void *start, size_t size, int *files, size_t file_count)
+{
+    (void)name, (void)files, (void)file_count;
+    fuzz_bytes(start, size);
 }
 
 /* Of about the right size. */
@@ -44,17 +48,14 @@ static void send_message(int socket, size_t size, size_t fd_count)
 static void be_monitor(void)
 {
     int ends[2], files[CONTROL_FILE_COUNT];
-    EXPECT(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 && dup2(ends[0], CONTROL_FD) == 0);
+    EXPECT(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0 && dup2(ends[0], JAILED_SOCKET) == 0);
     send_message(ends[1], sizeof(struct control_request), fuzz_below(3));
-    send_message(ends[1], sizeof(struct control_start), fuzz_below(CONTROL_FILE_COUNT + 1));
     if (setjmp(monitor_ended) == 0) {
         struct control_start start;
         control_receive_request(&(struct control_request){0});
         control_receive_start(&start, files);
         EXPECT(start.cpu_count - 1 < CONTROL_CPUS_MAX && start.memory_size <= CONTROL_MEMORY_MAX);
         EXPECT(strlen(start.cmdline) < sizeof(start.cmdline));
-        for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++)
-            EXPECT((files[i] >= 0) == (start.files >> i & 1));
     }
     closefrom(ends[0]);
 }
@@ -64,8 +65,11 @@ static void read_report(void)
     int ends[2];
     EXPECT(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     struct monitor *monitor = malloc(sizeof(*monitor));
-    *monitor =
-        (struct monitor){PTHREAD_MUTEX_INITIALIZER, ends[0], {.pidfd = -1}, .cgroup = {-1, -1}};
+    *monitor = (struct monitor){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .jailed = {.process.pidfd = -1, .socket = ends[0], .is_confined = true},
+        .cgroup = {-1, -1},
+    };
     network_init(&monitor->network);
     unsigned choices = fuzz_below(4);
     bool wants_console = choices & 1;
@@ -78,18 +82,11 @@ static void read_report(void)
     if (!(wants_console ? monitor_explain(monitor, "stalled", &error)
                         : monitor_ask(monitor, CONTROL_STATUS, 0, 1000, NULL, &error)))
         fuzz_check_error(&error);
-    EXPECT(!monitor->has_run || error.code != JIFFY_ERROR_JAIL);
+    EXPECT(error.code != JIFFY_ERROR_JAIL);
     EXPECT(monitor_console(monitor, console) <= sizeof(console));
     monitor_release(monitor);
     free(monitor);
     close(ends[1]);
-}
-
-/* A real trial would start monitors. */
-__typeof__(trial_layers_to_drop) __wrap_trial_layers_to_drop;
-uint32_t __wrap_trial_layers_to_drop(uint32_t layers)
-{
-    return layers;
 }
 
 /* In place of a monitor's stream. Each page is one byte of the input. */

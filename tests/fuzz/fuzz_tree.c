@@ -1,6 +1,6 @@
 /*
  * A tree that is copied out of a guest. It goes into `scratch/inside`, in the current folder, and
- * nothing else in `scratch` may change.
+ * nothing else in `scratch` may change, even without the jail that jiffy-receive has.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/fuzz/canned.h"
+#include "common/wire/tree.h"
+#include "tests/fuzz/fuzz.h"
 
 static char scratch[PATH_MAX];
 
@@ -68,6 +69,14 @@ static void expect_untouched(void)
     }
 }
 
+static bool take_input(void *context, void *bytes, size_t size)
+{
+    (void)context;
+    bool has_enough = fuzz_left() >= size;
+    fuzz_bytes(bytes, size);
+    return has_enough;
+}
+
 void fuzz_one(void)
 {
     if (!*scratch) {
@@ -78,11 +87,10 @@ void fuzz_one(void)
     static const char *const sources[] = {"/top", "/top/."};
     static const char *const destinations[] = {"scratch/inside", "scratch/inside/new"};
     unsigned choice = fuzz_below(4);
-    jiffy_copy_options options = JIFFY_OPTIONS(jiffy_copy_options, .size_limit = 1 << 20);
-    jiffy_error error = {0};
-    if (!jiffy_copy_out(canned_sandbox(true), sources[choice % 2], destinations[choice / 2],
-                        &options, &error))
-        fuzz_check_error(&error);
+    struct tree_rules rules = {1 << 20, ACCESSPERMS, (uid_t)-1, (gid_t)-1};
+    struct tree_stream stream = {take_input};
+    tree_receive(&stream, sources[choice % 2], destinations[choice / 2], &rules, tree_fill);
+    EXPECT(strlen(stream.failure) < sizeof(stream.failure));
     expect_untouched();
     empty(AT_FDCWD, "scratch/inside");
 }

@@ -11,6 +11,7 @@ PROGRAMS = Path(os.environ["JIFFY_BUILD"]) / "tests/fuzz"
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
 FINDINGS = PROGRAMS / "findings"
 CORPORA = PROGRAMS / "corpora"
+LENGTHS = {"import": 16384}  # a tar file has 512 bytes for each name
 SETTINGS = {"ASAN_OPTIONS": "quarantine_size_mb=16"}  # no run frees more, and it spares page faults
 
 
@@ -22,7 +23,8 @@ def fuzz(name, corpus, *options, profile=os.devnull):
         (corpus / f"seed-{number}").write_bytes(seed)
     # Clang 14's ASan crashes at random on hosts with 32 bits of address randomization.
     command = ["setarch", "--addr-no-randomize", PROGRAMS / f"fuzz_{name}", corpus, *options]
-    command += ["-max_len=4096", "-timeout=25", f"-artifact_prefix={FINDINGS}/{name}-"]
+    command += [f"-max_len={LENGTHS.get(name, 4096)}", "-timeout=25"]
+    command += [f"-artifact_prefix={FINDINGS}/{name}-"]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         return subprocess.run(
             command,

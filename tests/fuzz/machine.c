@@ -36,7 +36,12 @@ static void wake(void)
 {
 }
 
-static const struct device_host host = {&memory, set_interrupt, wake};
+static void need(int done, const char *action)
+{
+    EXPECT(done && action);
+}
+
+static const struct device_host host = {&memory, set_interrupt, wake, need};
 
 static uint64_t count_in_flight(void)
 {

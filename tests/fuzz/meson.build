@@ -10,28 +10,33 @@ fuzz_flags = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'
 fuzzers = {
   'agent': [],
   'block': [],
-  'control': ['-Wl,--wrap=monitor_stream,--wrap=trial_layers_to_drop'],
+  'control': ['-Wl,--wrap=monitor_stream'],
   'egress': [],
+  'export': [],
+  'import': [
+    '-Wl,--wrap=digest_end,--wrap=digest_check,--wrap=sqlite3_open',
+    ['-larchive', '-lext2fs', '-lcom_err', '-ljansson', '-lnettle', '-lsqlite3', '-lz'],
+  ],
   'loader': [],
   'net': [],
   'registers': [],
   'snapshot': [],
   'transport': [],
   'tree': ['-Wl,--wrap=symlinkat'],
+  'untrusted': [],
   'vsock': [],
 }
 
 # What is not listed here comes from libjiffy as it is.
 fuzzed_sources = device_sources + snapshot_sources + egress_sources + packet_sources
+fuzzed_sources += untrusted_sources
 foreach folder, names : {
   'common': ['buffer', 'error', 'io', 'text'],
-  'common/wire': ['channel', 'name', 'rule', 'tree_receive'],
+  'common/wire': ['channel', 'name', 'rule', 'tree_entry', 'tree_fill', 'tree_receive'],
   'host/helpers/stack': ['connections'],
-  'host/library/agent': ['process', 'request', 'result'],
-  'host/library/jail': ['layers'],
-  'host/library/sandbox': ['copy', 'files'],
-  'host/library/store': ['draft', 'extents'],
-  'host/library/untrusted': ['listing'],
+  'host/library/agent': ['grace', 'process', 'request', 'result'],
+  'host/library/sandbox': ['files'],
+  'host/library/store': ['draft', 'extents', 'heat', 'intake', 'unpacker'],
   'host/library/vm': ['capture', 'ending', 'monitor'],
   'tests/fuzz': ['canned', 'fuzz', 'machine'],
   'vmm/boot': ['loader'],
@@ -42,15 +47,26 @@ foreach folder, names : {
   endforeach
 endforeach
 
-fuzzed = []
-foreach source : fuzzed_sources
-  name = '@0@'.format(source).underscorify()
-  fuzzed += custom_target(
-    input: source,
-    output: name + '.o',
-    depfile: name + '.d',
-    command: [clang, fuzz_flags, coverage_flags, clang_compile],
-  )
+# These go into one fuzzer each.
+own_sources = {
+  'control': files('../../vmm/control.c'),
+  'export': unpack_sources + files('helper.c'),
+  'import': import_sources + files('helper.c'),
+}
+
+objects = {}
+foreach user, sources : own_sources + {'all': fuzzed_sources}
+  compiled = []
+  foreach source : sources
+    name = '@0@_@1@'.format(user, source).underscorify()
+    compiled += custom_target(
+      input: source,
+      output: name + '.o',
+      depfile: name + '.d',
+      command: [clang, fuzz_flags, coverage_flags, clang_compile],
+    )
+  endforeach
+  objects += {user: compiled}
 endforeach
 
 fuzz_programs = []
@@ -58,17 +74,12 @@ fuzzer_sources = []
 foreach name, options : fuzzers
   fuzzer_sources += 'fuzz_' + name + '.c'
   fuzz_programs += custom_target(
-    input: [
-      'fuzz_' + name + '.c',
-      name == 'control' ? files('../../vmm/control.c') : [],
-      fuzzed,
-      static_libjiffy,
-    ],
+    input: ['fuzz_' + name + '.c', objects.get(name, []), objects['all'], static_libjiffy],
     output: 'fuzz_' + name,
     depend_files: files('canned.h', 'fuzz.h', 'machine.h'),
     command: [
-      [clang, fuzz_flags, coverage_flags, options],
-      ['@INPUT@', '-l:liburing.a', '-lzstd', '-o', '@OUTPUT@'],
+      [clang, fuzz_flags, coverage_flags],
+      ['@INPUT@', options, '-l:liburing.a', '-lzstd', '-o', '@OUTPUT@'],
     ],
   )
 endforeach
@@ -106,6 +117,7 @@ static_library(
   'fuzzers',
   'canned.c',
   'fuzz.c',
+  'helper.c',
   'machine.c',
   fuzzer_sources,
   build_by_default: false,

@@ -1,6 +1,10 @@
 """Well-formed inputs for the fuzzers that read a format. The others start from nothing."""
 
+import io
+import json
+import lzma
 import struct
+import tarfile
 
 MIB = 1 << 20
 FILE, FOLDER, SYMLINK, HARD_LINK, END = 1, 2, 3, 4, 5
@@ -33,13 +37,13 @@ def manifests():
 
 
 def control_messages():
-    start = struct.pack("<7I4xQ", 2, 1, 0, 0, 0, 0, 1, 64 * MIB)
-    yield b"\0" + b"\1\0" + bytes(56) + b"\1\0" + start
+    start = struct.pack("<3I4xQ", 0, 0, 1, 64 * MIB)
+    yield b"\0" + b"\1\0" + bytes(56) + start
     for outcome in range(12):
-        yield b"\1\2" + bytes(3) + struct.pack("<IiI60x", outcome, 12, 1) + b"Kernel panic - no\r\n"
+        yield b"\1\2" + bytes(3) + struct.pack("<Ii56x", outcome, 12) + b"Kernel panic - no\r\n"
     pages = b"\0\0\1\0\2\1\1" + b"\0\0\x09\0\1\1" + b"\1\0\0\0\1\1"
-    yield b"\2" + pages + b"\2\0\0\0\x10" + b"\5\0\0\0\0"
-    yield b"\3\1" + b"\3\0\1\0\x50" + b"\4\0\1\0\2" + b"\5\0\0\0\0"
+    yield b"\2" + pages + b"\2\0\0\0\x10" + b"\6\0\0\0\0"
+    yield b"\3\1" + b"\3\0\1\0\x50" + b"\4\0\1\0\2" + b"\6\0\0\0\0"
 
 
 def frame(kind, payload):
@@ -99,7 +103,80 @@ def egress():
         yield b"\3" + rule
 
 
+def exports():
+    notes, state = b"volume=1:v:/v:ro\0image=a\0", b"machine\0"
+    counts = struct.pack("<10I", 64, 8, 1, 1, 1, len(state), len(notes), 1, 2, 1)
+    lists = struct.pack("<IIIHHIIIHH3I", 3, 1, 0, 0, 0, 5, 1, 1, 0, 0, 3, 1, 1)
+    body = bytes(16) + counts + struct.pack("<2Q", 7, 2).ljust(256, b"\0") + lists + state + notes
+    body += bytes(-len(body) % 32)
+    manifest = b"JIFFYMAN" + struct.pack("<3Q", 1, 32 + len(body), 0) + body
+    contents = b"JIFFYEXP" + struct.pack("<2I", 1, len(manifest)) + manifest
+    yield b"\1" + contents
+    raw_block = (len(contents) << 3 | 1).to_bytes(3, "little") + contents  # RFC 8878
+    yield b"\0\x28\xb5\x2f\xfd\0\x50" + raw_block
+
+    records = struct.pack("<3I", 2, 0, len(state)) + state + struct.pack("<6I", 3, 2, 4, 4, 3, 1)
+    records += struct.pack("<3I", 5, 0, len(notes)) + notes + struct.pack("<3I", 6, 0, 0)
+    yield b"\2" + struct.pack("<Q4I", 1, 64, 8, 1, 2) + records
+
+
+def tar(files):
+    """Each value is a file's contents, or the fields of another kind of entry."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.PAX_FORMAT) as writer:
+        for name, value in files.items():
+            info, contents = tarfile.TarInfo(name), value if isinstance(value, bytes) else b""
+            info.size = len(contents)
+            for field in () if isinstance(value, bytes) else value.items():
+                setattr(info, *field)
+            writer.addfile(info, io.BytesIO(contents))
+        size = writer.offset + 2 * tarfile.BLOCKSIZE
+    return archive.getvalue()[:size]
+
+
+def archives():
+    root = tar(
+        {
+            "d": {"type": tarfile.DIRTYPE, "pax_headers": {"SCHILY.xattr.user.a": "b"}},
+            "d/f": b"text",
+            "bin": {"type": tarfile.SYMTYPE, "linkname": "d"},
+            "bin/sh": {"type": tarfile.LNKTYPE, "linkname": "d/f"},
+            "null": {"type": tarfile.CHRTYPE, "devmajor": 1},
+        }
+    )
+    yield root
+    yield lzma.compress(root, preset=0)
+
+    def blob(digit, contents):
+        files[f"blobs/sha256/{digit * 64}"] = contents
+        return {"digest": f"sha256:{digit * 64}", "size": len(contents)}
+
+    files = {"oci-layout": b"{}"}
+    layers = [blob("1", tar({"d/f": b""})), blob("2", tar({"d/.wh.f": b"", ".wh..wh..opq": b""}))]
+    settings = {"Env": ["A=b"], "Cmd": ["sh"], "User": "1"}
+    digests = {"diff_ids": [layer["digest"] for layer in layers]}
+    config = blob("3", json.dumps({"config": settings, "rootfs": digests}).encode())
+    manifest = blob("4", json.dumps({"config": config, "layers": layers}).encode())
+    yield tar(files | {"index.json": json.dumps({"manifests": [manifest]}).encode()})
+    paths = list(files)
+    saved = [{"Config": paths[3], "Layers": paths[1:3], "RepoTags": ["a:1"]}]
+    yield tar(files | {"manifest.json": json.dumps(saved).encode()})
+
+
+def untrusted():
+    yield b"\0" + struct.pack("<3I", 0x4A414901, 0, 12) + b"start"
+    for part in (b"index.json", b"blobs/sha256/ab"):
+        yield b"\1" + struct.pack("<3I", 3, 5, 0) + part
+    yield b"\2env=A=b\0volume=1:v:/v:ro\0kernel=/k\0"
+    yield b"\3" + b"1f:name:/path/:rw"
+    yield b"\4" + bytes(1024) + struct.pack("<4xI48xH", 100, 0xEF53)
+    yield b"\5\0" + ((1 << 20) - 2052).to_bytes(3, "little") + b"{}\n{}\n{}\n"
+
+
 SEEDS = {
+    "export": list(exports()),
+    "import": list(archives()),
+    "untrusted": list(untrusted()),
     "loader": list(kernels()),
     "snapshot": list(manifests()),
     "control": list(control_messages()),

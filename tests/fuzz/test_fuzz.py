@@ -3,11 +3,12 @@
 import pytest
 from fuzzers import NAMES, fuzz
 
-RUNS = 5000
+RUNS = {"import": 500}  # each of its runs writes a file system
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_fuzzer_finds_nothing(name, tmp_path):
-    result = fuzz(name, tmp_path, "-seed=1", f"-runs={RUNS}", "-len_control=0")
+    runs = RUNS.get(name, 5000)
+    result = fuzz(name, tmp_path, "-seed=1", f"-runs={runs}", "-len_control=0")
     assert result.returncode == 0, result.stderr[-6000:]
-    assert f"Done {RUNS} runs" in result.stderr
+    assert f"Done {runs} runs" in result.stderr

@@ -146,7 +146,8 @@ def test_an_ordinary_user_keeps_owners_and_devices(store):
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o777)
         shutil.copytree(BUILD / "prefix/bin", f"{name}/bin")
-        shutil.copy(BUILD / "prefix/libexec/jiffy/jiffy-import", name)
+        for program in ("jiffy-source", "jiffy-import"):
+            shutil.copy(BUILD / "prefix/libexec/jiffy" / program, name)
         identity = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
         store.command = lambda *words: [*identity * (os.getuid() == 0), f"{name}/bin/jiffy", *words]
         store.home = Path(name, "home")

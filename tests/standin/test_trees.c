@@ -47,7 +47,7 @@ static void serve_tree(struct standin *self)
     struct tree_stream stream = {sends ? give : take, self};
     standin_start(self);
     if (sends ? tree_send(&stream, source)
-              : tree_receive(&stream, source, standin_argument(self, 2), &rules))
+              : tree_receive(&stream, source, standin_argument(self, 2), &rules, tree_fill))
         standin_exit(self, (struct agent_exited){0});
     else if (channel_queue_failure(&self->channel, stream.error_number, stream.failure))
         channel_flush(&self->channel);

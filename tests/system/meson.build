@@ -17,7 +17,7 @@ test_monitors = {
   'an-hour-later': ['clock_gettime'],
   'fewer-features': ['vm_call'],
   'forbidden-call': ['reseed_read'],
-  'forbidden-ioctl': ['bus_add_connection'],
+  'forbidden-ioctl': ['board_add_connection'],
   'no-acknowledgement': ['reseed_write'],
   'no-io-uring': ['io_uring_queue_init'],
   'no-reseed': ['vmgenid_announce', 'reseed_offer'],

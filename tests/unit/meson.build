@@ -7,7 +7,7 @@ foreach name, sources : {
   'rig': files('driver.c', 'kvm_model.c', 'processors.c', 'rig.c', 'vsock_guest.c'),
   'core': [device_sources, processor_sources, files('../../vmm/boot/loader.c', '../../vmm/vm.c')],
   'egress': egress_sources,
-  'library': library_sources, # with the snapshot reader
+  'library': [library_sources, tree_fill_sources], # with the snapshot reader
 }
   sanitized += static_library(
     'sanitized-' + name,

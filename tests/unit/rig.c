@@ -13,6 +13,12 @@ struct rig rig;
 static uint64_t random_state;
 static int first_descriptor;
 
+static void need(int done, const char *action)
+{
+    if (!done)
+        fail_msg("a device cannot %s", action);
+}
+
 static void set_interrupt(unsigned line, bool level)
 {
     assert_int_equal(line, RIG_LINE);
@@ -34,7 +40,7 @@ int rig_set_up(void **unused)
     rig = (struct rig){
         .memory = {aligned_alloc(GUEST_PAGE_SIZE, RIG_MEMORY_SIZE), RIG_MEMORY_SIZE,
                    calloc(bitmap_words(RIG_MEMORY_SIZE / GUEST_PAGE_SIZE), sizeof(uint64_t))},
-        .host = {&rig.memory, set_interrupt, wake},
+        .host = {&rig.memory, set_interrupt, wake, need},
         .free_address = GUEST_PAGE_SIZE,
     };
     if (!rig.memory.host || !rig.memory.dirty)

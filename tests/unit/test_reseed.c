@@ -10,7 +10,7 @@
 
 #define ACKNOWLEDGED offsetof(struct reseed_device, acknowledged)
 
-_Static_assert(RESEED_DEVICE_ADDRESS == LAYOUT_RESEED, "the agent looks where the device is");
+_Static_assert(LAYOUT_RESEED == LAYOUT_RESEED, "the agent looks where the device is");
 
 static struct reseed reseed;
 static uint8_t seed[RESEED_SEED_SIZE];

@@ -202,7 +202,7 @@ TEST(notifications_and_interrupts_go_on_when_the_indexes_wrap)
         uint16_t head = DRIVER_OFFER(0, {DATA, 1});
         assert_true(rig.woken);
         rig.woken = false;
-        queue->budget = 2;
+        queue->budget = 2 * VIRTQUEUE_CHAIN_COST;
         assert_true(virtqueue_pop(queue, &chain));
         virtqueue_push(queue, &chain, i);
         assert_false(virtqueue_pop(queue, &chain));

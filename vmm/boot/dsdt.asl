@@ -1,7 +1,6 @@
 /* The machine's devices as ACPI describes them. The C preprocessor runs first, then iasl. */
 #include "common/wire/layout.h"
 
-/* The numbers are written out: iasl miscompiles arithmetic in a resource template, silently. */
 #define VIRTIO_DEVICE(name, slot, address, line)                                                   \
     Device (name) {                                                                                \
         Name (_HID, "LNRO0005")                                                                    \
@@ -26,14 +25,7 @@ DefinitionBlock ("", "DSDT", 2, "JIFFY", "JIFFY", 1) {
             })
         }
 
-        VIRTIO_DEVICE(DISK, LAYOUT_SLOT_DISK, 0xd0001000, 6)
-        VIRTIO_DEVICE(VSCK, LAYOUT_SLOT_VSOCK, 0xd0002000, 7)
-        VIRTIO_DEVICE(BLLN, LAYOUT_SLOT_BALLOON, 0xd0003000, 8)
-        VIRTIO_DEVICE(NETW, LAYOUT_SLOT_NET, 0xd0004000, 9)
-        VIRTIO_DEVICE(VOL0, 4, 0xd0005000, 10)
-        VIRTIO_DEVICE(VOL1, 5, 0xd0006000, 11)
-        VIRTIO_DEVICE(VOL2, 6, 0xd0007000, 12)
-        VIRTIO_DEVICE(VOL3, 7, 0xd0008000, 13)
+        LAYOUT_SLOTS(VIRTIO_DEVICE)
 
         Device (VGEN) {
             Name (_HID, "JIFY0001")

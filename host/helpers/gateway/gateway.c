@@ -44,7 +44,7 @@ void gateway_wake_at(uint64_t deadline)
 void gateway_wait(void)
 {
     int ready = poll(turn.polled, turn.count, clock_ms_until(turn.deadline));
-    helper_need(ready >= 0 || errno == EINTR, "wait for events");
+    handshake_need(ready >= 0 || errno == EINTR, "wait for events");
     for (nfds_t i = 0; i < turn.count; i++)
         *turn.results[i] = turn.polled[i].revents;
     turn.count = 0;
@@ -70,8 +70,8 @@ bool gateway_send(const struct net_message *message, size_t payload_size, int st
 {
     bool sent = io_send_message(gateway_stack, message, sizeof(*message) + payload_size, &stream,
                                 stream >= 0, clock_deadline(PATIENCE_MS));
-    helper_need(sent || errno == EPIPE || errno == ECONNRESET || errno == ETOOMANYREFS,
-                "reach the network's stack");
+    handshake_need(sent || errno == EPIPE || errno == ECONNRESET || errno == ETOOMANYREFS,
+                   "reach the network's stack");
     return sent;
 }
 

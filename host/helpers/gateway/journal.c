@@ -29,7 +29,7 @@ static uint64_t unwritten;
 void journal_init(const char *id, int memory, int file)
 {
     journal = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    helper_need(journal != MAP_FAILED, "map the log");
+    handshake_need(journal != MAP_FAILED, "map the log");
     journal_totals = &journal->totals;
     sandbox_id = id;
     log_file = file;
@@ -70,7 +70,7 @@ static void end_line(json_t *object)
     size_t size = json_dumpb(object, line, sizeof(line), JSON_COMPACT | JSON_ENSURE_ASCII);
     json_decref(object);
     errno = ENOMEM;
-    helper_need(size > 0 && size < sizeof(line), "write the log");
+    handshake_need(size > 0 && size < sizeof(line), "write the log");
     line[size++] = '\n';
 
     for (size_t i = 0; i < size; i++)
@@ -78,7 +78,7 @@ static void end_line(json_t *object)
     atomic_thread_fence(memory_order_release);
     journal_totals->logged += size;
     errno = ENOSPC; /* for a short write */
-    helper_need(log_file < 0 || write(log_file, line, size) == (ssize_t)size, "write the log");
+    handshake_need(log_file < 0 || write(log_file, line, size) == (ssize_t)size, "write the log");
 }
 
 void journal_flush(void)

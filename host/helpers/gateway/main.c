@@ -79,7 +79,7 @@ static bool take_turn(uint64_t deadline)
 {
     short control_events, stack_events;
     gateway_wake_at(deadline);
-    gateway_watch(HELPER_CONTROL, POLLIN, &control_events);
+    gateway_watch(JAILED_SOCKET, POLLIN, &control_events);
     gateway_watch(gateway_stack, POLLIN, &stack_events);
     streams_watch();
     flows_watch();
@@ -98,11 +98,11 @@ static void load_policy(const struct net_settings *settings)
     const char *text = settings->rules;
     errno = EINVAL;
     for (uint32_t i = 0; i < settings->rule_count; i++, text += strlen(text) + 1)
-        helper_need(rule_parse(text, &gateway_policy.rules[i], problem), "read a rule");
+        handshake_need(rule_parse(text, &gateway_policy.rules[i], problem), "read a rule");
     gateway_policy.rule_count = settings->rule_count;
     gateway_policy.is_own = is_own;
     probe = socket(AF_INET, SOCK_DGRAM, 0);
-    helper_need(probe >= 0, "make a socket");
+    handshake_need(probe >= 0, "make a socket");
 
     double rate = (double)settings->rate, burst = rate * BURST_SECONDS;
     for (int i = 0; i < GATEWAY_DIRECTIONS; i++)
@@ -112,12 +112,13 @@ static void load_policy(const struct net_settings *settings)
 int main(void)
 {
     int files[NET_GATEWAY_FILES];
-    gateway_start = helper_start("jiffy-gateway", files, NET_GATEWAY_FILES);
+    static struct net_start start;
+    gateway_start = &start;
+    helper_start("jiffy-gateway", &start, sizeof(start), files, NET_GATEWAY_FILES);
     const struct net_settings *settings = &gateway_start->settings;
     gateway_stack = files[NET_GATEWAY_STACK];
     load_policy(settings);
-    journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL],
-                 files[NET_GATEWAY_LISTENERS + gateway_start->listener_count]);
+    journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL], files[NET_GATEWAY_LOG]);
     streams_init(&files[NET_GATEWAY_LISTENERS]);
     resolver_init();
     helper_confine(GATEWAY_DESCRIPTORS_FOR(settings->connections_max),

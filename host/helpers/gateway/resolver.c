@@ -46,10 +46,10 @@ void resolver_init(void)
     struct ares_options options = {
         .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES, .timeout = TIMEOUT_MS, .tries = TRIES};
     errno = EINVAL;
-    helper_need(ares_init_options(&channel, &options,
-                                  ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES) ==
-                    ARES_SUCCESS,
-                "read /etc/resolv.conf");
+    handshake_need(ares_init_options(&channel, &options,
+                                     ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES) ==
+                       ARES_SUCCESS,
+                   "read /etc/resolv.conf");
     if ((hosts = fopen("/etc/hosts", "r")))
         setvbuf(hosts, buffer, _IOFBF, sizeof(buffer));
 }

@@ -1,9 +1,17 @@
 /* Every system call that the gateway may make, and why. It can open no file and start nothing. */
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "jailer/policy.h"
+
+/* clang-format off */
+#define SOCKET(family, type) \
+    "socket", {WITH(0, family), WITH_ANY(1, type, SOCK_NONBLOCK | SOCK_CLOEXEC), WITH(2, 0)}
+#define OPTION(level, name) "setsockopt", {WITH(1, level), WITH(2, name)}
+/* clang-format on */
 
 const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "exit_group"},
@@ -14,36 +22,45 @@ const struct policy_rule policy_rules[] = {
     /* Relaying, the log, and the stack's messages. */
     {POLICY_MAIN, "read"},
     {POLICY_MAIN, "write"},
-    {POLICY_MAIN, "recvmsg", WITHOUT(2, MSG_OOB)},
-    {POLICY_MAIN, "sendmsg", WITHOUT(2, MSG_OOB)},
+    {POLICY_MAIN, "recvmsg", {WITHOUT(2, MSG_OOB)}},
+    {POLICY_MAIN, "sendmsg", {WITHOUT(2, MSG_OOB)}},
     {POLICY_MAIN, "shutdown"},
     {POLICY_MAIN, "close"},
 
-    /* Connections. A Unix socket with no peer could reach the host's abstract ones. */
-    {POLICY_MAIN, "socket", WITH(0, AF_INET)},
-    {POLICY_MAIN, "socketpair", WITH(1, SOCK_STREAM | SOCK_NONBLOCK)},
+    /* Connections, by plain TCP and UDP. A Unix socket with no peer could reach the host's. */
+    {POLICY_MAIN, SOCKET(AF_INET, SOCK_STREAM)},
+    {POLICY_MAIN, SOCKET(AF_INET, SOCK_DGRAM)},
+    {POLICY_MAIN, "socketpair", {WITH(0, AF_UNIX), WITH(1, SOCK_STREAM | SOCK_NONBLOCK)}},
     {POLICY_MAIN, "connect"},
     {POLICY_MAIN, "accept4"},
-    {POLICY_MAIN, "setsockopt"},
-    {POLICY_MAIN, "getsockopt", WITH(2, SO_ERROR)},
+    {POLICY_MAIN, "getsockopt", {WITH(1, SOL_SOCKET), WITH(2, SO_ERROR)}},
+    {POLICY_MAIN, OPTION(SOL_SOCKET, SO_KEEPALIVE)},
+    {POLICY_MAIN, OPTION(SOL_SOCKET, SO_LINGER)}, /* resets a connection that is cut off */
+    {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_NODELAY)},
+    {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_KEEPIDLE)},
+    {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_SYNCNT)},
+    {POLICY_MAIN, OPTION(IPPROTO_IP, IP_MULTICAST_IF)}, /* tells whether an address is the host's */
 
-    /* Looking names up. */
-    {POLICY_MAIN, "lseek"},                     /* /etc/hosts */
-    {POLICY_MAIN, "socket", WITH(0, AF_INET6)}, /* the host's resolver may have such an address */
-    {POLICY_MAIN, "sendto", WITHOUT(3, MSG_OOB)},
-    {POLICY_MAIN, "recvfrom", WITHOUT(3, MSG_OOB)},
+    /* Looking names up. The host's resolver may have an IPv6 address. */
+    {POLICY_MAIN, "lseek"}, /* /etc/hosts */
+    {POLICY_MAIN, SOCKET(AF_INET6, SOCK_STREAM)},
+    {POLICY_MAIN, SOCKET(AF_INET6, SOCK_DGRAM)},
+    {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_FASTOPEN_CONNECT)}, /* later releases of c-ares */
+    {POLICY_MAIN, "sendto", {WITHOUT(3, MSG_OOB)}},
+    {POLICY_MAIN, "recvfrom", {WITHOUT(3, MSG_OOB)}},
     {POLICY_MAIN, "writev"},
     {POLICY_MAIN, "getsockname"},
     {POLICY_MAIN, "getrandom"},
-    {POLICY_MAIN, "fcntl", WITH(1, F_GETFL)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_SETFL)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_SETFD)},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_GETFL)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_SETFL)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_SETFD)}},
 
     /* malloc. */
     {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", WITHOUT(2, PROT_EXEC)},
+    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
     {POLICY_MAIN, "mremap"},
     {POLICY_MAIN, "munmap"},
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);
+const int policy_refusal = 0;

@@ -9,31 +9,50 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/wire/jailed.h"
 #include "host/helpers/import/digest.h"
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define JSON_SIZE_MAX (4 << 20) /* what registries take for a manifest */
+
+/* The folder is outside the jail. Returns a descriptor, or -1 if there is no such file. */
+static int ask_caller(enum job_kind kind, const char *path)
+{
+    struct job_message request = {kind};
+    char byte;
+    int fd;
+    snprintf(request.text, sizeof(request.text), "%s", path);
+    report_send(&request);
+    report_unless(message_receive(JAILED_SOCKET, &(struct iovec){&byte, 1}, 1, &fd, 1, 0) > 0,
+                  "hear its caller");
+    return fd;
+}
+
+int bundle_walk_folder(void)
+{
+    return ask_caller(JOB_WALK, "");
+}
 
 static bool find(const struct bundle *bundle, const char *path, struct span *span)
 {
     struct node node = {0};
     struct stat file = {0};
-    if (bundle->folder < 0) {
+    if (!bundle->is_folder) {
         bool found = tree_find(&bundle->archive, path, &node);
         *span = node.contents;
         return found && S_ISREG(node.mode);
     }
-    if (fstatat(bundle->folder, path, &file, 0) < 0 || !S_ISREG(file.st_mode))
+    int fd = ask_caller(JOB_OPEN, path);
+    if (fd < 0)
         return false;
-    *span = (struct span){openat(bundle->folder, path, O_RDONLY | O_CLOEXEC), 0,
-                          (uint64_t)file.st_size};
-    report_unless(span->fd >= 0, "open a file of the image");
+    report_unless(fstat(fd, &file) == 0, "open a file of the image");
+    *span = (struct span){fd, 0, (uint64_t)file.st_size};
     return true;
 }
 
 void bundle_release(const struct bundle *bundle, struct span span)
 {
-    if (bundle->folder >= 0)
+    if (bundle->is_folder)
         close(span.fd);
 }
 

@@ -7,9 +7,12 @@
 
 /* They are in a folder of the host's, or else in an archive that has been unpacked. */
 struct bundle {
-    int folder;
+    bool is_folder;
     struct tree archive;
 };
+
+/* Returns a stream of the whole folder as a tar file, for one that holds no container image. */
+int bundle_walk_folder(void);
 
 bool bundle_has(const struct bundle *bundle, const char *path);
 

@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 /* In thousands of SQLite's own instructions. A usual entry takes less than one. */
 #define WORK_UNIT 1000
@@ -50,7 +50,7 @@ static const char *const texts[QUERY_COUNT] = {
 static sqlite3 *database;
 static sqlite3_stmt *statements[QUERY_COUNT];
 
-static int64_t work_left = WORK_AT_FIRST;
+static int64_t work_left;
 
 static int spend_work(void *context)
 {
@@ -74,9 +74,11 @@ static bool check(int status)
     return status == SQLITE_ROW;
 }
 
-void catalog_init(const char *folder)
+void catalog_init(void)
 {
-    sqlite3_temp_directory = sqlite3_mprintf("%s", folder);
+    static char current_folder[] = ".";
+    sqlite3_temp_directory = current_folder;
+    work_left = WORK_AT_FIRST;
     check(sqlite3_open("", &database)); /* a temporary one, whose file has no name */
     check(sqlite3_exec(database, "PRAGMA journal_mode = OFF", NULL, NULL, NULL));
     check(sqlite3_exec(database, schema, NULL, NULL, NULL));

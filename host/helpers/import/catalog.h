@@ -9,7 +9,7 @@ struct catalog_name {
     unsigned layer; /* the latest that holds it, or anything below it */
 };
 
-void catalog_init(const char *folder);
+void catalog_init(void);
 
 /* Each entry earns it some work, so that no tangle of links or whiteouts makes an import crawl. */
 void catalog_allow_entry(void);

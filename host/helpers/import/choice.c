@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define NESTING_MAX 4
 #define REFERENCE "org.opencontainers.image.ref.name"

@@ -7,8 +7,8 @@
 #include "common/wire/notes.h"
 #include "host/helpers/import/choice.h"
 #include "host/helpers/import/digest.h"
-#include "host/helpers/import/report.h"
 #include "host/helpers/import/tar.h"
+#include "host/helpers/report.h"
 
 #define CONFIGURATION "its configuration"
 #define LAYERS_MAX 1024
@@ -97,7 +97,7 @@ static struct tree unpack_layers(const struct bundle *bundle, json_t *layers, js
         char part[48];
         json_t *layer = json_array_get(layers, i);
         snprintf(part, sizeof(part), "layer %u of %u", ++tree.layer, (unsigned)count);
-        struct span span = json_is_string(layer) && bundle->folder < 0
+        struct span span = json_is_string(layer) && !bundle->is_folder
                                ? bundle_open(bundle, json_string_value(layer))
                                : bundle_open_blob(bundle, layer, part);
         report_step(span.size, "unpacking %s", part);
@@ -120,7 +120,7 @@ struct tree container_unpack(const struct bundle *bundle, const char *tag, struc
         layers = json_object_get(document, "layers");
         span = bundle_open_blob(bundle, json_object_get(document, "config"), CONFIGURATION);
     } else {
-        if (bundle->folder >= 0) /* in which its list could name any file of the host's */
+        if (bundle->is_folder) /* whose files, with any names, the caller would not hand out */
             report_failure(JIFFY_ERROR_INVALID,
                            "docker save's tar file has been unpacked here; give that file");
         json_decref(index);

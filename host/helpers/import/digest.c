@@ -4,7 +4,7 @@
 #include <nettle/base16.h>
 #include <string.h>
 
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 struct digest digest_begin(const char *expected)
 {

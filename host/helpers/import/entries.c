@@ -12,10 +12,7 @@
 
 #include "common/buffer.h"
 #include "host/helpers/import/catalog.h"
-#include "host/helpers/import/report.h"
-
-/* A folder of the catalog that no tree has. It holds the host's files that have several names. */
-#define BY_HOST_INODE (-2)
+#include "host/helpers/report.h"
 
 void entries_refuse(struct archive *archive, const char *part)
 {
@@ -120,56 +117,4 @@ bool entries_add_next(const struct tree *tree, struct archive *archive, const ch
     else
         tree_add(tree, path, take_node(archive, entry, part));
     return true;
-}
-
-/* libarchive would turn them into text. */
-static void add_access_lists(struct archive_entry *entry)
-{
-    static const char *const names[] = {"system.posix_acl_access", "system.posix_acl_default"};
-    static char value[XATTR_SIZE_MAX];
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
-        ssize_t size = lgetxattr(archive_entry_pathname(entry), names[i], value, sizeof(value));
-        if (size > 0)
-            archive_entry_xattr_add_entry(entry, names[i], value, (size_t)size);
-    }
-}
-
-static void add_from_disk(const struct tree *tree, struct archive *disk,
-                          struct archive_entry *entry, const char *path)
-{
-    char identity[48];
-    struct catalog_name seen = {0};
-    snprintf(identity, sizeof(identity), "%llx:%llx", (unsigned long long)archive_entry_dev(entry),
-             (unsigned long long)archive_entry_ino64(entry));
-    bool has_others = archive_entry_nlink(entry) > 1 && archive_entry_filetype(entry) != AE_IFDIR;
-    if (has_others && catalog_find(BY_HOST_INODE, identity, &seen)) {
-        tree_link_node(tree, path, seen.node);
-        return;
-    }
-    add_access_lists(entry);
-    seen.node = tree_add(tree, path, take_node(disk, entry, path));
-    if (has_others)
-        catalog_set(BY_HOST_INODE, identity, seen);
-}
-
-void entries_add_folder(const struct tree *tree, const char *path)
-{
-    static const char part[] = "a file in it";
-    char *root = realpath(path, NULL);
-    report_unless(root != NULL, "find the folder");
-    struct archive *disk = report_need(archive_read_disk_new());
-    archive_read_disk_set_behavior(disk, ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS |
-                                             ARCHIVE_READDISK_NO_ACL | ARCHIVE_READDISK_NO_FFLAGS);
-    if (archive_read_disk_open(disk, root) != ARCHIVE_OK)
-        entries_refuse(disk, part);
-
-    report_step(0, "reading the folder");
-    uint64_t done = 0;
-    for (struct archive_entry *entry; (entry = next_entry(disk, part));) {
-        archive_read_disk_descend(disk);
-        add_from_disk(tree, disk, entry, archive_entry_pathname(entry) + strlen(root));
-        report_progress(done += (uint64_t)archive_entry_size(entry));
-    }
-    archive_read_free(disk);
-    free(root);
 }

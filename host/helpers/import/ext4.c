@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "host/helpers/import/inode.h"
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define BLOCK SPOOL_BLOCK_SIZE
 #define BLOCKS_PER_MIB ((1 << 20) / BLOCK)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define BLOCK SPOOL_BLOCK_SIZE
 #define FOLDER_ROOM (BLOCK - sizeof(struct ext2_dir_entry_tail))

@@ -7,18 +7,16 @@
 #include <unistd.h>
 
 #include "common/io.h"
-#include "common/paths.h"
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 static int spool;
 static uint64_t end, limit, charged;
 
-void spool_init(const char *folder, uint64_t size_limit)
+void spool_init(uint64_t size_limit)
 {
-    char path[PATH_MAX];
-    paths_format(path, NULL, "%s/spool", folder);
-    spool = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    report_unless(spool >= 0 && unlink(path) == 0, "create a scratch file");
+    spool = open("spool", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    report_unless(spool >= 0 && unlink("spool") == 0, "create a scratch file");
+    end = charged = 0;
     limit = size_limit < INT64_MAX / 4 ? size_limit : INT64_MAX / 4; /* so that no sum wraps */
 }
 

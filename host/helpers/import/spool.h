@@ -23,7 +23,7 @@ struct node {
     struct span attributes; /* for each: a name, a NUL, a 32-bit size and the value */
 };
 
-void spool_init(const char *folder, uint64_t size_limit);
+void spool_init(uint64_t size_limit);
 
 /* Counts bytes against the limit, or starts counting anew. */
 void spool_charge(uint64_t size);

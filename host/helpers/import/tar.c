@@ -6,7 +6,7 @@
 
 #include "host/helpers/import/digest.h"
 #include "host/helpers/import/entries.h"
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define TAR_BLOCK_SIZE 512
 
@@ -17,6 +17,7 @@ struct stream {
     const char *part;
     struct archive *compressed;
     uint64_t taken, unpacked;
+    bool is_quiet; /* its writer tells of the progress */
 };
 
 static size_t read_source(struct stream *stream, char *bytes, unsigned capacity)
@@ -58,7 +59,8 @@ static la_ssize_t read_unpacked(struct archive *archive, void *context, const vo
     if (status != ARCHIVE_OK)
         entries_refuse(stream->compressed, stream->part);
     spool_check_size(stream->unpacked += size);
-    report_progress(stream->taken);
+    if (!stream->is_quiet)
+        report_progress(stream->taken);
     if (stream->digest)
         digest_add(stream->digest, *result, size);
     return (la_ssize_t)size;
@@ -121,12 +123,15 @@ void tar_add_layer(const struct tree *tree, struct span span, const char *digest
     digest_end(&unpacked, part);
 }
 
-void tar_add_source(const struct tree *tree, int fd)
+void tar_add_source(const struct tree *tree, int fd, bool is_folder)
 {
     struct stat file;
-    struct stream stream = {.source = report_need(gzdopen(fd, "r")), .part = "the archive"};
+    struct stream stream = {.source = report_need(gzdopen(fd, "r")),
+                            .part = is_folder ? "the folder" : "the archive",
+                            .is_quiet = is_folder};
     report_unless(fstat(fd, &file) == 0, "read the image");
-    report_step((uint64_t)file.st_size, "reading the archive");
+    if (!is_folder)
+        report_step((uint64_t)file.st_size, "reading the archive");
     if (!open_compressed(&stream))
         refuse_format(&stream);
     unpack(tree, &stream);

@@ -6,5 +6,5 @@
 /* A layer, whose uncompressed bytes must have this digest. `part` names it in messages. */
 void tar_add_layer(const struct tree *tree, struct span span, const char *digest, const char *part);
 
-/* What the user gave, which may be a pipe. */
-void tar_add_source(const struct tree *tree, int fd);
+/* What the user gave, which may be a pipe, or the caller's walk of a folder. */
+void tar_add_source(const struct tree *tree, int fd, bool is_folder);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "host/helpers/import/catalog.h"
-#include "host/helpers/import/report.h"
+#include "host/helpers/report.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"

@@ -17,6 +17,7 @@
 #include "common/io.h"
 #include "common/wire/addresses.h"
 #include "host/helpers/helper.h"
+#include "host/helpers/stack/imports.h"
 #include "host/helpers/stack/packet.h"
 #include "host/helpers/stack/sockets.h"
 
@@ -155,11 +156,12 @@ static void take_turn(Slirp *slirp)
 
     /* A socket that polls as writable has room for a batch. */
     bool has_room = poll(&(struct pollfd){gateway, POLLOUT, 0}, 1, 0) > 0;
-    polled[WATCH_CONTROL] = (struct pollfd){HELPER_CONTROL, POLLIN, 0};
+    polled[WATCH_CONTROL] = (struct pollfd){JAILED_SOCKET, POLLIN, 0};
     polled[WATCH_GATEWAY] = (struct pollfd){gateway, has_room ? POLLIN : POLLIN | POLLOUT, 0};
     polled[WATCH_LINK] = (struct pollfd){
         guest_link, (short)((has_room ? POLLIN : 0) | (is_behind ? POLLOUT : 0)), 0};
-    poll(polled, WATCH_SOCKETS + sockets.count, timeout_ms);
+    int ready = poll(polled, WATCH_SOCKETS + sockets.count, timeout_ms);
+    handshake_need(ready >= 0 || errno == EINTR, "wait for events");
 
     if (polled[WATCH_CONTROL].revents)
         _exit(EXIT_SUCCESS);
@@ -223,16 +225,18 @@ static Slirp *make_slirp(void)
 int main(void)
 {
     int files[NET_STACK_FILES];
-    const struct net_start *start = helper_start("jiffy-stack", files, NET_STACK_FILES);
+    static struct net_start start;
+    helper_start("jiffy-stack", &start, sizeof(start), files, NET_STACK_FILES);
     gateway = files[NET_STACK_GATEWAY];
     guest_link = files[NET_STACK_LINK];
     /* libslirp's buffers are large and mostly unused. On the heap, every page would get touched. */
     mallopt(M_MMAP_THRESHOLD, PACKET_SEGMENT_MTU);
+    imports_check();
     Slirp *slirp = make_slirp();
-    helper_need(slirp != NULL, "start libslirp");
-    sockets_init(slirp, gateway, start);
+    handshake_need(slirp != NULL, "start libslirp");
+    sockets_init(slirp, gateway, &start);
 
-    uint64_t sockets = start->settings.connections_max + CONNECTIONS_SPARE;
+    uint64_t sockets = start.settings.connections_max + CONNECTIONS_SPARE;
     helper_confine(sockets, ADDRESS_SPACE_BASE + sockets * ADDRESS_SPACE_PER_SOCKET);
     for (;;)
         take_turn(slirp);

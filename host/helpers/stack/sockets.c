@@ -89,6 +89,12 @@ STAND_IN(ssize_t, recv, int fd, void *bytes, size_t size)
     return connection->was_reset || connection->is_flushing || awaits_word(fd) ? -1 : 0;
 }
 
+/* What a libslirp that was built with _FORTIFY_SOURCE may call in its place. */
+STAND_IN(ssize_t, __recv_chk, int fd, void *bytes, size_t size)
+{
+    return stand_in_recv(fd, bytes, size);
+}
+
 STAND_IN(int, shutdown, int fd, int how)
 {
     connections_at(fd)->has_shut_down |= how == SHUT_WR;
@@ -133,12 +139,12 @@ void sockets_init(Slirp *slirp, int channel, const struct net_start *start)
 {
     gateway = channel;
     placeholder = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    helper_need(placeholder >= 0, "create an eventfd");
+    handshake_need(placeholder >= 0, "create an eventfd");
     for (uint32_t i = 0; i < start->listener_count; i++) {
-        helper_need(slirp_add_hostfwd(slirp, false, (struct in_addr){0}, 0,
-                                      (struct in_addr){htonl(ADDRESSES_GUEST)},
-                                      start->guest_ports[i]) == 0,
-                    "publish a port");
+        handshake_need(slirp_add_hostfwd(slirp, false, (struct in_addr){0}, 0,
+                                         (struct in_addr){htonl(ADDRESSES_GUEST)},
+                                         start->guest_ports[i]) == 0,
+                       "publish a port");
         connections_at(last_made)->ends.guest_port = start->guest_ports[i];
     }
 }

@@ -14,26 +14,27 @@ const struct policy_rule policy_rules[] = {
     /* Frames, and messages to and from the gateway. */
     {POLICY_MAIN, "read"},
     {POLICY_MAIN, "write"},
-    {POLICY_MAIN, "recvmsg", WITHOUT(2, MSG_OOB)},
+    {POLICY_MAIN, "recvmsg", {WITHOUT(2, MSG_OOB)}},
     {POLICY_MAIN, "writev"}, /* not sendmsg, which could send descriptors */
 
     /* libslirp's streams, and their placeholders. */
-    {POLICY_MAIN, "recvfrom", WITHOUT(3, MSG_OOB)},
-    {POLICY_MAIN, "sendto", WITHOUT(3, MSG_OOB)},
+    {POLICY_MAIN, "recvfrom", {WITHOUT(3, MSG_OOB)}},
+    {POLICY_MAIN, "sendto", {WITHOUT(3, MSG_OOB)}},
     {POLICY_MAIN, "shutdown"},
     {POLICY_MAIN, "close"},
     {POLICY_MAIN, "dup2"},
-    {POLICY_MAIN, "fcntl", WITH(1, F_DUPFD_CLOEXEC)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_GETFL)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_SETFL)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_GETFD)},
-    {POLICY_MAIN, "fcntl", WITH(1, F_SETFD)},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_DUPFD_CLOEXEC)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_GETFL)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_SETFL)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_GETFD)}},
+    {POLICY_MAIN, "fcntl", {WITH(1, F_SETFD)}},
 
     /* malloc. */
     {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", WITHOUT(2, PROT_EXEC)},
+    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
     {POLICY_MAIN, "mremap"},
     {POLICY_MAIN, "munmap"},
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);
+const int policy_refusal = 0;

@@ -1,4 +1,4 @@
-/* The host's end of one command. Reads guest-controlled bytes: the agent's frames. */
+/* The host's end of one command. */
 #include "host/library/agent/process.h"
 
 #include <errno.h>
@@ -15,25 +15,19 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "host/library/agent/grace.h"
 #include "host/library/agent/request.h"
+#include "host/library/system/cancel.h"
+#include "host/library/untrusted/frame.h"
 
 #define DEFAULT_OUTPUT_LIMIT (16 << 20)
 #define EXIT_CODE_TIMED_OUT 124
 
-/*
- * The agent enforces a time-out, and the host holds it to that. A caller that reads slowly must not
- * be taken for a wedged guest, so the grace starts only once an overdue command has nothing left to
- * read, or has sent more than all the buffers on the way can hold. It passes in steps, each of
- * which the caller must come back for, so that a caller's absence costs the guest one step at most.
- */
-#define GRACE_STEPS 20
-#define GRACE_STEP_MS 250
-#define OVERDUE_BYTES_MAX (4 << 20)
-
 enum process_state {
     STARTING,
     RUNNING,
-    BROKEN, /* its stream has ended, and its machine may be about to */
+    BROKEN,     /* its stream has ended, and its machine may be about to */
+    EXPLAINING, /* an inquiry is finding out why */
     EXITED,
     FAILED
 };
@@ -51,9 +45,8 @@ struct jiffy_process {
     size_t input_room, output_limit;
     uint64_t output_room;
     uint64_t timeout_ms, requested, started;
-    uint64_t deadline, step_end;
-    unsigned steps; /* of the grace, begun so far */
-    size_t overdue_bytes;
+    struct grace grace;
+    struct inquiry *inquiry; /* or NULL */
 
     jiffy_event event;
     jiffy_result result;
@@ -69,7 +62,7 @@ static void update_poller(jiffy_process *process)
                   &(struct epoll_event){.events = events});
     process->polled_events = events;
 
-    uint64_t deadline = process->steps > 0 ? process->step_end : process->deadline;
+    uint64_t deadline = process->inquiry ? CLOCK_NEVER : grace_next_check(&process->grace);
     struct itimerspec setting = {0};
     if (deadline != CLOCK_NEVER)
         setting.it_value = clock_timespec(deadline);
@@ -137,7 +130,7 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
         .timer_deadline = CLOCK_NEVER,
         .input_room = AGENT_INPUT_WINDOW,
         .requested = clock_now(),
-        .deadline = clock_limit(owner->patience_ms),
+        .grace.deadline = clock_limit(owner->patience_ms),
         .result = {.output = "", .errors = ""},
     };
     snprintf(process->result.id, sizeof(process->result.id), "%s", owner->id ? owner->id : "");
@@ -145,20 +138,6 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
         return process;
     jiffy_process_close(process);
     return NULL;
-}
-
-bool process_refuse_frame(const struct channel_frame *frame, jiffy_error *error)
-{
-    uint32_t error_number;
-    if (frame->type != AGENT_FAILURE || frame->size < sizeof(error_number))
-        return error_set(error, JIFFY_ERROR_GUEST,
-                         "the guest's agent broke the protocol (frame %u of %u bytes); "
-                         "discard this sandbox",
-                         frame->type, frame->size);
-    memcpy(&error_number, frame->payload, sizeof(error_number));
-    return error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_GUEST,
-                     "in the guest: %.*s", (int)(frame->size - sizeof(error_number)),
-                     frame->payload + sizeof(error_number));
 }
 
 static void finish(jiffy_process *process, const struct agent_exited *exited)
@@ -179,8 +158,8 @@ static void begin(jiffy_process *process)
 {
     process->state = RUNNING;
     process->started = clock_now();
-    process->deadline = process->killed ? process->started : clock_limit(process->timeout_ms);
-    process->steps = 0;
+    grace_set_deadline(&process->grace,
+                       process->killed ? process->started : clock_limit(process->timeout_ms));
     process->event.type = JIFFY_EVENT_STARTED;
 }
 
@@ -188,7 +167,7 @@ static void send_signal(jiffy_process *process, int signal)
 {
     if (signal == SIGKILL && !process->killed) { /* holds even if the guest is wedged */
         process->killed = true;
-        process->deadline = clock_now();
+        process->grace.deadline = clock_now();
     }
     send_frame(process, AGENT_SIGNAL, &(uint32_t){(uint32_t)signal}, sizeof(uint32_t));
 }
@@ -206,61 +185,60 @@ static void take_output(jiffy_process *process, const struct channel_frame *fram
     }
 }
 
-/* Every frame that passes is progress, so none can be repeated for ever at no cost. */
 static bool take_frame(jiffy_process *process, const struct channel_frame *frame)
 {
-    uint32_t number;
-    struct agent_exited exited;
-    if (process->state == STARTING) {
-        if (frame->type != AGENT_STARTED || !channel_payload(frame, &number, sizeof(number)))
-            return false;
-        begin(process);
-        return true;
-    }
-    switch (frame->type) {
-    case AGENT_OUTPUT:
-    case AGENT_ERRORS:
-        take_output(process, frame);
-        return frame->size > 0;
-    case AGENT_CREDIT:
-        if (!channel_payload(frame, &number, sizeof(number)) || number == 0 ||
-            number > AGENT_INPUT_WINDOW - process->input_room)
-            return false;
-        process->input_room += number;
-        process->event.type = JIFFY_EVENT_WRITABLE;
-        return true;
-    case AGENT_EXITED:
-        if (!channel_payload(frame, &exited, sizeof(exited)) || exited.code > UINT8_MAX ||
-            exited.signal >= NSIG)
-            return false;
-        finish(process, &exited);
-        return true;
-    default:
+    union frame_fields fields;
+    struct frame_context context = {process->state == RUNNING,
+                                    AGENT_INPUT_WINDOW - process->input_room};
+    if (!frame_check(frame, context, &fields))
         return false;
+    if (frame->type == AGENT_STARTED) {
+        begin(process);
+    } else if (frame->type == AGENT_CREDIT) {
+        process->input_room += fields.credit;
+        process->event.type = JIFFY_EVENT_WRITABLE;
+    } else if (frame->type == AGENT_EXITED) {
+        finish(process, &fields.exited);
+    } else {
+        take_output(process, frame);
     }
+    return true;
 }
 
-static void enforce_deadline(jiffy_process *process, size_t received)
+static void watch(const jiffy_process *process, int operation, int fd)
 {
-    uint64_t now = clock_now();
-    if (now < process->deadline)
-        return;
-    process->overdue_bytes += received;
-    if (received > 0 && process->overdue_bytes <= OVERDUE_BYTES_MAX)
-        return;
-    if (process->steps > 0 && now < process->step_end)
-        return;
-    process->step_end = clock_limit(GRACE_STEP_MS);
-    if (process->steps++ < GRACE_STEPS)
-        return;
+    epoll_ctl(process->poller, operation, fd, &(struct epoll_event){.events = EPOLLIN});
+}
 
-    if (process->owner.abandon && !process->owner.abandon(process->owner.context)) {
-        process->steps = 1;
+/* The stream is not read meanwhile, so that no flood can keep the descriptor readable. */
+static void inquire(jiffy_process *process, enum inquiry_question question)
+{
+    if (!(process->inquiry = inquiry_begin(&process->owner, question))) {
+        error_system(&process->failure, "cannot find out why the guest does not answer");
+        process->state = FAILED;
+        return;
+    }
+    update_poller(process);
+    watch(process, EPOLL_CTL_DEL, process->channel.fd);
+    watch(process, EPOLL_CTL_ADD, inquiry_fd(process->inquiry));
+}
+
+static void take_answer(jiffy_process *process)
+{
+    struct inquiry_answer answer;
+    if (!inquiry_end(process->inquiry, &answer))
+        return;
+    process->inquiry = NULL;
+    if (process->state == EXPLAINING) {
+        process->failure = answer.explanation;
+        process->state = FAILED;
+    } else if (!answer.is_abandoned) {
+        grace_renew(&process->grace);
+        watch(process, EPOLL_CTL_ADD, process->channel.fd);
+        process->polled_events = EPOLLIN;
     } else if (process->state == RUNNING) {
-        finish(process, &(struct agent_exited){
-                            .signal = SIGKILL,
-                            .flags = process->killed ? 0 : AGENT_EXITED_TIMED_OUT,
-                        });
+        uint32_t flags = process->killed ? 0 : AGENT_EXITED_TIMED_OUT;
+        finish(process, &(struct agent_exited){.signal = SIGKILL, .flags = flags});
     } else {
         error_set(&process->failure, JIFFY_ERROR_GUEST,
                   "the guest did not start the command in time; discard this sandbox");
@@ -271,13 +249,25 @@ static void enforce_deadline(jiffy_process *process, size_t received)
 /* The reason is often the machine's end, which the poller waits for so that the caller need not. */
 static void await_ending(jiffy_process *process)
 {
+    const int *end_fd = process->owner.end_fd;
     process->state = BROKEN;
-    process->steps = 0;
-    process->deadline = clock_limit(PROCESS_SHUTDOWN_MS);
+    grace_set_deadline(&process->grace, end_fd ? clock_limit(PROCESS_SHUTDOWN_MS) : clock_now());
     update_poller(process);
-    epoll_ctl(process->poller, EPOLL_CTL_DEL, process->channel.fd, NULL);
-    epoll_ctl(process->poller, EPOLL_CTL_ADD, *process->owner.end_fd,
-              &(struct epoll_event){.events = EPOLLIN});
+    watch(process, EPOLL_CTL_DEL, process->channel.fd);
+    if (end_fd)
+        watch(process, EPOLL_CTL_ADD, *end_fd);
+}
+
+static void explain_once_ended(jiffy_process *process)
+{
+    const int *end_fd = process->owner.end_fd;
+    bool has_ended = end_fd && poll(&(struct pollfd){*end_fd, POLLIN, 0}, 1, 0) > 0;
+    if (!has_ended && clock_now() < process->grace.deadline)
+        return;
+    if (end_fd)
+        watch(process, EPOLL_CTL_DEL, *end_fd);
+    process->state = EXPLAINING;
+    inquire(process, INQUIRY_EXPLAIN);
 }
 
 /* True if it took a frame. */
@@ -287,54 +277,49 @@ static bool advance(jiffy_process *process)
     channel_flush(&process->channel);
     enum channel_status status = channel_receive(&process->channel, &frame);
     if (status == CHANNEL_WAIT || (status == CHANNEL_FRAME && take_frame(process, &frame))) {
-        if (process->state != EXITED)
-            enforce_deadline(process,
-                             status == CHANNEL_WAIT ? 0 : sizeof(struct agent_header) + frame.size);
-        update_poller(process);
+        size_t received = status == CHANNEL_WAIT ? 0 : sizeof(struct agent_header) + frame.size;
+        if (process->state != EXITED && grace_has_run_out(&process->grace, received))
+            inquire(process, INQUIRY_ABANDON);
+        else
+            update_poller(process);
         return status == CHANNEL_FRAME;
     }
 
     process->state = FAILED;
     if (status == CHANNEL_FRAME)
-        process_refuse_frame(&frame, &process->failure);
+        frame_refuse(&frame, &process->failure);
     else if (status == CHANNEL_OVERSIZED)
         error_set(&process->failure, JIFFY_ERROR_GUEST,
                   "the guest's agent sent an oversized frame; discard this sandbox");
     else if ((errno = process->channel.error_number))
         error_system(&process->failure, "cannot reach the guest's agent");
-    else if (process->owner.end_fd)
-        await_ending(process);
-    else if (process->owner.explain)
-        process->owner.explain(process->owner.context, &process->failure);
     else
-        error_set(&process->failure, JIFFY_ERROR_GUEST, "the guest broke off the command");
+        await_ending(process);
     return false;
 }
 
-static void explain_once_ended(jiffy_process *process)
+/* Leaves the next event in the process, if there is one. It waits for nothing. */
+static enum process_state take_event(jiffy_process *process)
 {
-    struct pollfd ending = {*process->owner.end_fd, POLLIN, 0};
-    if (poll(&ending, 1, 0) <= 0 && clock_now() < process->deadline)
-        return;
-    process->owner.explain(process->owner.context, &process->failure);
-    process->state = FAILED;
+    pthread_mutex_lock(&process->lock);
+    process->event = (jiffy_event){JIFFY_EVENT_NONE};
+    if (process->inquiry)
+        take_answer(process);
+    while (process->state <= RUNNING && !process->inquiry && advance(process) &&
+           process->event.type == JIFFY_EVENT_NONE && !grace_is_flooded(&process->grace))
+        continue; /* past output that is over its quota, but not through a flood of it */
+    if (process->state == BROKEN)
+        explain_once_ended(process);
+    enum process_state state = process->state;
+    pthread_mutex_unlock(&process->lock);
+    return state;
 }
 
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
-    for (;;) {
-        pthread_mutex_lock(&process->lock);
-        process->event = (jiffy_event){JIFFY_EVENT_NONE};
-        while (process->state <= RUNNING && advance(process) &&
-               process->event.type == JIFFY_EVENT_NONE &&
-               process->overdue_bytes <= OVERDUE_BYTES_MAX)
-            continue; /* past output that is over its quota, but not through a flood of it */
-        if (process->state == BROKEN)
-            explain_once_ended(process);
-        enum process_state state = process->state;
-        pthread_mutex_unlock(&process->lock);
-
+    while (timeout_ms == 0 || cancel_check(error)) {
+        enum process_state state = take_event(process);
         if (state == FAILED) {
             error_copy(error, &process->failure);
             return NULL;
@@ -344,8 +329,10 @@ const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, ji
         int left = clock_ms_until(deadline);
         if (process->event.type != JIFFY_EVENT_NONE || left == 0)
             return &process->event;
-        poll(&(struct pollfd){process->poller, POLLIN, 0}, 1, left);
+        struct pollfd watches[] = {{process->poller, POLLIN, 0}, cancel_watch()};
+        poll(watches, 2, left);
     }
+    return NULL;
 }
 
 int jiffy_process_fd(const jiffy_process *process)
@@ -423,7 +410,9 @@ void jiffy_process_close(jiffy_process *process)
     if (process->timer >= 0)
         close(process->timer);
     channel_close(&process->channel);
-    if (process->owner.release)
+    if (process->inquiry)
+        inquiry_leave(process->inquiry);
+    else if (process->owner.release)
         process->owner.release(process->owner.context);
     pthread_mutex_destroy(&process->lock);
     free(process);

@@ -16,9 +16,7 @@ static bool keep(struct collected *collected, const jiffy_event *event, size_t l
         return true;
     struct buffer *stream =
         event->type == JIFFY_EVENT_OUTPUT ? &collected->output : &collected->errors;
-    size_t room = limit - buffer_size(stream);
-    collected->truncated |= event->size > room;
-    return buffer_append(stream, event->data, event->size < room ? event->size : room);
+    return buffer_append_within(stream, event->data, event->size, limit, &collected->truncated);
 }
 
 static bool seal(struct collected *collected, const jiffy_result *ending)

@@ -1,17 +1,15 @@
-/* Starts and reaps Jiffy's jailed programs: the monitor and the network's helpers. */
+/* The one way to start a jailed program, and to learn that it is jailed or why it is not. */
 #pragma once
 
-#include "jailer/jail.h"
-#include "sdk/include/jiffy.h"
+#include "host/library/jail/spawner.h"
 
-/*
- * `control` becomes a sequenced-packet socket to its standard streams, and `uid` what it is to give
- * to jail_enter. Even if this fails, reap the process and close what is no longer -1.
- */
-bool jailed_start(const char *name, int cgroup, uint32_t without, struct jail_process *process,
-                  int *control, uint32_t *uid, jiffy_error *error);
+#define JAILED_PATIENCE_MS 30000
 
-void jailed_kill(const struct jail_process *process);
+/* Does not wait for it. Whether this succeeds or not, end with spawner_release. */
+bool jailed_start(struct jailed *jailed, const struct jailed_plan *plan, jiffy_error *error);
 
-/* Kills it, and returns the signal that ended it, or 0. */
-int jailed_reap(const struct jail_process *process);
+/* Goes before any other read of its socket. Returns at once if it has succeeded before. */
+bool jailed_await(struct jailed *jailed, uint64_t deadline, jiffy_error *error);
+
+/* For a program that has ended since. Says why, if it left word or was killed, and is then true. */
+bool jailed_reap(struct jailed *jailed, jiffy_error *why);

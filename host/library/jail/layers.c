@@ -20,7 +20,7 @@ _Static_assert(SAME(USER) && SAME(MOUNT) && SAME(PID) && SAME(NETWORK) && SAME(I
                    SAME(ROOT) && SAME(UID) && SAME(LIMITS) && SAME(CAPABILITIES) && SAME(SECCOMP),
                "the public flags go to the jailer as they are");
 
-#define NAMESPACE_CALLS "clone with namespaces, capset, mount, umount2 and pivot_root"
+#define NAMESPACE_CALLS "clone and unshare with namespaces, capset, mount, umount2 and pivot_root"
 #define CONTAINER_PROFILE "jiffy-container"
 
 static const struct layer {
@@ -54,6 +54,12 @@ const char *jiffy_layer_name(uint32_t layer)
 {
     const struct layer *found = find(layer);
     return found ? found->name : NULL;
+}
+
+bool layers_check(uint32_t unsafe_without, jiffy_error *error)
+{
+    return unsafe_without < 2 * JIFFY_LAYER_SECCOMP ||
+           error_set(error, JIFFY_ERROR_INVALID, "unsafe_without takes only JIFFY_LAYER_ flags");
 }
 
 struct refusal {
@@ -161,7 +167,8 @@ static bool explain_apparmor(struct refusal *refusal)
     if (confinement_enforced_profile(profile))
         return advise(refusal,
                       "the AppArmor profile %s forbids it; add the rules \"userns, mount, umount, "
-                      "pivot_root, capability sys_admin setpcap setuid setgid,\" and the flag "
+                      "pivot_root, capability sys_admin setpcap setuid setgid dac_override "
+                      "fowner,\" and the flag "
                       "attach_disconnected to it",
                       profile);
     if (!confinement_restricts_namespaces())
@@ -205,8 +212,8 @@ static void offer_to_do_without(struct refusal *refusal)
             advise(refusal, " --unsafe-without %s", layers[i].name);
 }
 
-bool layers_explain_start(const char *program, uint32_t layer, int error_number, uint32_t without,
-                          jiffy_error *error)
+bool layers_explain(const char *program, uint32_t layer, int error_number, uint32_t without,
+                    jiffy_error *error)
 {
     static bool (*const causes[])(struct refusal *) = {
         explain_kernel_setting, explain_missing_capability,
@@ -232,9 +239,4 @@ bool layers_explain_start(const char *program, uint32_t layer, int error_number,
     errno = error_number;
     return error_set(error, JIFFY_ERROR_JAIL, "cannot set up the jail's %s layer: %m; %s",
                      refusal.layer->name, refusal.advice);
-}
-
-bool layers_explain(uint32_t layer, int error_number, jiffy_error *error)
-{
-    return layers_explain_start("a jailed process", layer, error_number, 0, error);
 }

@@ -3,9 +3,8 @@
 
 #include "sdk/include/jiffy.h"
 
-/* Names the layer that a program could not enter, the cause and the cure. */
-bool layers_explain(uint32_t layer, int error_number, jiffy_error *error);
+bool layers_check(uint32_t unsafe_without, jiffy_error *error);
 
-/* The same if `program` could not even be started, without those layers. */
-bool layers_explain_start(const char *program, uint32_t layer, int error_number, uint32_t without,
-                          jiffy_error *error);
+/* Names the layer that `program` could not get, the cause and the cure. Returns false. */
+bool layers_explain(const char *program, uint32_t layer, int error_number, uint32_t without,
+                    jiffy_error *error);

@@ -1,4 +1,4 @@
-/* Chooses who makes a jailed program's namespaces: this process, or jiffy-spawn on its behalf. */
+/* The steps of starting a jailed program. This process makes its namespaces, or jiffy-spawn. */
 #include "host/library/jail/spawner.h"
 
 #include <errno.h>
@@ -15,6 +15,7 @@
 #include "common/io.h"
 #include "common/paths.h"
 #include "common/wire/spawn.h"
+#include "host/library/jail/rights.h"
 #include "host/library/system/confinement.h"
 
 #define PATIENCE_MS 30000
@@ -99,21 +100,63 @@ static uint32_t spawn_through(const char *spawner_path, const char *path, int so
     return failed;
 }
 
-uint32_t spawner_start(const char *path, int cgroup, uint32_t without, struct jail_process *process,
-                       int *control, uint32_t *uid)
+static uint32_t spawn(const char *path, int socket, const struct jailed_plan *plan,
+                      struct jail_process *process)
+{
+    char spawner[PATH_MAX];
+    int cgroup = plan->cgroup ? *plan->cgroup : -1;
+    uint32_t without = plan->without | (plan->folder ? JAIL_MOUNT : 0); /* see jail_enter */
+    bool needs_spawner = !(without & JAIL_USER) && confinement_restricts_namespaces();
+    return needs_spawner && paths_helper(spawner, SPAWN_PROGRAM, NULL)
+               ? spawn_through(spawner, path, socket, cgroup, without, process)
+               : spawn_here(path, socket, cgroup, without, process);
+}
+
+/* The socket is empty, so this does not wait. If the program has gone, its last word says why. */
+static bool send_order(int socket, struct jailed_order *order, const struct jailed_plan *plan)
+{
+    int fds[MESSAGE_DESCRIPTORS_MAX];
+    size_t count = 0;
+    for (size_t place = 0; place < plan->file_count; place++) {
+        if (plan->files[place] >= 0) {
+            fds[count++] = plan->files[place];
+            order->files |= 1ULL << place;
+        }
+    }
+    if (plan->folder) {
+        fds[count++] = *plan->folder;
+        order->files |= 1ULL << JAILED_FOLDER;
+    }
+    struct iovec parts[] = {{order, sizeof(*order)}, {(void *)plan->start, plan->start_size}};
+    return message_send(socket, parts, 2, fds, count, 0) >= 0 || errno == EPIPE ||
+           errno == ECONNRESET;
+}
+
+uint32_t spawner_start(struct jailed *jailed, const char *path, const struct jailed_plan *plan)
 {
     int ends[2];
-    *process = (struct jail_process){.pidfd = -1};
-    *control = -1;
+    *jailed = JAILED_NONE;
+    jailed->program = plan->program;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return JAIL_PROCESS;
-    *control = ends[0];
-
-    char spawner[PATH_MAX];
-    bool needs_spawner = !(without & JAIL_USER) && confinement_restricts_namespaces();
-    uint32_t failed = needs_spawner && paths_helper(spawner, SPAWN_PROGRAM, NULL)
-                          ? spawn_through(spawner, path, ends[1], cgroup, without, process)
-                          : spawn_here(path, ends[1], cgroup, without, process);
+    jailed->socket = ends[0];
+    uint32_t failed = spawn(path, ends[1], plan, &jailed->process);
     io_close(&ends[1]);
-    return failed ? failed : jail_assign_uid(process, without, uid);
+    if (failed)
+        return failed;
+
+    struct jailed_order order = {.version = JAILED_VERSION, .without = plan->without};
+    if (plan->folder)
+        order.capabilities = rights_share(jailed->process.pid, plan->without);
+    else if ((failed = jail_assign_uid(&jailed->process, plan->without, &order.uid)))
+        return failed;
+    return send_order(jailed->socket, &order, plan) ? 0 : JAIL_PROCESS;
+}
+
+void spawner_release(struct jailed *jailed)
+{
+    if (jailed->process.pidfd >= 0)
+        spawner_reap(&jailed->process);
+    io_close(&jailed->process.pidfd);
+    io_close(&jailed->socket);
 }

@@ -9,40 +9,25 @@
 #include "common/paths.h"
 #include "common/wire/control.h"
 #include "host/library/jail/spawner.h"
+#include "host/library/untrusted/verdict.h"
 
 #define PATIENCE_MS 10000
 
-static uint32_t await_verdict(int control, const struct control_start *start)
-{
-    uint64_t deadline = clock_deadline(PATIENCE_MS);
-    struct control_report report;
-    if (!io_send_message(control, start, sizeof(*start), NULL, 0, deadline) ||
-        io_receive_message(control, &report, sizeof(report), NULL, 0, deadline) <
-            (ssize_t)offsetof(struct control_report, text))
-        return JAIL_PROCESS;
-    if (report.outcome == CONTROL_NO_JAIL)
-        return report.layer;
-    return report.outcome == CONTROL_DONE ? 0 : JAIL_PROCESS;
-}
-
 /* Returns the first layer that fails, or 0. */
-static uint32_t try_without(const char *monitor, uint32_t without)
+static uint32_t try_without(const char *path, uint32_t without)
 {
-    struct control_start start = {
-        .version = CONTROL_VERSION,
-        .unsafe_without = without,
-        .cpu_count = 1,
-        .memory_size = CONTROL_MEMORY_MIN,
-    };
-    struct jail_process process;
-    int control;
-    uint32_t failed = spawner_start(monitor, -1, without, &process, &control, &start.uid);
-    if (!failed)
-        failed = await_verdict(control, &start);
-    if (process.pidfd >= 0)
-        spawner_reap(&process);
-    io_close(&process.pidfd);
-    io_close(&control);
+    struct control_start start = {.cpu_count = 1, .memory_size = CONTROL_MEMORY_MIN};
+    struct jailed_plan plan = {.start = &start, .start_size = sizeof(start), .without = without};
+    struct jailed monitor;
+    struct jailed_verdict verdict;
+    uint32_t failed = spawner_start(&monitor, path, &plan);
+    if (!failed) {
+        ssize_t size = io_receive_message(monitor.socket, &verdict, sizeof(verdict), NULL, 0,
+                                          clock_deadline(PATIENCE_MS));
+        bool has_tried = size > 0 && verdict_check(&verdict, (size_t)size) && !*verdict.action;
+        failed = has_tried ? verdict.failed_layer : JAIL_PROCESS;
+    }
+    spawner_release(&monitor);
     return failed;
 }
 

@@ -2,13 +2,113 @@
 #include "host/library/kept/keeper.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "common/io.h"
 #include "common/paths.h"
+
+_Static_assert(sizeof(struct keeper_port) == sizeof(jiffy_port), "ports are copied as they are");
+
+struct keeper_options keeper_pack_options(const jiffy_sandbox_options *options, bool has_network)
+{
+    return (struct keeper_options){
+        .unused_size = sizeof(struct keeper_options), /* which the first release hands on */
+        .restore = options->restore,
+        .unsafe_without = options->unsafe_without,
+        .start_timeout_ms = options->start_timeout_ms,
+        .lifetime_ms = options->lifetime_ms,
+        .idle_timeout_ms = options->idle_timeout_ms,
+        .memory_limit = options->memory_limit,
+        .cpu_limit = options->cpu_limit,
+        .task_limit = options->task_limit,
+        .disk_quota = options->disk_quota,
+        .has_network = has_network,
+    };
+}
+
+jiffy_sandbox_options keeper_unpack_options(const struct keeper_options *packed)
+{
+    return (jiffy_sandbox_options){
+        .size = sizeof(jiffy_sandbox_options),
+        .restore = packed->restore,
+        .unsafe_without = packed->unsafe_without,
+        .start_timeout_ms = packed->start_timeout_ms,
+        .lifetime_ms = packed->lifetime_ms,
+        .idle_timeout_ms = packed->idle_timeout_ms,
+        .memory_limit = packed->memory_limit,
+        .cpu_limit = packed->cpu_limit,
+        .task_limit = packed->task_limit,
+        .disk_quota = packed->disk_quota,
+    };
+}
+
+void keeper_pack_status(const struct sandbox_status *status, struct keeper_reply *reply)
+{
+    const jiffy_statistics *figures = &status->statistics;
+    reply->statistics = (struct keeper_statistics){
+        .restore = figures->restore,
+        .monitor_pid = figures->monitor_pid,
+        .pages_mapped = figures->pages_mapped,
+        .pages_served = figures->pages_served,
+        .pages_dirtied = figures->pages_dirtied,
+        .jail_us = figures->jail_us,
+        .restore_us = figures->restore_us,
+        .reseed_us = figures->reseed_us,
+        .disk_written = figures->disk_written,
+        .checkpoint_pause_us = figures->checkpoint_pause_us,
+        .started = figures->started,
+        .memory_size = figures->memory_size,
+        .cpus = figures->cpus,
+        .paused = figures->paused,
+        .disk_quota_hit = figures->disk_quota_hit,
+        .network_sent = figures->network_sent,
+        .network_received = figures->network_received,
+        .network_refused = figures->network_refused,
+        .port_count = figures->port_count,
+    };
+    memcpy(reply->statistics.snapshot, figures->snapshot, sizeof(reply->statistics.snapshot));
+    memcpy(reply->statistics.ports, figures->ports, sizeof(reply->statistics.ports));
+    reply->console_size = status->console_size;
+    memcpy(reply->console, status->console, status->console_size);
+}
+
+void keeper_unpack_status(const struct keeper_reply *reply, struct sandbox_status *status)
+{
+    const struct keeper_statistics *packed = &reply->statistics;
+    jiffy_statistics *figures = &status->statistics;
+    *figures = (jiffy_statistics){
+        .size = sizeof(*figures),
+        .restore = packed->restore,
+        .monitor_pid = packed->monitor_pid,
+        .pages_mapped = packed->pages_mapped,
+        .pages_served = packed->pages_served,
+        .pages_dirtied = packed->pages_dirtied,
+        .jail_us = packed->jail_us,
+        .restore_us = packed->restore_us,
+        .reseed_us = packed->reseed_us,
+        .disk_written = packed->disk_written,
+        .checkpoint_pause_us = packed->checkpoint_pause_us,
+        .started = packed->started,
+        .memory_size = packed->memory_size,
+        .cpus = packed->cpus,
+        .paused = packed->paused,
+        .disk_quota_hit = packed->disk_quota_hit,
+        .network_sent = packed->network_sent,
+        .network_received = packed->network_received,
+        .network_refused = packed->network_refused,
+        .port_count = MIN(packed->port_count, NET_PORTS_MAX),
+    };
+    memcpy(figures->snapshot, packed->snapshot, sizeof(figures->snapshot) - 1);
+    memcpy(figures->ports, packed->ports, sizeof(packed->ports));
+    status->options = keeper_unpack_options(&reply->options);
+    status->console_size = MIN(reply->console_size, sizeof(status->console));
+    memcpy(status->console, reply->console, status->console_size);
+}
 
 jiffy_snapshot *keeper_adopt_files(const char *name, int files[KEEPER_SNAPSHOT_FILES],
                                    jiffy_error *error)

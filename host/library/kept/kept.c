@@ -1,4 +1,6 @@
 /* Starts, lists and removes kept sandboxes. */
+#include "host/library/kept/kept.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,6 +18,8 @@
 #include "common/paths.h"
 #include "host/library/kept/keeper.h"
 #include "host/library/kept/remote.h"
+#include "host/library/sandbox/clone.h"
+#include "host/library/system/cancel.h"
 #include "host/library/system/helper.h"
 
 /* Returns the folder, locked, or -1. */
@@ -81,6 +85,21 @@ static bool spawn_keeper(int socket, jiffy_error *error)
     return pid > 0;
 }
 
+/*
+ * Each of the keeper's own waits has a deadline, and its death closes the socket. After a shutdown,
+ * it has either sent its outcome or never will, and then ends its sandbox.
+ */
+static void await_outcome(int socket, jiffy_error *outcome)
+{
+    error_set(outcome, JIFFY_ERROR_HOST, "the keeper ended as it started; install Jiffy again");
+    if (!cancel_await(socket, CLOCK_NEVER, outcome))
+        shutdown(socket, SHUT_RDWR);
+    jiffy_error received;
+    if (io_receive_message(socket, &received, sizeof(received), NULL, 0, CLOCK_NEVER) ==
+        sizeof(received))
+        *outcome = received;
+}
+
 static bool hand_over(const struct keeper_start *start, int folder, const jiffy_snapshot *snapshot,
                       jiffy_error *error)
 {
@@ -91,13 +110,11 @@ static bool hand_over(const struct keeper_start *start, int folder, const jiffy_
     bool spawned = spawn_keeper(ends[1], error);
     close(ends[1]);
 
-    /* Each of the keeper's own waits has a deadline, and its death closes the socket. */
     jiffy_error outcome;
-    if (spawned && (!io_send_message(ends[0], start, sizeof(*start), files, count, CLOCK_NEVER) ||
-                    io_receive_message(ends[0], &outcome, sizeof(outcome), NULL, 0, CLOCK_NEVER) !=
-                        sizeof(outcome)))
-        error_set(&outcome, JIFFY_ERROR_HOST,
-                  "the keeper ended as it started; install Jiffy again");
+    if (spawned) {
+        io_send_message(ends[0], start, sizeof(*start), files, count, CLOCK_NEVER);
+        await_outcome(ends[0], &outcome);
+    }
     close(ends[0]);
     return spawned && (outcome.code == JIFFY_OK || error_copy(error, &outcome));
 }
@@ -106,16 +123,17 @@ jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
                                 const jiffy_sandbox_options *options, jiffy_error *error)
 {
     struct keeper_start start = {KEEPER_VERSION};
+    struct clone_order order;
     struct network_plan *network;
-    if (!error_check_options(&start.options, sizeof(start.options), options, error) ||
-        !(name ? store_check_name("sandbox", name, true, error)
-               : sandbox_make_id(start.name, error)) ||
-        !mounts_parse(start.options.volumes, &start.mounts, error) ||
-        !network_plan_parse(start.options.network, &network, error))
-        return NULL;
-    if (network)
+    bool is_valid = clone_parse_order(options, &order, &network, error);
+    if (is_valid && network)
         start.network = network->settings;
+    start.options = keeper_pack_options(&order.options, network != NULL);
+    start.mounts = order.mounts;
     free(network);
+    if (!is_valid || !(name ? store_check_name("sandbox", name, true, error)
+                            : sandbox_make_id(start.name, error)))
+        return NULL;
     if (name)
         snprintf(start.name, sizeof(start.name), "%s", name);
     snprintf(start.snapshot, sizeof(start.snapshot), "%s", snapshot->name);

@@ -13,6 +13,8 @@
 #include "common/io.h"
 #include "common/paths.h"
 #include "host/library/kept/keeper.h"
+#include "host/library/system/cancel.h"
+#include "host/library/vm/monitor.h"
 
 /* A request may have to wait for a checkpoint, which writes all that has changed. */
 #define PATIENCE_MS 600000
@@ -49,8 +51,15 @@ static int request(int folder, const char *name, struct keeper_request message,
     message.version = KEEPER_VERSION;
     int connection = keeper_open_socket(folder, false);
     ssize_t size = -1;
-    if (connection >= 0 &&
-        io_send_message(connection, &message, sizeof(message), NULL, 0, deadline))
+    bool is_sent = connection >= 0 &&
+                   io_send_message(connection, &message, sizeof(message), NULL, 0, deadline);
+    /* The keeper then finishes the checkpoint by itself, and drops it. */
+    if (is_sent && message.type == KEEPER_CHECKPOINT &&
+        !cancel_await(connection, deadline, error)) {
+        close(connection);
+        return -1;
+    }
+    if (is_sent)
         size = io_receive_message(connection, reply, sizeof(*reply), fds, fd_count, deadline);
 
     if (size < 0 && errno != ENOENT && errno != ECONNREFUSED && errno != EPIPE &&
@@ -60,10 +69,16 @@ static int request(int folder, const char *name, struct keeper_request message,
         explain_absence(folder, name, error);
     else if (reply->error.code != JIFFY_OK)
         error_copy(error, &reply->error);
+    else if (size != sizeof(*reply) && message.type != KEEPER_STOP)
+        error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                  "the keeper of '%s' gave a reply of another release's; run: jiffy stop %s", name,
+                  name);
     else if (fd_count > 0 && fds[0] < 0 && (errno = EMFILE))
         error_system(error, "cannot hear from the keeper of '%s'", name);
     else
         return connection;
+    for (size_t i = 0; size >= 0 && i < fd_count; i++)
+        io_close(&fds[i]);
     io_close(&connection);
     return -1;
 }
@@ -113,7 +128,7 @@ static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, ji
     struct keeper_reply reply;
     if (!ask(sandbox, (struct keeper_request){.type = KEEPER_STATUS}, &reply, NULL, 0, error))
         return false;
-    *status = reply.status;
+    keeper_unpack_status(&reply, status);
     return true;
 }
 
@@ -124,7 +139,7 @@ static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
     if (!ask(sandbox, (struct keeper_request){.type = KEEPER_CHECKPOINT}, &reply, files,
              KEEPER_SNAPSHOT_FILES, error))
         return NULL;
-    return keeper_adopt_files(reply.status.statistics.snapshot, files, error);
+    return keeper_adopt_files(reply.statistics.snapshot, files, error);
 }
 
 static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
@@ -176,13 +191,14 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
         (sandbox->end_fd =
              request(remote->folder, name, (struct keeper_request){.type = KEEPER_ATTACH}, &reply,
                      NULL, 0, error)) < 0 ||
-        !network_plan_copy(reply.status.options.network ? &reply.network : NULL, &sandbox->network,
+        !network_plan_copy(reply.options.has_network ? &reply.network : NULL, &sandbox->network,
                            error)) {
         destroy(sandbox);
         return NULL;
     }
     snprintf(sandbox->id, sizeof(sandbox->id), "%s", name);
-    uint64_t patience_ms = reply.status.options.start_timeout_ms;
+    uint64_t patience_ms = reply.options.start_timeout_ms;
     sandbox->patience_ms = patience_ms ? patience_ms : MONITOR_PATIENCE_MS;
+    sandbox->unsafe_without = reply.options.unsafe_without;
     return sandbox;
 }

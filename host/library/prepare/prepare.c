@@ -14,7 +14,6 @@
 #include "common/io.h"
 #include "common/paths.h"
 #include "common/wire/notes.h"
-#include "host/library/agent/process.h"
 #include "host/library/prepare/fit.h"
 #include "host/library/prepare/settings.h"
 #include "host/library/prepare/working_set.h"
@@ -22,6 +21,7 @@
 #include "host/library/sandbox/mounting.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/image.h"
+#include "host/library/untrusted/frame.h"
 #include "host/library/vm/capture.h"
 #include "snapshot/checksum.h"
 
@@ -145,7 +145,7 @@ static bool await_agent(const struct recipe *recipe, struct local *local, uint32
         local_expect(local, &greeting, AGENT_HELLO, BOOT_TIMEOUT_MS, "finish booting", &frame,
                      error) &&
         ((channel_payload(&frame, version, sizeof(*version)) && *version == AGENT_VERSION) ||
-         process_refuse_frame(&frame, error));
+         frame_refuse(&frame, error));
     channel_close(&greeting);
     return ready;
 }

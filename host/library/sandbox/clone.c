@@ -103,7 +103,7 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
     }
     local->at_start = JIFFY_OPTIONS(
         jiffy_statistics, .restore = (jiffy_restore)plan.start.restore_mode,
-        .monitor_pid = local->monitor.process.pid,
+        .monitor_pid = local->monitor.jailed.process.pid,
         .jail_us = elapsed(local->monitor.spawned_us, times.jailed_us),
         .restore_us = elapsed(times.jailed_us, times.resumed_us),
         .reseed_us = elapsed(times.resumed_us, clock_now()), .started = (uint64_t)time(NULL),

@@ -1,4 +1,4 @@
-/* Copies trees into and out of a sandbox. Carries guest-controlled bytes to tree_receive. */
+/* Copies trees into and out of a sandbox. */
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -8,12 +8,15 @@
 #include "common/wire/agent.h"
 #include "common/wire/tree.h"
 #include "host/library/agent/request.h"
+#include "host/library/sandbox/receiver.h"
+#include "host/library/sandbox/sandbox.h"
 
 struct copy {
     struct tree_stream stream;
     jiffy_copy_options options;
     jiffy_command command;
     jiffy_process *process;
+    uint32_t unsafe_without;
     jiffy_error *error;
     struct buffer pending; /* on its way in, or out */
 };
@@ -21,8 +24,10 @@ struct copy {
 static bool begin(struct copy *copy, jiffy_sandbox *sandbox, const char *const *arguments,
                   uint32_t flags, const jiffy_copy_options *options, jiffy_error *error)
 {
-    *copy = (struct copy){
-        .stream.context = copy, .command = request_builtin(arguments), .error = error};
+    *copy = (struct copy){.stream.context = copy,
+                          .command = request_builtin(arguments),
+                          .unsafe_without = sandbox->unsafe_without,
+                          .error = error};
     if (!error_check_options(&copy->options, sizeof(copy->options), options, error))
         return false;
     if (copy->options.size_limit == 0)
@@ -144,6 +149,20 @@ bool jiffy_copy_in(jiffy_sandbox *sandbox, const char *source, const char *desti
     return finish(&copy, moved);
 }
 
+static bool fill_in_jail(struct tree_stream *stream, int folder, const struct tree_rules *rules)
+{
+    struct copy *copy = stream->context;
+    struct receiver_order order = {
+        .process = copy->process,
+        .command = &copy->command,
+        .received = &copy->pending,
+        .folder = folder,
+        .rules = rules,
+        .unsafe_without = copy->unsafe_without,
+    };
+    return receiver_run(&order, stream, copy->error);
+}
+
 bool jiffy_copy_out(jiffy_sandbox *sandbox, const char *source, const char *destination,
                     const jiffy_copy_options *options, jiffy_error *error)
 {
@@ -152,7 +171,7 @@ bool jiffy_copy_out(jiffy_sandbox *sandbox, const char *source, const char *dest
     bool moved = begin(&copy, sandbox, arguments, 0, options, error);
     struct tree_rules rules = {copy.options.size_limit, ACCESSPERMS, (uid_t)-1, (gid_t)-1};
     copy.stream.move = move_out;
-    moved = moved && tree_receive(&copy.stream, source, destination, &rules) &&
+    moved = moved && tree_receive(&copy.stream, source, destination, &rules, fill_in_jail) &&
             (buffer_size(&copy.pending) == 0 || out_of_step(&copy));
     return finish(&copy, moved);
 }

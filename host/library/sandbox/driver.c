@@ -126,6 +126,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
         (jiffy_sandbox){&driver, 1, .patience_ms = MONITOR_PATIENCE_MS, .close = close_handle};
     snprintf(local->sandbox.id, sizeof(local->sandbox.id), "%s", plan->id ? plan->id : id);
     plan->id = local->sandbox.id;
+    local->sandbox.unsafe_without = plan->unsafe_without;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
     warden_init(&local->warden, local_stop_at_limit, local);
@@ -134,7 +135,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
         destroy(&local->sandbox);
         return NULL;
     }
-    local->sandbox.end_fd = local->monitor.process.pidfd;
+    local->sandbox.end_fd = local->monitor.jailed.process.pidfd;
     return local;
 }
 
@@ -142,8 +143,7 @@ struct local *driver_create(jiffy_snapshot *base, struct monitor_plan *plan, jif
 {
     int *kvm = &plan->files[CONTROL_FILE_KVM], *overlay = &plan->files[CONTROL_FILE_DISK];
     struct local *local = NULL;
-    plan->files[CONTROL_FILE_MANIFEST] = base->manifest;
-    memcpy(&plan->files[CONTROL_FILE_LAYERS], base->contents.layers, sizeof(base->contents.layers));
+    monitor_plan_lend(plan, base);
     if ((*kvm = host_open_kvm(error)) >= 0 && host_check_virtualization(error) &&
         (*overlay = store_make_scratch_file(error)) >= 0)
         local = start_monitor(base, plan, error);

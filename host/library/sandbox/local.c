@@ -10,6 +10,8 @@
 #include "common/error.h"
 #include "host/library/agent/process.h"
 #include "host/library/sandbox/mounting.h"
+#include "host/library/system/cancel.h"
+#include "host/library/untrusted/frame.h"
 
 #define FREEZE_TIMEOUT_MS 120000 /* it may have to write the guest's dirty pages first */
 #define CATCH_UP_MS 5000         /* for a guest that was held up */
@@ -82,7 +84,7 @@ void local_stop_at_limit(void *local, const jiffy_error *reason)
 
 static void await_ending(const struct local *local)
 {
-    struct pollfd hang_up = {local->monitor.control, POLLRDHUP, 0};
+    struct pollfd hang_up = {local->monitor.jailed.socket, POLLRDHUP, 0};
     uint64_t deadline = clock_deadline(PROCESS_SHUTDOWN_MS);
     TEMP_FAILURE_RETRY(poll(&hang_up, 1, clock_ms_until(deadline)));
 }
@@ -116,9 +118,13 @@ bool local_enforce_limits(struct local *local, jiffy_error *error)
 bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,
                   const char *awaited, struct channel_frame *frame, jiffy_error *error)
 {
-    enum channel_status status = channel_await(channel, frame, timeout_ms);
+    uint64_t deadline = clock_deadline(timeout_ms);
+    channel_flush(channel);
+    if (!cancel_await(channel->fd, deadline, error))
+        return false;
+    enum channel_status status = channel_await(channel, frame, clock_ms_until(deadline));
     if (status == CHANNEL_FRAME)
-        return frame->type == type || process_refuse_frame(frame, error);
+        return frame->type == type || frame_refuse(frame, error);
     if ((errno = channel->error_number))
         return error_system(error, "cannot reach the guest's agent");
     if (status == CHANNEL_CLOSED)

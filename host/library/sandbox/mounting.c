@@ -2,6 +2,7 @@
 #include "host/library/sandbox/mounting.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/error.h"
@@ -25,26 +26,38 @@ static bool tell_agent(const struct mounts *mounts, const struct mount *mount, b
     return sandbox_run_builtin(sandbox, &command, error);
 }
 
-/* By the length of their paths, so that one may lie inside another. */
-static bool tell_all(const struct mounts *mounts, bool attaches, jiffy_sandbox *sandbox,
-                     jiffy_error *error)
+static int by_length_of_path(const void *left, const void *right)
 {
-    for (size_t step = 0; mounts->inherited < mounts->count && step < MOUNT_PATH_SIZE; step++)
-        for (uint32_t i = mounts->inherited; i < mounts->count; i++)
-            if (strlen(mounts->items[i].path) == (attaches ? step : MOUNT_PATH_SIZE - step) &&
-                !tell_agent(mounts, &mounts->items[i], attaches, sandbox, error))
-                return false;
-    return true;
+    const struct mount *const *one = left, *const *other = right;
+    return (int)strlen((*one)->path) - (int)strlen((*other)->path);
+}
+
+/* Lists those that are not inherited, each after any that it lies inside. Returns their number. */
+static size_t list_outer_first(const struct mounts *mounts, const struct mount *list[MOUNTS_MAX])
+{
+    size_t count = 0;
+    for (uint32_t i = mounts->inherited; i < mounts->count; i++)
+        list[count++] = &mounts->items[i];
+    qsort(list, count, sizeof(void *), by_length_of_path);
+    return count;
 }
 
 bool mounting_attach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
 {
-    return tell_all(mounts, true, sandbox, error);
+    const struct mount *list[MOUNTS_MAX];
+    for (size_t i = 0, count = list_outer_first(mounts, list); i < count; i++)
+        if (!tell_agent(mounts, list[i], true, sandbox, error))
+            return false;
+    return true;
 }
 
 bool mounting_detach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
 {
-    return tell_all(mounts, false, sandbox, error);
+    const struct mount *list[MOUNTS_MAX];
+    for (size_t i = list_outer_first(mounts, list); i-- > 0;)
+        if (!tell_agent(mounts, list[i], false, sandbox, error))
+            return false;
+    return true;
 }
 
 static jiffy_command command_for_all(const char *const *arguments)
@@ -55,6 +68,18 @@ static jiffy_command command_for_all(const char *const *arguments)
     return command;
 }
 
+static void explain(void *monitor, jiffy_error *error)
+{
+    monitor_explain(monitor, "broke off the command", error);
+}
+
+/* The VM is about to be ended in any case. */
+static bool abandon(void *monitor)
+{
+    (void)monitor;
+    return true;
+}
+
 /* Past the sandbox's handle, which another thread may be closing. */
 bool mounting_seal(struct monitor *monitor, jiffy_error *error)
 {
@@ -62,13 +87,18 @@ bool mounting_seal(struct monitor *monitor, jiffy_error *error)
     command.timeout_ms = SEAL_TIMEOUT_MS;
     jiffy_error failure;
     int connection = monitor_connect(monitor, CONTROL_CONNECT, AGENT_PORT, &failure);
-    struct process_owner nobody = {.patience_ms = MONITOR_PATIENCE_MS};
+    struct process_owner owner = {.context = monitor,
+                                  .explain = explain,
+                                  .abandon = abandon,
+                                  .patience_ms = MONITOR_PATIENCE_MS};
+    int cancellation = jiffy_cancel_on(-1);
     jiffy_process *process =
-        connection >= 0 ? process_open(connection, &command, &nobody, &failure) : NULL;
+        connection >= 0 ? process_open(connection, &command, &owner, &failure) : NULL;
     jiffy_result *result = process ? jiffy_process_wait(process, &failure) : NULL;
     bool sealed = result && request_check_builtin(&command, result, &failure);
     jiffy_result_free(result);
     jiffy_process_close(process);
+    jiffy_cancel_on(cancellation);
     return sealed ||
            error_set(error, JIFFY_ERROR_GUEST,
                      "the sandbox has ended, but what it had not synced to its volumes may "

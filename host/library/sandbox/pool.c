@@ -1,4 +1,5 @@
 /* Pools: clones that wait restored, reseeded and warm, and threads that replace the used ones. */
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -214,7 +215,8 @@ static jiffy_sandbox *take(jiffy_pool *pool, uint64_t deadline, bool only_ready,
         jiffy_sandbox *sandbox = &clone->sandbox;
         sandbox->close = give_back;
         sandbox->close_context = pool;
-        bool died_waiting = !may_restore && !jiffy_sandbox_check(sandbox, NULL);
+        bool died_waiting =
+            poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) > 0 && !may_restore;
         if (!died_waiting && local_enforce_limits(clone, error))
             return sandbox;
         give_back(sandbox);

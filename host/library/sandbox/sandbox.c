@@ -1,6 +1,7 @@
 /* The jiffy_sandbox functions, for either kind of sandbox. */
 #include "host/library/sandbox/sandbox.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "common/error.h"
 #include "host/library/agent/process.h"
 #include "host/library/agent/request.h"
+#include "host/library/system/cancel.h"
 #include "host/library/system/host.h"
 
 #define ID_BYTES 6
@@ -99,6 +101,8 @@ jiffy_result *sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
         jiffy_process_close_input(process);
     jiffy_result *result =
         process_collect(process, checked.input, checked.input_size, observe, context, error);
+    if (!result && !cancel_check(NULL))
+        jiffy_process_signal(process, SIGKILL);
     jiffy_process_close(process);
     return result;
 }

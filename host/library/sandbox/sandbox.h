@@ -43,6 +43,7 @@ struct jiffy_sandbox {
     char id[STORE_NAME_MAX];
     int end_fd;
     uint64_t patience_ms;
+    uint32_t unsafe_without;      /* for the helpers that serve it */
     struct network_plan *network; /* or NULL */
 
     /* What jiffy_sandbox_close does, which includes sandbox_release. */

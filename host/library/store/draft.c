@@ -124,19 +124,33 @@ static enum page_kind classify(const struct draft *draft, enum snapshot_space sp
     return memcmp(bytes, zero_page, SNAPSHOT_PAGE_SIZE) == 0 ? PAGE_ZERO : PAGE_NEW;
 }
 
+/* A page of zeros only drops what the base has there. */
+static bool add_run(struct draft *draft, enum snapshot_space space, enum page_kind kind,
+                    uint32_t first, uint32_t count, const uint8_t *pages)
+{
+    if (kind == PAGE_UNCHANGED)
+        return true;
+    return extents_replace(&draft->extents[space], first, first + count) &&
+           (kind == PAGE_ZERO || store_run(draft, space, first, count, pages));
+}
+
 bool draft_add_pages(struct draft *draft, enum snapshot_space space, uint32_t first, uint32_t count,
                      const uint8_t *pages, jiffy_error *error)
 {
-    enum page_kind kind = count > 0 ? classify(draft, space, first, pages) : PAGE_ZERO, next = kind;
-    for (uint32_t start = 0, end = 1; start < count; start = end++, kind = next) {
-        while (end < count && (next = classify(draft, space, first + end,
-                                               pages + (size_t)end * SNAPSHOT_PAGE_SIZE)) == kind)
-            end++;
-        if ((kind != PAGE_UNCHANGED &&
-             !extents_replace(&draft->extents[space], first + start, first + end)) ||
-            (kind == PAGE_NEW && !store_run(draft, space, first + start, end - start,
-                                            pages + (size_t)start * SNAPSHOT_PAGE_SIZE)))
+    /* A run is pages of one kind. It is added when the next kind begins, or the pages end. */
+    uint32_t run_start = 0;
+    enum page_kind run_kind = PAGE_UNCHANGED;
+    for (uint32_t i = 0; i <= count; i++) {
+        enum page_kind kind = PAGE_UNCHANGED;
+        if (i < count)
+            kind = classify(draft, space, first + i, pages + (size_t)i * SNAPSHOT_PAGE_SIZE);
+        if (kind == run_kind)
+            continue;
+        if (!add_run(draft, space, run_kind, first + run_start, i - run_start,
+                     pages + (size_t)run_start * SNAPSHOT_PAGE_SIZE))
             return write_failed(draft, error);
+        run_start = i;
+        run_kind = kind;
     }
     return true;
 }

@@ -11,29 +11,15 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
+#include "common/wire/notes.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/draft.h"
 #include "host/library/store/importer.h"
+#include "host/library/system/cancel.h"
+#include "host/library/untrusted/foreign_notes.h"
+#include "host/library/untrusted/superblock.h"
 
 #define BATCH_SIZE (1 << 20)
-#define TAR_MAGIC "ustar"
-#define TAR_MAGIC_OFFSET 257
-
-/* Documentation/filesystems/ext4/super.rst in Linux. */
-#define EXT4_SUPERBLOCK_OFFSET 1024
-#define EXT4_MAGIC 0xef53
-#define EXT4_FEATURE_64BIT 0x80
-#define EXT4_LOG_BLOCK_SIZE_MAX 2 /* 4 KiB, the most that an x86-64 kernel mounts */
-
-struct superblock {
-    uint32_t inode_count, block_count, unused_1[4], log_block_size, unused_2[7];
-    uint16_t magic, state;
-    uint32_t unused_3[9], incompatible_features, unused_4[59], block_count_high;
-};
-_Static_assert(offsetof(struct superblock, magic) == 0x38 &&
-                   offsetof(struct superblock, incompatible_features) == 0x60 &&
-                   offsetof(struct superblock, block_count_high) == 0x150,
-               "the offsets on the disk");
 
 int image_open_file(const char *path, const char *role, int flags, uint64_t *size,
                     jiffy_error *error)
@@ -53,26 +39,19 @@ int image_open_file(const char *path, const char *role, int flags, uint64_t *siz
     return -1;
 }
 
-/* Where a tar file has its own mark, ext4 has zeros. */
-static bool read_superblock(int fd, struct superblock *super)
+static bool read_superblock(int fd, uint64_t *claimed_size)
 {
-    char mark[sizeof(TAR_MAGIC) - 1];
-    return io_read_at(fd, super, sizeof(*super), EXT4_SUPERBLOCK_OFFSET) &&
-           super->magic == EXT4_MAGIC && super->log_block_size <= EXT4_LOG_BLOCK_SIZE_MAX &&
-           io_read_at(fd, mark, sizeof(mark), TAR_MAGIC_OFFSET) &&
-           memcmp(mark, TAR_MAGIC, sizeof(mark)) != 0;
+    uint8_t start[SUPERBLOCK_READ_SIZE];
+    return io_read_at(fd, start, sizeof(start), 0) && superblock_measure(start, claimed_size);
 }
 
 static bool check_ext4(int fd, uint64_t size, const char *path, jiffy_error *error)
 {
-    struct superblock super;
-    if (!read_superblock(fd, &super))
+    uint64_t claimed_size;
+    if (!read_superblock(fd, &claimed_size))
         return error_set(error, JIFFY_ERROR_INVALID,
                          "%s is not an ext4 file system; install Jiffy again", path);
-    uint64_t blocks = super.block_count;
-    if (super.incompatible_features & EXT4_FEATURE_64BIT)
-        blocks |= (uint64_t)super.block_count_high << 32;
-    if (blocks > size / (1024u << super.log_block_size))
+    if (claimed_size > size)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "%s is shorter than the file system in it; copy it again", path);
     return size <= (uint64_t)SNAPSHOT_PAGES_MAX * SNAPSHOT_PAGE_SIZE ||
@@ -106,6 +85,7 @@ static bool copy_blocks(struct draft *draft, int fd, uint64_t size, const char *
         size_t count = size - offset < BATCH_SIZE ? size - offset : BATCH_SIZE;
         memset(batch + count, 0, BATCH_SIZE - count);
         copied =
+            cancel_check(error) &&
             (io_read_at(fd, batch, count, offset) || error_system(error, "cannot read %s", path)) &&
             draft_add_pages(draft, SNAPSHOT_DISK, (uint32_t)(offset / SNAPSHOT_PAGE_SIZE),
                             pages_covering(count), batch, error);
@@ -168,26 +148,25 @@ static bool is_ext4_file(const char *path)
 {
     uint64_t size;
     struct stat file;
-    struct superblock super;
+    uint64_t claimed_size;
     if (stat(path, &file) < 0 || S_ISFIFO(file.st_mode)) /* whose writer would lose its reader */
         return false;
     int fd = image_open_file(path, "image", O_RDONLY, &size, NULL);
-    bool is_ext4 = fd >= 0 && read_superblock(fd, &super);
+    bool is_ext4 = fd >= 0 && read_superblock(fd, &claimed_size);
     io_close(&fd);
     return is_ext4;
 }
 
 static bool read_notes(int folder, struct buffer *notes, jiffy_error *error)
 {
-    struct stat file;
+    char *bytes = malloc(NOTE_SETTINGS_SIZE_MAX);
     int fd = openat(folder, IMPORT_NOTES, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT)
-        return true;
-    char *room =
-        fd >= 0 && fstat(fd, &file) == 0 ? buffer_reserve(notes, (size_t)file.st_size) : NULL;
-    bool is_read = room && io_read_at(fd, room, notes->end = (size_t)file.st_size, 0);
+    ssize_t size = bytes && fd >= 0 ? read(fd, bytes, NOTE_SETTINGS_SIZE_MAX) : -1;
+    bool is_read = (size >= 0 && foreign_notes_take(notes, bytes, (size_t)size)) ||
+                   error_system(error, "cannot read the image's settings");
     io_close(&fd);
-    return is_read || error_system(error, "cannot read the image's settings");
+    free(bytes);
+    return is_read;
 }
 
 static jiffy_snapshot *convert(const char *name, const char *source,

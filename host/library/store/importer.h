@@ -1,4 +1,4 @@
-/* Runs the importer, so that no archive is ever parsed in the caller's process. */
+/* Has an image or a volume made from its source, as in common/wire/import.h. */
 #pragma once
 
 #include "common/wire/import.h"

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +16,10 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
+#include "host/library/system/cancel.h"
 
 #define NEW_NAME_MAX 64
+#define LOCK_INTERVAL_MS 20
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -159,6 +162,19 @@ int store_open_folder(char path[PATH_MAX], const char *relative, jiffy_error *er
     return folder;
 }
 
+/* It polls, since nothing could cancel a wait inside flock. */
+static bool await_lock(int lock, const char *name, jiffy_error *error)
+{
+    while (flock(lock, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(error, "cannot lock '%s'", name);
+        if (!cancel_check(error))
+            return false;
+        poll(NULL, 0, LOCK_INTERVAL_MS);
+    }
+    return true;
+}
+
 int store_lock(const char *name, jiffy_error *error)
 {
     char path[PATH_MAX];
@@ -166,10 +182,10 @@ int store_lock(const char *name, jiffy_error *error)
     if (folder < 0)
         return -1;
     int lock = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0) {
+    if (lock < 0)
         error_system(error, "cannot lock %s/%s", path, name);
+    else if (!await_lock(lock, name, error))
         io_close(&lock);
-    }
     close(folder);
     return lock;
 }

@@ -304,6 +304,22 @@ const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapsho
     return &snapshot->info;
 }
 
+const char *jiffy_snapshot_conflict(const jiffy_snapshot *snapshot,
+                                    const jiffy_snapshot_options *wanted)
+{
+    const jiffy_snapshot_info *info = &snapshot->info;
+    jiffy_snapshot_options asked;
+    if (!error_check_options(&asked, sizeof(asked), wanted, NULL))
+        return "size";
+    if (asked.kernel)
+        return "kernel";
+    if (asked.cpus && asked.cpus != info->cpus)
+        return "cpus";
+    if (asked.memory_size && asked.memory_size != info->memory_size)
+        return "memory_size";
+    return asked.disk_size && asked.disk_size != info->disk_size ? "disk_size" : NULL;
+}
+
 static bool verify_layer(const jiffy_snapshot *snapshot, unsigned layer, void *pages,
                          jiffy_error *error)
 {

@@ -118,6 +118,7 @@ static bool complete(int folder, uint64_t size, jiffy_error *error)
     bool is_durable =
         (disk >= 0 && fsync(disk) == 0) || error_system(error, "cannot write the volume");
     io_close(&disk);
+    unlinkat(folder, IMPORT_NOTES, 0);
     int fd = openat(folder, MANIFEST, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     is_durable = is_durable && write_manifest(fd, &manifest, error);
     io_close(&fd);
@@ -139,7 +140,8 @@ bool jiffy_volume_create(const char *name, const jiffy_volume_options *given, ji
 
     jiffy_import_options filling = {.size_limit = size,
                                     .on_progress = options.source ? options.on_progress : NULL,
-                                    .context = options.context};
+                                    .context = options.context,
+                                    .unsafe_without = options.unsafe_without};
     struct store_stage stage;
     bool made = store_begin(&stage, error) &&
                 importer_run(&stage, options.source ? options.source : "", size, &filling, error) &&

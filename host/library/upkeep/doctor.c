@@ -60,8 +60,7 @@ static bool check_jail(jiffy_error *finding)
     struct monitor_plan plan;
     struct monitor monitor;
     monitor_plan_init(&plan, 0, 0, 0, NULL);
-    bool jailed =
-        monitor_start(&monitor, &plan, finding) && monitor_await_report(&monitor, finding);
+    bool jailed = monitor_start(&monitor, &plan, finding) && monitor_await_jail(&monitor, finding);
     monitor_release(&monitor);
     return jailed && good(finding, "every layer can be set up");
 }

@@ -3,9 +3,10 @@
 
 #include "common/error.h"
 #include "common/paths.h"
-#include "host/library/kept/keeper.h"
+#include "host/library/kept/kept.h"
 #include "host/library/prepare/prepare.h"
 #include "host/library/store/memo.h"
+#include "host/library/store/store.h"
 
 struct pruning {
     uint32_t flags;

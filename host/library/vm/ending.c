@@ -1,4 +1,4 @@
-/* Puts the end of a VM into words. Reads guest-controlled bytes: its console. */
+/* Puts the end of a VM into words. */
 #include "host/library/vm/ending.h"
 
 #include <errno.h>
@@ -8,40 +8,12 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "host/library/jail/layers.h"
 #include "host/library/store/store.h"
 
-#define QUOTE_MAX 240
-
-static bool is_line_end(char byte)
+void ending_with_console(const char *what, const struct report *report, jiffy_error *error)
 {
-    return byte == '\n' || byte == '\r';
-}
-
-/* The agent's complaint explains the panic that follows it, and a panic the lines after it. */
-static size_t find_telling_line(const char *console, size_t size)
-{
-    static const char *const marks[] = {"jiffy-agent: cannot reach", "jiffy-agent: cannot reseed",
-                                        "Kernel panic - "};
-    for (size_t i = 0; i < sizeof(marks) / sizeof(*marks); i++) {
-        const char *found = memmem(console, size, marks[i], strlen(marks[i]));
-        if (found)
-            return (size_t)(found - console);
-    }
-    while (size > 0 && is_line_end(console[size - 1]))
-        size--;
-    while (size > 0 && !is_line_end(console[size - 1]))
-        size--;
-    return size;
-}
-
-void ending_with_console(const char *what, const char *console, size_t size, jiffy_error *error)
-{
-    size_t start = find_telling_line(console, size), end = start;
-    while (end < size && !is_line_end(console[end]))
-        end++;
-    char quote[QUOTE_MAX];
-    text_escape(quote, sizeof(quote), console + start, end - start);
+    char quote[REPORT_QUOTE_SIZE];
+    report_quote_console(report, quote);
     error_set(error, JIFFY_ERROR_GUEST, "the guest %s%s%s%s", what,
               *quote ? " (its console says: " : "", quote, *quote ? ")" : "");
 }
@@ -58,8 +30,7 @@ static void explain_refusal(jiffy_code code, const char *snapshot, const char *p
                   problem);
 }
 
-void ending_explain(const struct control_report *report, size_t text_size, const char *subject,
-                    jiffy_error *error)
+void ending_explain(const struct report *last, const char *subject, jiffy_error *error)
 {
     static const char *const guest_endings[] = {
         [CONTROL_POWER_OFF] = "powered off",
@@ -67,8 +38,9 @@ void ending_explain(const struct control_report *report, size_t text_size, const
         [CONTROL_PANIC] = "had a kernel panic",
         [CONTROL_TRIPLE_FAULT] = "had a triple fault",
     };
-    char text[QUOTE_MAX], meaning[128];
-    text_escape(text, sizeof(text), report->text, text_size);
+    const struct control_report *report = &last->fields;
+    char text[REPORT_QUOTE_SIZE], meaning[128];
+    text_escape(text, sizeof(text), report->text, last->text_size);
     const char *cause = strerror_r(report->error_number, meaning, sizeof(meaning));
 
     switch (report->outcome) {
@@ -76,7 +48,7 @@ void ending_explain(const struct control_report *report, size_t text_size, const
     case CONTROL_REBOOT:
     case CONTROL_PANIC:
     case CONTROL_TRIPLE_FAULT:
-        ending_with_console(guest_endings[report->outcome], report->text, text_size, error);
+        ending_with_console(guest_endings[report->outcome], last, error);
         break;
     case CONTROL_KVM_STUCK:
         error_set(error, JIFFY_ERROR_NO_KVM,
@@ -95,18 +67,13 @@ void ending_explain(const struct control_report *report, size_t text_size, const
     case CONTROL_INCOMPATIBLE:
         explain_refusal(JIFFY_ERROR_INCOMPATIBLE, subject, text, error);
         break;
-    case CONTROL_NO_JAIL:
-        layers_explain(report->layer, report->error_number, error);
-        break;
     case CONTROL_FAILED:
         error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed: %s%s%s; %s", text,
                   report->error_number ? ": " : "", report->error_number ? cause : "",
                   report->error_number == EAGAIN ? ERROR_TASKS_CURE
                                                  : "jiffy doctor checks this host");
         break;
-    default: /* not a report at all: libc's last words come the same way */
-        text_escape(text, sizeof(text), (const char *)report,
-                    offsetof(struct control_report, text) + text_size);
+    default:
         error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed, and said: %s", text);
     }
 }

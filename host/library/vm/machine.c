@@ -109,7 +109,7 @@ bool jiffy_machine_finish(jiffy_machine *machine, jiffy_ending *ending, jiffy_er
     /* Pausing lets writes to the disk complete. */
     bool was_running =
         monitor_ask(&machine->monitor, CONTROL_PAUSE, 0, MONITOR_PATIENCE_MS, NULL, error);
-    uint32_t outcome = machine->monitor.report.outcome;
+    uint32_t outcome = machine->monitor.report.fields.outcome;
     release(machine);
     bool guest_ended = outcome >= CONTROL_POWER_OFF && outcome <= CONTROL_TRIPLE_FAULT;
     *ending = guest_ended ? (jiffy_ending)outcome : JIFFY_ENDING_STOPPED;

@@ -1,4 +1,4 @@
-/* One monitor process. Reads guest-controlled reports, if it has been taken over. */
+/* One monitor process: its start, its requests and its end. */
 #include "host/library/vm/monitor.h"
 
 #include <errno.h>
@@ -11,24 +11,28 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
-#include "host/library/jail/jailed.h"
+#include "host/library/jail/layers.h"
+#include "host/library/store/stored.h"
+#include "host/library/system/cancel.h"
 #include "host/library/system/host.h"
 #include "host/library/vm/ending.h"
 
 #define DEFAULT_MEMORY_SIZE (512ULL << 20)
-#define ALL_LAYERS (2 * JIFFY_LAYER_SECCOMP - 1)
 
 /* The last two are how the monitor learns of a panic, and tells it from a reboot. */
 #define BASE_CMDLINE "console=ttyS0 pci=off panic=-1 reboot=kbd,panic_warm"
 
-_Static_assert(CONTROL_FILE_COUNT <= IO_DESCRIPTORS_MAX, "one message takes every file");
+_Static_assert(CONTROL_FILE_COUNT <= JAILED_FILES_MAX, "one message takes every file");
+
+static const struct jailed_program program = {"jiffy-vmm", JIFFY_ERROR_MONITOR};
 
 bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory_size,
                        uint32_t unsafe_without, jiffy_error *error)
 {
     *plan = (struct monitor_plan){
-        .start = {CONTROL_VERSION, .unsafe_without = unsafe_without, .cpu_count = cpus ? cpus : 1,
+        .start = {.cpu_count = cpus ? cpus : 1,
                   .memory_size = memory_size ? memory_size : DEFAULT_MEMORY_SIZE},
+        .unsafe_without = unsafe_without,
         .subject = "",
         .patience_ms = MONITOR_PATIENCE_MS,
     };
@@ -44,8 +48,14 @@ bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory
                          "%lluG",
                          (unsigned long long)size, CONTROL_MEMORY_MIN >> 20,
                          CONTROL_MEMORY_MAX >> 30);
-    return (unsafe_without & ~ALL_LAYERS) == 0 ||
-           error_set(error, JIFFY_ERROR_INVALID, "unsafe_without takes only JIFFY_LAYER_ flags");
+    return layers_check(unsafe_without, error);
+}
+
+void monitor_plan_lend(struct monitor_plan *plan, const jiffy_snapshot *snapshot)
+{
+    const struct snapshot *contents = &snapshot->contents;
+    plan->files[CONTROL_FILE_MANIFEST] = snapshot->manifest;
+    memcpy(&plan->files[CONTROL_FILE_LAYERS], contents->layers, sizeof(contents->layers));
 }
 
 bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jiffy_error *error)
@@ -57,68 +67,74 @@ bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jif
                      room - sizeof(BASE_CMDLINE " "));
 }
 
-/* Returns the signal that ended it, or 0. `link_loss` may be NULL. */
+/* With the lock. Returns the signal that ended it, or 0. `link_loss` may be NULL. */
 static int reap(struct monitor *monitor, jiffy_error *link_loss)
 {
-    int signal = jailed_reap(&monitor->process);
+    int signal = spawner_reap(&monitor->jailed.process);
     network_stop(&monitor->network, link_loss);
     cgroup_remove(&monitor->cgroup);
     monitor->ended = true;
     return signal;
 }
 
+enum hearing {
+    HEARD_REPORT,
+    HEARD_NOTHING, /* the socket has closed */
+    HEARD_FAILURE, /* `why_ended` says what */
+};
+
+static enum hearing hear(struct monitor *monitor, uint64_t deadline, const char *silence)
+{
+    struct control_report message;
+    jiffy_error *why = &monitor->why_ended;
+    if (!jailed_await(&monitor->jailed, deadline, why))
+        return HEARD_FAILURE;
+    /* Until it has run, nobody else has it, so a cancellation may end it. */
+    if (!monitor->has_run && !cancel_await(monitor->jailed.socket, deadline, why))
+        return HEARD_FAILURE;
+    ssize_t size =
+        io_receive_message(monitor->jailed.socket, &message, sizeof(message), NULL, 0, deadline);
+    if (size >= 0)
+        return report_parse(&monitor->report, &message, (size_t)size) ? HEARD_REPORT
+                                                                      : HEARD_NOTHING;
+    if (errno != ETIMEDOUT)
+        error_system(why, "cannot hear the monitor, so it was ended");
+    else if (silence)
+        error_set(why, JIFFY_ERROR_GUEST, "%s", silence);
+    else
+        error_set(why, JIFFY_ERROR_MONITOR,
+                  "the monitor did not answer in time and was ended; check the host's load");
+    return HEARD_FAILURE;
+}
+
 /* With the lock. True for an answer; anything else is the end of the monitor. */
 static bool receive_report(struct monitor *monitor, uint64_t deadline, const char *silence)
 {
-    const size_t fixed = offsetof(struct control_report, text);
-    struct control_report report;
-    ssize_t size = io_receive_message(monitor->control, &report, sizeof(report), NULL, 0, deadline);
-    if (size >= (ssize_t)fixed) {
-        memcpy(&monitor->report, &report, (size_t)size);
-        monitor->text_size = (size_t)size - fixed;
-        if (report.outcome == CONTROL_DONE)
-            return true;
-        /* Or a guest that has taken it over could have us advise doing without a layer. */
-        if (report.outcome == CONTROL_NO_JAIL && monitor->has_run)
-            monitor->report.outcome = CONTROL_FAILED;
-    }
+    enum hearing heard = hear(monitor, deadline, silence);
+    uint32_t outcome = monitor->report.fields.outcome;
+    if (heard == HEARD_REPORT && outcome == CONTROL_DONE)
+        return true;
 
-    int error_number = errno;
     bool over_limit = cgroup_ran_out_of_memory(&monitor->cgroup);
-    jiffy_error link_loss;
+    jiffy_error link_loss, *why = &monitor->why_ended;
     int signal = reap(monitor, &link_loss);
-    errno = error_number;
     if (monitor->stop_reason)
-        error_copy(&monitor->why_ended, monitor->stop_reason);
+        error_copy(why, monitor->stop_reason);
     else if (over_limit)
-        error_set(&monitor->why_ended, JIFFY_ERROR_LIMIT,
+        error_set(why, JIFFY_ERROR_LIMIT,
                   "the VM went over its limit on the host's memory; raise --limit-memory");
-    else if (size >= (ssize_t)fixed && report.outcome == CONTROL_LINK_LOST)
-        error_copy(&monitor->why_ended, &link_loss);
-    else if (size >= (ssize_t)fixed)
-        ending_explain(&monitor->report, monitor->text_size, monitor->subject, &monitor->why_ended);
-    else if (size < 0 && errno != ETIMEDOUT)
-        error_system(&monitor->why_ended, "cannot hear the monitor, so it was ended");
-    else if (size < 0 && silence)
-        error_set(&monitor->why_ended, JIFFY_ERROR_GUEST, "%s", silence);
-    else if (size < 0)
-        error_set(&monitor->why_ended, JIFFY_ERROR_MONITOR,
-                  "the monitor did not answer in time and was ended; check the host's load");
-    else
-        ending_explain_signal(signal, &monitor->why_ended);
+    else if (heard == HEARD_REPORT && outcome == CONTROL_LINK_LOST)
+        error_copy(why, &link_loss);
+    else if (heard == HEARD_REPORT)
+        ending_explain(&monitor->report, monitor->subject, why);
+    else if (heard == HEARD_NOTHING)
+        ending_explain_signal(signal, why);
     return false;
 }
 
-/* With the lock. */
-static bool send_message(struct monitor *monitor, const void *message, size_t size, const int *fds,
-                         size_t fd_count, jiffy_error *error)
+/* With the lock, once the monitor has closed its socket or has stopped reading it. */
+static bool explain_absence(struct monitor *monitor, uint64_t deadline, jiffy_error *error)
 {
-    uint64_t deadline = clock_deadline(MONITOR_PATIENCE_MS);
-    if (!monitor->ended &&
-        io_send_message(monitor->control, message, size, fds, fd_count, deadline))
-        return true;
-    if (!monitor->ended && errno != EPIPE && errno != ECONNRESET && errno != ETIMEDOUT)
-        return error_system(error, "cannot reach the monitor");
     if (!monitor->ended && receive_report(monitor, deadline, NULL)) {
         reap(monitor, NULL); /* an answer to nothing */
         ending_explain_signal(0, &monitor->why_ended);
@@ -126,34 +142,50 @@ static bool send_message(struct monitor *monitor, const void *message, size_t si
     return error_copy(error, &monitor->why_ended);
 }
 
-static bool spawn(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error)
+/* With the lock. `socket` goes with the request, unless it is -1. */
+static bool send_request(struct monitor *monitor, const struct control_request *request, int socket,
+                         jiffy_error *error)
 {
-    struct control_start *start = &plan->start;
-    int fds[CONTROL_FILE_COUNT];
-    size_t count = 0;
-    for (unsigned i = 0; i < CONTROL_FILE_COUNT; i++) {
-        if (plan->files[i] >= 0) {
-            fds[count++] = plan->files[i];
-            start->files |= 1u << i;
-        }
-    }
-    bool jailed = jailed_start("jiffy-vmm", monitor->cgroup.folder, start->unsafe_without,
-                               &monitor->process, &monitor->control, &start->uid, error);
-    monitor->ended = monitor->process.pidfd < 0;
-    return jailed && send_message(monitor, start, sizeof(*start), fds, count, error);
+    uint64_t deadline = clock_deadline(MONITOR_PATIENCE_MS);
+    if (!monitor->ended && io_send_message(monitor->jailed.socket, request, sizeof(*request),
+                                           &socket, socket >= 0, deadline))
+        return true;
+    if (!monitor->ended && errno != EPIPE && errno != ECONNRESET && errno != ETIMEDOUT)
+        return error_system(error, "cannot reach the monitor");
+    return explain_absence(monitor, deadline, error);
+}
+
+static bool spawn(struct monitor *monitor, const struct monitor_plan *plan, jiffy_error *error)
+{
+    struct jailed_plan order = {
+        .program = &program,
+        .start = &plan->start,
+        .start_size = sizeof(plan->start),
+        .files = plan->files,
+        .file_count = CONTROL_FILE_COUNT,
+        .cgroup = &monitor->cgroup.folder,
+        .without = plan->unsafe_without,
+    };
+    bool started = jailed_start(&monitor->jailed, &order, error);
+    monitor->ended = monitor->jailed.process.pidfd < 0;
+    return started;
 }
 
 bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error)
 {
     *monitor = (struct monitor){
-        PTHREAD_MUTEX_INITIALIZER, -1, {.pidfd = -1}, .spawned_us = clock_now(), .ended = true};
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .jailed = JAILED_NONE,
+        .spawned_us = clock_now(),
+        .ended = true,
+    };
     snprintf(monitor->subject, sizeof(monitor->subject), "%s", plan->subject);
     network_init(&monitor->network);
     if (!cgroup_make(&monitor->cgroup, &plan->limits, error))
         return false;
 
     /* The helpers get ready while the machine is being built. */
-    struct network_request request = {plan->network, plan->id, plan->start.unsafe_without,
+    struct network_request request = {plan->network, plan->id, plan->unsafe_without,
                                       monitor->cgroup.folder};
     int *link = &plan->files[CONTROL_FILE_LINK];
     bool spawned =
@@ -163,28 +195,46 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
     return spawned && network_await(&monitor->network, plan->patience_ms, error);
 }
 
-/* With the lock. Returns our end of the socket that goes with the request. */
-static int send_socket(struct monitor *monitor, struct control_request request, jiffy_error *error)
+/* The first end is ours. */
+static bool make_stream(int ends[2], jiffy_error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_system(error, "cannot make a socket");
-        return -1;
-    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(error, "cannot make a socket");
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    if (!send_message(monitor, &request, sizeof(request), &ends[1], 1, error))
-        io_close(&ends[0]);
-    close(ends[1]);
-    return ends[0];
+    return true;
+}
+
+/* The request has no answer, so it needs no lock, which a fork may hold for long. */
+static bool send_connection(struct monitor *monitor, struct control_request request, int socket,
+                            jiffy_error *error)
+{
+    if (monitor->stop_reason)
+        return error_copy(error, monitor->stop_reason);
+    if (io_send_message(monitor->jailed.socket, &request, sizeof(request), &socket, 1, 0))
+        return true;
+    if (errno == ETIMEDOUT)
+        return error_set(error, JIFFY_ERROR_LIMIT,
+                         "too many commands are waiting for this sandbox; let some of them end");
+    if (errno != EPIPE && errno != ECONNRESET)
+        return error_system(error, "cannot reach the monitor");
+
+    /* It has gone, so whoever holds the lock is about to let go. */
+    pthread_mutex_lock(&monitor->lock);
+    explain_absence(monitor, 0, error);
+    pthread_mutex_unlock(&monitor->lock);
+    return false;
 }
 
 int monitor_connect(struct monitor *monitor, enum control_request_type type, uint32_t port,
                     jiffy_error *error)
 {
-    pthread_mutex_lock(&monitor->lock);
-    int fd = send_socket(monitor, (struct control_request){type, port}, error);
-    pthread_mutex_unlock(&monitor->lock);
-    return fd;
+    int ends[2];
+    if (!make_stream(ends, error))
+        return -1;
+    if (!send_connection(monitor, (struct control_request){type, port}, ends[1], error))
+        io_close(&ends[0]);
+    close(ends[1]);
+    return ends[0];
 }
 
 /* With the lock. */
@@ -194,9 +244,11 @@ static bool ask(struct monitor *monitor, struct control_request *request, uint64
     bool gated = request->type == CONTROL_RESUME && (request->argument & CONTROL_RESUME_GATED);
     const char *silence = "the guest did not acknowledge its reseed in time, so nothing was run; "
                           "on a slow host, raise --start-timeout";
-    return send_message(monitor, request, sizeof(*request), NULL, 0, error) &&
-           (receive_report(monitor, clock_limit(patience_ms), gated ? silence : NULL) ||
-            error_copy(error, &monitor->why_ended));
+    uint64_t deadline = clock_limit(patience_ms);
+    if (!send_request(monitor, request, -1, error))
+        return false;
+    return receive_report(monitor, deadline, gated ? silence : NULL) ||
+           error_copy(error, &monitor->why_ended);
 }
 
 bool monitor_ask(struct monitor *monitor, enum control_request_type type, uint32_t argument,
@@ -210,7 +262,7 @@ bool monitor_ask(struct monitor *monitor, enum control_request_type type, uint32
     bool answered = ask(monitor, &request, patience_ms, error);
     monitor->has_run |= type == CONTROL_RESUME;
     if (status)
-        *status = monitor->report.status;
+        *status = monitor->report.fields.status;
     pthread_mutex_unlock(&monitor->lock);
     explicit_bzero(&request, sizeof(request));
     return answered;
@@ -220,14 +272,18 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
                     bool (*receive)(void *context, int stream, jiffy_error *error), void *context,
                     jiffy_error *error)
 {
+    int ends[2];
+    if (!make_stream(ends, error))
+        return false;
     pthread_mutex_lock(&monitor->lock);
-    int stream = send_socket(monitor, (struct control_request){type}, error);
-    bool done = stream >= 0 && receive(context, stream, error);
-    if (stream >= 0) {
-        close(stream); /* which also ends a save that we gave up on */
+    bool is_sent = send_request(monitor, &(struct control_request){type}, ends[1], error);
+    close(ends[1]);
+    bool done = is_sent && receive(context, ends[0], error);
+    close(ends[0]); /* which also ends a save that we gave up on */
+    if (is_sent) {
         if (!receive_report(monitor, clock_deadline(MONITOR_PATIENCE_MS), NULL)) {
             done = error_copy(error, &monitor->why_ended);
-        } else if ((errno = monitor->report.error_number) && errno != EPIPE &&
+        } else if ((errno = monitor->report.fields.error_number) && errno != EPIPE &&
                    errno != ECONNRESET) {
             done = error_system(error, "the monitor cannot read what it is to save");
         }
@@ -236,20 +292,16 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
     return done;
 }
 
-bool monitor_await_report(struct monitor *monitor, jiffy_error *error)
+bool monitor_await_jail(struct monitor *monitor, jiffy_error *error)
 {
-    pthread_mutex_lock(&monitor->lock);
-    bool done = receive_report(monitor, clock_deadline(MONITOR_PATIENCE_MS), NULL) ||
-                error_copy(error, &monitor->why_ended);
-    pthread_mutex_unlock(&monitor->lock);
-    return done;
+    return jailed_await(&monitor->jailed, clock_deadline(MONITOR_PATIENCE_MS), error);
 }
 
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error)
 {
     pthread_mutex_lock(&monitor->lock);
     if (ask(monitor, &(struct control_request){CONTROL_STATUS}, MONITOR_PATIENCE_MS, error))
-        ending_with_console(what, monitor->report.text, monitor->text_size, error);
+        ending_with_console(what, &monitor->report, error);
     pthread_mutex_unlock(&monitor->lock);
     return false;
 }
@@ -257,8 +309,9 @@ bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *err
 size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
 {
     pthread_mutex_lock(&monitor->lock);
-    size_t size = monitor->report.outcome <= CONTROL_TRIPLE_FAULT ? monitor->text_size : 0;
-    memcpy(text, monitor->report.text, size);
+    const struct report *last = &monitor->report;
+    size_t size = last->fields.outcome <= CONTROL_TRIPLE_FAULT ? last->text_size : 0;
+    memcpy(text, last->fields.text, size);
     pthread_mutex_unlock(&monitor->lock);
     return size;
 }
@@ -266,15 +319,15 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
 void monitor_kill(struct monitor *monitor, const jiffy_error *reason)
 {
     monitor->stop_reason = reason;
-    jailed_kill(&monitor->process);
+    spawner_kill(&monitor->jailed.process);
 }
 
 void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
 {
     if (monitor->ended)
         return;
-    monitor_kill(monitor,
-                 reason); /* first, to free a thread that waits for an answer with the lock */
+    /* First, to free a thread that holds the lock while it waits for an answer. */
+    monitor_kill(monitor, reason);
     pthread_mutex_lock(&monitor->lock);
     if (!monitor->ended) {
         reap(monitor, NULL);
@@ -289,7 +342,7 @@ void monitor_release(struct monitor *monitor)
         reap(monitor, NULL);
     network_release(&monitor->network);
     cgroup_remove(&monitor->cgroup);
-    io_close(&monitor->control);
-    io_close(&monitor->process.pidfd);
+    io_close(&monitor->jailed.socket);
+    io_close(&monitor->jailed.process.pidfd);
     pthread_mutex_destroy(&monitor->lock);
 }

@@ -5,20 +5,19 @@
 
 #include "common/wire/control.h"
 #include "host/library/jail/cgroup.h"
+#include "host/library/jail/jailed.h"
+#include "host/library/untrusted/report.h"
 #include "host/library/vm/network.h"
-#include "jailer/jail.h"
 
 #define MONITOR_PATIENCE_MS 30000
 
 struct monitor {
     pthread_mutex_t lock; /* held from a request until its answer */
-    int control;
-    struct jail_process process;
+    struct jailed jailed;
     char subject[256]; /* the snapshot or the kernel, for messages */
     uint64_t spawned_us;
 
-    struct control_report report; /* the latest */
-    size_t text_size;
+    struct report report; /* the latest */
     bool has_run;
     struct cgroup cgroup;
     struct network network; /* which ends with it */
@@ -29,6 +28,7 @@ struct monitor {
 
 struct monitor_plan {
     struct control_start start;
+    uint32_t unsafe_without;
     int files[CONTROL_FILE_COUNT]; /* they stay the caller's */
     struct cgroup_limits limits;
     const char *subject;
@@ -41,13 +41,17 @@ struct monitor_plan {
 bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory_size,
                        uint32_t unsafe_without, jiffy_error *error);
 
+/* Adds a snapshot's or an image's files. */
+void monitor_plan_lend(struct monitor_plan *plan, const jiffy_snapshot *snapshot);
+
 /* Sets the kernel's command line: what Jiffy needs, then `parameters`. */
 bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jiffy_error *error);
 
 /* Whether this succeeds or not, end with monitor_release. The machine is left paused. */
 bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error);
 
-/* Returns the host's end of a new vsock connection, non-blocking, or -1. */
+/* Returns the host's end of a new vsock connection, non-blocking, or -1. It waits
+ * neither for the monitor nor for another thread's request. */
 int monitor_connect(struct monitor *monitor, enum control_request_type type, uint32_t port,
                     jiffy_error *error);
 
@@ -60,8 +64,8 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
                     bool (*receive)(void *context, int stream, jiffy_error *error), void *context,
                     jiffy_error *error);
 
-/* For a monitor that ends of itself, without a machine. */
-bool monitor_await_report(struct monitor *monitor, jiffy_error *error);
+/* For a monitor without a machine, which only tries out its jail. */
+bool monitor_await_jail(struct monitor *monitor, jiffy_error *error);
 
 /* Says why the VM ended or, if it has not, that the guest did `what`. Returns false. */
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error);

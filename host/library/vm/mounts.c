@@ -11,43 +11,40 @@
 #include "common/wire/notes.h"
 #include "host/library/store/stored.h"
 #include "host/library/store/volume.h"
+#include "host/library/untrusted/mount_text.h"
 
-_Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX, "the monitor has a slot for each");
+_Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX && JIFFY_VOLUMES_MAX == MOUNTS_MAX,
+               "the monitor has a slot for each");
 
 static bool parse(const char *text, struct mount *mount, jiffy_error *error)
 {
-    const char *colon = strchrnul(text, ':'), *path = colon + (*colon != '\0');
-    const char *mode = strchrnul(path, ':');
     if (*text == '/' || *text == '.' || *text == '~')
         return error_set(
             error, JIFFY_ERROR_INVALID,
             "the volume '%.200s' starts with a path of the host, which no guest can "
             "share; use --copy, or make a volume with: jiffy volume create NAME FOLDER",
             text);
-    size_t length = (size_t)(mode - path);
-    while (length > 0 && path[length - 1] == '/')
-        length--;
-    *mount = (struct mount){.is_read_only = strcmp(mode, ":ro") == 0};
-    if (*path != '/' || length == 0 || length >= sizeof(mount->path) ||
-        (*mode && !mount->is_read_only && strcmp(mode, ":rw") != 0))
+    if (!mount_text_parse(text, mount))
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the volume '%.200s' is malformed; write NAME:/FOLDER or NAME:/FOLDER:ro, "
                          "with a path of under %d bytes",
                          text, MOUNT_PATH_SIZE);
-    snprintf(mount->name, sizeof(mount->name), "%.*s", (int)(colon - text), text);
-    memcpy(mount->path, path, length);
     return store_check_name("volume", mount->name, true, error);
+}
+
+static bool are_same(const struct mount *one, const struct mount *other)
+{
+    return strcmp(one->name, other->name) == 0 && strcmp(one->path, other->path) == 0 &&
+           one->is_read_only == other->is_read_only;
 }
 
 static bool add(struct mounts *mounts, const struct mount *mount, jiffy_error *error)
 {
     for (const struct mount *other = mounts->items; other < mounts->items + mounts->count;
          other++) {
-        bool same_name = strcmp(other->name, mount->name) == 0;
-        bool same_path = strcmp(other->path, mount->path) == 0;
-        if (same_name && same_path && other->is_read_only == mount->is_read_only)
+        if (are_same(other, mount))
             return true;
-        if (same_name || same_path)
+        if (strcmp(other->name, mount->name) == 0 || strcmp(other->path, mount->path) == 0)
             return error_set(error, JIFFY_ERROR_INVALID,
                              "the volume '%s' is on '%s' already; each takes one folder of its own",
                              other->name, other->path);
@@ -68,29 +65,46 @@ bool mounts_parse(const char *const *texts, struct mounts *mounts, jiffy_error *
     return true;
 }
 
-static bool add_noted(struct mounts *mounts, const char *note, jiffy_error *error)
+static bool check_granted(const jiffy_snapshot *snapshot, const struct mounts *granted,
+                          const struct mount *wanted, jiffy_error *error)
 {
-    char *rest;
-    struct mount mount;
-    uint64_t stamp = strtoull(note, &rest, 16);
-    if (!parse(rest + (*rest == ':'), &mount, error))
-        return false;
-    mount.is_read_only = true; /* whatever a snapshot from elsewhere asks for */
-    mount.stamp = stamp;
-    return add(mounts, &mount, error);
+    for (uint32_t i = 0; i < granted->count; i++)
+        if (are_same(&granted->items[i], wanted))
+            return true;
+    return error_set(error, JIFFY_ERROR_INVALID,
+                     "the snapshot '%s' was imported, and had a volume mounted; if it may read the "
+                     "one of that name here, add -v %s:%s:ro",
+                     snapshot->name, wanted->name, wanted->path);
+}
+
+/* With `granted`, each must be among those too. */
+static bool add_noted(struct mounts *mounts, const jiffy_snapshot *snapshot, const char *prefix,
+                      const struct mounts *granted, jiffy_error *error)
+{
+    const char **notes = stored_list_notes(snapshot, prefix);
+    if (!notes)
+        return error_memory(error);
+    bool added = true;
+    for (size_t i = 0; added && notes[i]; i++) {
+        struct mount mount;
+        if (!mount_text_parse_note(notes[i], &mount) ||
+            !store_check_name("volume", mount.name, true, NULL))
+            added = store_explain_unusable(JIFFY_ERROR_DAMAGED, STORE_SNAPSHOT, snapshot->name,
+                                           "its note of a volume is malformed", error);
+        else
+            added = (!granted || check_granted(snapshot, granted, &mount, error)) &&
+                    add(mounts, &mount, error);
+    }
+    free(notes);
+    return added;
 }
 
 bool mounts_inherit(const jiffy_snapshot *snapshot, struct mounts *mounts, jiffy_error *error)
 {
     struct mounts own = *mounts;
-    const char **notes = stored_list_notes(snapshot, NOTE_VOLUME);
-    if (!notes)
-        return error_memory(error);
-    bool added = true;
     mounts->count = 0;
-    for (size_t i = 0; added && notes[i]; i++)
-        added = add_noted(mounts, notes[i], error);
-    free(notes);
+    bool added = add_noted(mounts, snapshot, NOTE_VOLUME, NULL, error) &&
+                 add_noted(mounts, snapshot, NOTE_WANTED_VOLUME, &own, error);
     mounts->inherited = mounts->count;
     for (uint32_t i = 0; added && i < own.count; i++)
         added = add(mounts, &own.items[i], error);
@@ -130,6 +144,26 @@ const struct mount *mounts_find_writable(const struct mounts *mounts)
     return NULL;
 }
 
+static bool has_prefix(const char *note, const char *prefix)
+{
+    return strncmp(note, prefix, strlen(prefix)) == 0;
+}
+
+static bool drop_notes_of_volumes(struct buffer *notes)
+{
+    struct buffer others = {0};
+    bool is_whole = true;
+    for (size_t start = 0; is_whole && start < buffer_size(notes);) {
+        const char *note = buffer_front(notes) + start;
+        if (!has_prefix(note, NOTE_VOLUME) && !has_prefix(note, NOTE_WANTED_VOLUME))
+            is_whole = buffer_append_string(&others, note);
+        start += strlen(note) + 1;
+    }
+    buffer_free(notes);
+    *notes = others;
+    return is_whole;
+}
+
 bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error *error)
 {
     const struct mount *writable = mounts_find_writable(mounts);
@@ -138,7 +172,9 @@ bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error 
                          "a copy of the sandbox would be a second writer of the volume '%s'; mount "
                          "that with :ro, or keep the files on the root disk",
                          writable->name);
-    for (uint32_t i = mounts->inherited; i < mounts->count; i++) {
+    if (!drop_notes_of_volumes(notes))
+        return error_memory(error);
+    for (uint32_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];
         char note[2 * sizeof(*mount)];
         snprintf(note, sizeof(note), NOTE_VOLUME "%" PRIx64 ":%s:%s:ro", mount->stamp, mount->name,

@@ -1,7 +1,4 @@
-/*
- * One VM's network: opens what its helpers need, and starts and ends them.
- * Carries guest-controlled log lines.
- */
+/* One VM's network: opens what its helpers need, and starts and ends them. */
 #include "host/library/vm/network.h"
 
 #include <errno.h>
@@ -19,25 +16,25 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/wire/rule.h"
-#include "host/library/jail/jailed.h"
-#include "host/library/jail/layers.h"
 #include "host/library/system/emulated.h"
 #include "host/library/system/links.h"
+#include "host/library/untrusted/journal.h"
 
-#define ERROR_NUMBER_MAX 4095
 #define FAREWELL_MS 5000
-#define SEND_PATIENCE_MS 30000
 #define LINK_BUFFER_SIZE (1 << 20) /* asked for; the host's net.core.wmem_max may be less */
 
-_Static_assert(NET_GATEWAY_FILES <= IO_DESCRIPTORS_MAX, "one message takes every file");
+_Static_assert(NET_GATEWAY_FILES <= JAILED_FILES_MAX, "one message takes every file");
 
-static const char *const programs[NETWORK_HELPERS] = {"jiffy-gateway", "jiffy-stack"};
+static const struct jailed_program programs[NETWORK_HELPERS] = {
+    [NETWORK_GATEWAY] = {"jiffy-gateway", JIFFY_ERROR_NETWORK, "libc-ares2"},
+    [NETWORK_STACK] = {"jiffy-stack", JIFFY_ERROR_NETWORK, "libslirp0"},
+};
 
 void network_init(struct network *network)
 {
     *network = (struct network){.journal = -1};
     for (int i = 0; i < NETWORK_HELPERS; i++)
-        network->helpers[i].control = network->helpers[i].process.pidfd = -1;
+        network->helpers[i] = JAILED_NONE;
     for (int i = 0; i < NET_PORTS_MAX; i++)
         network->forwarded[i] = -1;
 }
@@ -103,20 +100,22 @@ static bool start_helper(struct network *network, enum network_helper which,
                          const struct network_request *request, struct net_start *start,
                          const int *files, size_t file_count, jiffy_error *error)
 {
-    uint32_t without = request->unsafe_without | (which == NETWORK_GATEWAY ? JAIL_NETWORK : 0);
-    int *control = &network->helpers[which].control;
-    return jailed_start(programs[which], request->cgroup, without, &network->helpers[which].process,
-                        control, &start->uid, error) &&
-           (io_send_message(*control, start, sizeof(*start), files, file_count,
-                            clock_deadline(SEND_PATIENCE_MS)) ||
-            errno == EPIPE || errno == ECONNRESET || /* network_await tells why */
-            error_system(error, "cannot reach %s", programs[which]));
+    struct jailed_plan plan = {
+        .program = &programs[which],
+        .start = start,
+        .start_size = sizeof(*start),
+        .files = files,
+        .file_count = file_count,
+        .cgroup = &request->cgroup,
+        .without = request->unsafe_without | (which == NETWORK_GATEWAY ? JAIL_NETWORK : 0),
+    };
+    return jailed_start(&network->helpers[which], &plan, error);
 }
 
 static int start_helpers(struct network *network, const struct network_request *request,
                          jiffy_error *error)
 {
-    struct net_start start = {NET_VERSION, request->unsafe_without, .settings = *request->settings};
+    struct net_start start = {.settings = *request->settings};
     snprintf(start.id, sizeof(start.id), "%s", request->id);
     int link = -1, stack[NET_STACK_FILES] = {-1, -1}, gateway[NET_GATEWAY_FILES];
     for (int i = 0; i < NET_GATEWAY_FILES; i++)
@@ -125,14 +124,13 @@ static int start_helpers(struct network *network, const struct network_request *
     int *listeners = &gateway[NET_GATEWAY_LISTENERS];
     bool started = emulated_list_addresses(start.own_addresses, &start.own_count, error) &&
                    publish(network, &start, listeners, error) &&
-                   open_log(start.settings.log, &listeners[start.listener_count], error) &&
+                   open_log(start.settings.log, &gateway[NET_GATEWAY_LOG], error) &&
                    make_journal(network, error) &&
                    make_pair(&link, &stack[NET_STACK_LINK], error) &&
                    make_pair(&gateway[NET_GATEWAY_STACK], &stack[NET_STACK_GATEWAY], error);
     gateway[NET_GATEWAY_JOURNAL] = network->journal;
-    size_t count = NET_GATEWAY_LISTENERS + start.listener_count + (*start.settings.log != '\0');
-    started =
-        started && start_helper(network, NETWORK_GATEWAY, request, &start, gateway, count, error);
+    started = started && start_helper(network, NETWORK_GATEWAY, request, &start, gateway,
+                                      NET_GATEWAY_FILES, error);
 
     /* The stack has no use for the policy, and could only show it to a guest that took it over. */
     start.settings = (struct net_settings){.connections_max = start.settings.connections_max};
@@ -156,40 +154,12 @@ int network_start(struct network *network, const struct network_request *request
     return *tap ? links_open_tap(tap, error) : start_helpers(network, request, error);
 }
 
-static bool explain_report(enum network_helper which, const struct net_report *report,
-                           jiffy_error *error)
-{
-    if (report->failed_layer)
-        return layers_explain(report->failed_layer, report->error_number, error);
-    char meaning[128];
-    return error_set(error, JIFFY_ERROR_NETWORK,
-                     "the network's helper %s cannot %.*s (%s), so the sandbox was ended",
-                     programs[which], (int)sizeof(report->action), report->action,
-                     strerror_r(report->error_number, meaning, sizeof(meaning)));
-}
-
-/* The dynamic loader writes its complaints to the same socket, and they are no report. */
-static bool receive_report(const struct network *network, enum network_helper which,
-                           struct net_report *report, uint64_t deadline)
-{
-    return io_receive_message(network->helpers[which].control, report, sizeof(*report), NULL, 0,
-                              deadline) == sizeof(*report) &&
-           (uint32_t)report->error_number <= ERROR_NUMBER_MAX;
-}
-
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error)
 {
     uint64_t deadline = clock_limit(patience_ms);
-    for (int i = 0; i < NETWORK_HELPERS && network->helpers[i].control >= 0; i++) {
-        struct net_report report;
-        if (!receive_report(network, i, &report, deadline))
-            return error_set(error, JIFFY_ERROR_NETWORK,
-                             "the network's helper %s did not start; see whether its libraries are "
-                             "installed (libslirp0, libc-ares2), and the host's load",
-                             programs[i]);
-        if (report.failed_layer || report.error_number)
-            return explain_report(i, &report, error);
-    }
+    for (int i = 0; i < NETWORK_HELPERS && network->helpers[i].socket >= 0; i++)
+        if (!jailed_await(&network->helpers[i], deadline, error))
+            return false;
     return true;
 }
 
@@ -203,26 +173,20 @@ static bool await_end(const struct jail_process *process)
 /* Whichever helper fails, the other then ends quietly. */
 static void end_helper(struct network *network, enum network_helper which, jiffy_error *why)
 {
-    struct jail_process *process = &network->helpers[which].process;
-    int *control = &network->helpers[which].control;
-    if (process->pidfd >= 0) {
+    struct jailed *helper = &network->helpers[which];
+    jiffy_error cause;
+    if (helper->process.pidfd >= 0) {
         /* The stack passes on the guest's last frames, and only then is the gateway told to end. */
         if (which == NETWORK_GATEWAY)
-            shutdown(*control, SHUT_WR);
-        await_end(process);
-        int signal = jailed_reap(process);
-        struct net_report report;
-        if (receive_report(network, which, &report, 0) && report.error_number)
-            explain_report(which, &report, why);
-        else if (signal)
+            shutdown(helper->socket, SHUT_WR);
+        await_end(&helper->process);
+        if (jailed_reap(helper, &cause))
             error_set(why, JIFFY_ERROR_NETWORK,
-                      "the network's helper %s was killed by signal %d%s, so the sandbox was "
-                      "ended; start another",
-                      programs[which], signal,
-                      signal == SIGSYS ? " for a forbidden system call" : "");
+                      "the network's helper %.800s, so the sandbox was ended; start another",
+                      cause.message);
     }
-    io_close(&process->pidfd);
-    io_close(control);
+    io_close(&helper->process.pidfd);
+    io_close(&helper->socket);
 }
 
 void network_stop(struct network *network, jiffy_error *why)
@@ -281,11 +245,7 @@ char *network_read_journal(int journal, size_t *size, jiffy_error *error)
         return NULL;
     }
 
-    /* Meanwhile the gateway may have written over the oldest, and be in the middle of a line. */
-    uint64_t reach = read_totals(journal).logged - end + NET_LINE_MAX + count;
-    size_t spoilt = reach > NET_JOURNAL_SIZE ? reach - NET_JOURNAL_SIZE : 0;
-    const char *line_end = spoilt < count ? memchr(lines + spoilt, '\n', count - spoilt) : NULL;
-    size_t skipped = spoilt == 0 ? 0 : line_end ? (size_t)(line_end + 1 - lines) : count;
+    size_t skipped = journal_count_spoilt(lines, count, read_totals(journal).logged - end);
     memmove(lines, lines + skipped, count - skipped);
     lines[count - skipped] = '\0';
     if (size)

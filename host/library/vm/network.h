@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/wire/network.h"
-#include "jailer/jail.h"
+#include "host/library/jail/jailed.h"
 #include "sdk/include/jiffy.h"
 
 enum network_helper {
@@ -12,14 +12,14 @@ enum network_helper {
 };
 
 struct network {
-    struct {
-        struct jail_process process;
-        int control;
-    } helpers[NETWORK_HELPERS];
+    struct jailed helpers[NETWORK_HELPERS];
     int journal; /* outlasts the helpers */
     uint32_t port_count;
     struct net_port ports[NET_PORTS_MAX]; /* as they were bound */
-    /* Holds each that is open on the real host too, until it is not. */
+    /*
+     * On an emulated host, a copy of the listener of each port that the real host forwards, or -1.
+     * It keeps other sandboxes off that port until network_stop has withdrawn the forwarding.
+     */
     int forwarded[NET_PORTS_MAX];
 };
 

@@ -11,7 +11,7 @@ from ._pool import AsyncPool
 from ._process import AsyncProcess
 from ._sandbox import AsyncSandbox, AsyncSnapshot
 from ._source import SnapshotBase
-from ._values import Items, Path
+from ._values import Items, Path, Size
 from ._waiting import blocking, finish
 from .options import CloneOptions, Command, CommandOptions, SandboxOptions, SnapshotOptions
 from .results import Output
@@ -254,9 +254,17 @@ class Snapshot(_Blocking[AsyncSnapshot], SnapshotBase):
         return cls._around(finish(making))
 
     @classmethod
-    def load(cls, name: str, path: Path) -> Self:
-        """Stores an exported snapshot under this name, checking every byte."""
-        return cls._around(finish(AsyncSnapshot.load(name, path)))
+    def load(
+        cls,
+        name: str,
+        path: Path,
+        *,
+        limit: Size | None = None,
+        unsafe_without: Items | None = None,
+    ) -> Self:
+        """Stores an exported snapshot under this name. It may unpack to `limit`, or else 32 GiB."""
+        loading = AsyncSnapshot.load(name, path, limit=limit, unsafe_without=unsafe_without)
+        return cls._around(finish(loading))
 
     @staticmethod
     def remove(name: str) -> None:

@@ -32,7 +32,6 @@ class Commands:
     _started: Handle | None = None
     _is_kept = False
     _has_interpreter = False
-    _held_by: list[object]
 
     @property
     def _handle(self) -> Handle:
@@ -60,7 +59,7 @@ class Commands:
         def start() -> AsyncProcess:
             return AsyncProcess(self._handle, command, collector, given, keeps_input)
 
-        if not mode.is_blocking and (self._is_kept or self._held_by):
+        if not mode.is_blocking and self._is_kept:
             return await in_thread(start, lambda process: process.send_signal(ending))
         return start()
 

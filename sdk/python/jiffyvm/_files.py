@@ -6,7 +6,7 @@ from typing import Literal
 from . import _values as values
 from ._library import Handle, Pointer, call, call_for_bytes, ffi, lib, text
 from ._values import Path, Size, Struct
-from ._waiting import in_thread
+from ._waiting import in_thread, until_cancelled
 from .errors import NotFoundError
 from .results import FileInfo
 
@@ -76,7 +76,7 @@ class AsyncFiles:
 
     async def _copy(self, function: Pointer, source: Path, target: Path, options: Struct) -> None:
         paths = values.encode("a path", source), values.encode("a path", target)
-        await in_thread(lambda: call(function, self._sandbox.pointer, *paths, options.fields))
+        await until_cancelled(lambda: call(function, self._sandbox.pointer, *paths, options.fields))
 
     async def upload(
         self,

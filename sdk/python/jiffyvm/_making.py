@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from ._library import Handle, Pointer, call, ffi, lib
 from ._source import snapshot_handle
 from ._values import Struct
-from ._waiting import in_thread, outcome, promise, start_thread
+from ._waiting import Cancellation, in_thread, outcome, promise, start_thread
 
 
 async def make_snapshot(
@@ -33,11 +33,13 @@ async def make_snapshot(
             if not lent.done():
                 lent.set_result(None)
 
-    made = start_thread(work)
+    cancellation = Cancellation()
+    made = start_thread(cancellation.covering(work))
     try:
         if handle := await outcome(lent):
             await set_up(handle)
     except BaseException:
+        cancellation.trigger()
         verdict.put(False)
         if lent.done():  # so that the name is free again when the caller hears of it
             await in_thread(made.exception)
@@ -45,6 +47,7 @@ async def make_snapshot(
     verdict.put(True)
     try:
         return await outcome(made)
-    except BaseException:  # nothing stops the library from here on, so wait, and undo its work
+    except BaseException:  # it may be too late to stop the library, so wait, and undo its work
+        cancellation.trigger()
         await in_thread(lambda: made.exception() or lib.jiffy_snapshot_remove(name, ffi.NULL))
         raise

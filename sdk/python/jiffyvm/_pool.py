@@ -17,7 +17,7 @@ from ._process import AsyncProcess
 from ._sandbox import AsyncSandbox, sandbox_handle
 from ._source import SnapshotBase, Source
 from ._values import Items, Struct
-from ._waiting import finish, in_thread, mode
+from ._waiting import finish, in_thread, mode, until_cancelled
 from .errors import LimitError, StateError
 from .options import CodeOptions, Command, CommandOptions, SandboxOptions, command_struct
 from .results import Execution, Result
@@ -73,12 +73,12 @@ class AsyncPool:
 
     async def __aenter__(self) -> Self:
         if self._opened is None:
-            snapshot = await in_thread(self._source.find)
+            snapshot = await until_cancelled(self._source.find)
             if self._imports is not None:
                 snapshot = await self._with_interpreter(snapshot)
             # A handle of the pool's own, since the caller may close a Snapshot from here on.
             self._snapshot = Handle(snapshot.pointer, lambda _: None, "pool")
-            self._opened = await in_thread(lambda: self._fill(snapshot), Handle.close)
+            self._opened = await until_cancelled(lambda: self._fill(snapshot), Handle.close)
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:

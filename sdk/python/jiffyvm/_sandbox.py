@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 from . import _interpreter as interpreter
 from . import _values as values
@@ -15,8 +15,8 @@ from ._compatibility import Self, Unpack
 from ._library import Handle, Pointer, call, call_for_bytes, call_for_names, ffi, lib, text, texts
 from ._making import make_snapshot
 from ._source import SnapshotBase, Source, open_snapshot, snapshot_handle
-from ._values import Items, Path, Struct
-from ._waiting import in_thread, outcome, start_thread
+from ._values import Items, Path, Size, Struct
+from ._waiting import Cancellation, in_thread, outcome, start_thread, until_cancelled
 from .errors import CommandError, InvalidError, NotFoundError, SetupError, StateError
 from .options import (
     CloneOptions,
@@ -25,13 +25,12 @@ from .options import (
     SnapshotOptions,
     clone_struct,
     command_struct,
+    import_struct,
     machine_struct,
 )
 from .results import Output, Port, Statistics
 
 _WARM_SECONDS = 300
-
-T = TypeVar("T")
 
 
 def sandbox_handle(pointer: Pointer) -> Handle:
@@ -65,12 +64,11 @@ class AsyncSandbox(Commands):
         self._name = None if name is None else values.encode("name", name)
         self._is_kept = name is not None
         self._has_writes = _writes_volumes(self._source.clone)
-        self._held_by: list[object] = []  # calls under way that keep commands from starting
 
     @classmethod
     def _around(cls, handle: Handle, clone: Struct | None = None) -> Self:
         sandbox = cls.__new__(cls)
-        sandbox._started, sandbox._held_by = handle, []
+        sandbox._started = handle
         sandbox._has_writes = _writes_volumes(clone)
         return sandbox
 
@@ -104,11 +102,13 @@ class AsyncSandbox(Commands):
 
     async def __aenter__(self) -> Self:
         if self._started is None:
-            starting = start_thread(self._clone)
+            cancellation = Cancellation()
+            starting = start_thread(cancellation.covering(self._clone))
             try:
                 self._started = await outcome(starting, None if self._is_kept else self._discard)
-            except BaseException:  # a kept one would outlive a program that ends now
-                if self._is_kept:
+            except BaseException:
+                cancellation.trigger()
+                if self._is_kept:  # which would outlive a program that ends now
                     await in_thread(
                         lambda: starting.exception() or self._discard(starting.result())
                     )
@@ -127,18 +127,6 @@ class AsyncSandbox(Commands):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _hold(self, work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
-        """For a call that has the monitor to itself."""
-
-        def held() -> T:
-            try:
-                return work()
-            finally:
-                self._held_by.pop()
-
-        self._held_by.append(work)
-        return await in_thread(held, undo)
-
     async def fork(self, **options: Unpack[CloneOptions]) -> AsyncSandbox:
         """A copy of memory, processes and disk. It has this one's options, but for those given."""
         values.refuse_unknown(options, CloneOptions.__optional_keys__)
@@ -153,20 +141,22 @@ class AsyncSandbox(Commands):
             finally:
                 del pointer
 
-        return AsyncSandbox._around(await self._hold(work, Handle.close), clone)
+        return AsyncSandbox._around(await until_cancelled(work, Handle.close), clone)
 
     async def checkpoint(self, name: str | None = None) -> AsyncSnapshot:
         """Saves the sandbox, which goes on. Without a name, nothing stays on the host's disk."""
         key = ffi.NULL if name is None else values.encode("name", name)
         save = lib.jiffy_sandbox_checkpoint
-        handle = await self._hold(lambda: snapshot_handle(call(save, self._handle.pointer, key)))
+        handle = await until_cancelled(
+            lambda: snapshot_handle(call(save, self._handle.pointer, key))
+        )
         return AsyncSnapshot._around(handle)
 
     async def pause(self) -> None:
-        await self._hold(lambda: call(lib.jiffy_sandbox_pause, self._handle.pointer))
+        await in_thread(lambda: call(lib.jiffy_sandbox_pause, self._handle.pointer))
 
     async def resume(self) -> None:
-        await self._hold(lambda: call(lib.jiffy_sandbox_resume, self._handle.pointer))
+        await in_thread(lambda: call(lib.jiffy_sandbox_resume, self._handle.pointer))
 
     async def check(self) -> None:
         """If the VM has ended, raises the reason."""
@@ -174,7 +164,7 @@ class AsyncSandbox(Commands):
 
     async def statistics(self) -> Statistics:
         found = Struct("jiffy_statistics *").fields
-        await self._hold(lambda: call(lib.jiffy_sandbox_statistics, self._handle.pointer, found))
+        await in_thread(lambda: call(lib.jiffy_sandbox_statistics, self._handle.pointer, found))
         figures = {each.name: getattr(found, each.name) for each in dataclasses.fields(Statistics)}
         ports = found.ports[0 : found.port_count]
         figures["ports"] = [Port(text(port.address), port.host, port.guest) for port in ports]
@@ -271,11 +261,22 @@ class AsyncSnapshot(SnapshotBase):
         return cls._around(await make_snapshot(key, machine, set_up))
 
     @classmethod
-    async def load(cls, name: str, path: Path) -> Self:
-        """Stores an exported snapshot under this name, checking every byte."""
+    async def load(
+        cls,
+        name: str,
+        path: Path,
+        *,
+        limit: Size | None = None,
+        unsafe_without: Items | None = None,
+    ) -> Self:
+        """Stores an exported snapshot under this name. It may unpack to `limit`, or else 32 GiB."""
         arguments = values.encode("name", name), values.encode("a path", path)
-        load = lib.jiffy_snapshot_import
-        return cls._around(await in_thread(lambda: snapshot_handle(call(load, *arguments))))
+        options = import_struct(limit, unsafe_without)
+
+        def work() -> Handle:
+            return snapshot_handle(call(lib.jiffy_snapshot_import_with, *arguments, options.fields))
+
+        return cls._around(await until_cancelled(work))
 
     @staticmethod
     def names() -> list[str]:

@@ -66,11 +66,7 @@ class Source:
                 handle = open_snapshot(self._source)
             except NotFoundError:
                 return self._of_image()
-        pointer = handle.pointer
-        info = lib.jiffy_snapshot_describe(pointer)
-        fixed = {"cpus": "cpus", "memory": "memory_size", "disk_size": "disk_size"}
-        changed = [o for o, f in fixed.items() if getattr(wanted, f) not in (0, getattr(info, f))]
-        if changed or wanted.kernel:
-            option = changed[0] if changed else "kernel"
+        if field := text(lib.jiffy_snapshot_conflict(handle.pointer, wanted)):
+            option = "memory" if field == "memory_size" else field
             raise InvalidError(f"a snapshot's {option} is fixed; choose it in Snapshot.create")
         return handle

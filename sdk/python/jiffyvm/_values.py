@@ -3,20 +3,16 @@
 import difflib
 import math
 import os
-import re
-from collections.abc import Collection, Iterable
-from fractions import Fraction
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
 
-from ._library import Pointer, ffi
+from ._library import Pointer, ffi, lib
 from .errors import InvalidError
 
 Path: TypeAlias = str | os.PathLike[str]
 Size: TypeAlias = int | str  # bytes, or text such as "512M"
 Items: TypeAlias = str | Iterable[str]  # a string is one item
 
-_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([kmgt])(?:i?b)?|b)?", re.I | re.A)
-_BITS = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([kmg])bit", re.I | re.A)
 _LONGEST = 1e9  # seconds
 
 
@@ -70,21 +66,20 @@ def count(name: str, value: object, bits: int = 32) -> int:
     return value
 
 
+def _quantity(name: str, value: Size | None, parse: Callable[[bytes], int], example: str) -> int:
+    if not isinstance(value, str):
+        return count(name, value, 63)
+    if parsed := parse(encode(name, value.strip())):
+        return parsed
+    raise InvalidError(f"{name} takes {example}, not {value!r}")
+
+
 def size(name: str, value: Size | None) -> int:
-    if isinstance(value, str):
-        match = _SIZE.fullmatch(value.strip())
-        if not match:
-            raise InvalidError(f"{name} takes a size such as '512M' or '2G', not {value!r}")
-        value = int(Fraction(match[1]) * 1024 ** "bkmgt".index((match[2] or "b").lower()))
-    return count(name, value, 63)
+    return _quantity(name, value, lib.jiffy_parse_size, "a size such as '512M' or '2G'")
 
 
 def rate(name: str, value: Size | None) -> int:
-    if isinstance(value, str):
-        value = value.strip().removesuffix("/s")
-        if match := _BITS.fullmatch(value):
-            value = int(Fraction(match[1]) * 1000 ** "bkmg".index(match[2].lower()) / 8)
-    return size(name, value)
+    return _quantity(name, value, lib.jiffy_parse_rate, "a rate such as '10M' or '100mbit'")
 
 
 def thousandths(name: str, value: object) -> int:

@@ -6,11 +6,15 @@ with no event loop. Otherwise they are asyncio's. Ctrl-C or a cancellation inter
 
 import asyncio
 import functools
+import os
 import select
 import threading
+import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from ._library import lib
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -114,3 +118,38 @@ async def in_thread(function: Callable[[], T], undo: Callable[[T], object] | Non
     if mode.is_blocking and threading.current_thread() is not threading.main_thread():
         return function()
     return await outcome(start_thread(function), undo)
+
+
+class Cancellation:
+    """Makes the library give up what another thread has asked of it."""
+
+    def __init__(self) -> None:
+        self._fd = os.eventfd(0)
+        weakref.finalize(self, os.close, self._fd)
+
+    def covering(self, function: Callable[[], T]) -> Callable[[], T]:
+        def covered() -> T:
+            before = lib.jiffy_cancel_on(self._fd)
+            try:
+                return function()
+            finally:
+                lib.jiffy_cancel_on(before)
+
+        return covered
+
+    def trigger(self) -> None:
+        os.eventfd_write(self._fd, 1)
+
+
+async def until_cancelled(
+    function: Callable[[], T], undo: Callable[[T], object] | None = None
+) -> T:
+    """Like in_thread, but an interruption also ends the library's work."""
+    cancellation = Cancellation()
+    try:
+        return await in_thread(cancellation.covering(function), undo)
+    except BaseException:
+        cancellation.trigger()
+        raise
+    finally:
+        del cancellation  # or a traceback would keep its descriptor open

@@ -2,16 +2,18 @@
 
 from . import _values as values
 from ._library import call, call_for_names, lib
-from ._values import Path, Size, Struct
-from ._waiting import finish, in_thread
+from ._values import Items, Path, Size
+from ._waiting import finish, until_cancelled
+from .options import import_struct
 
 
-def add(name: str, source: Path, *, limit: Size | None = None) -> None:
+def add(
+    name: str, source: Path, *, limit: Size | None = None, unsafe_without: Items | None = None
+) -> None:
     """As `jiffy image import`: from "docker://python:3.12-slim", a folder, an archive or a disk."""
     arguments = values.encode("name", name), values.encode("source", source)
-    options = Struct("jiffy_import_options *")
-    options.fields.size_limit = values.size("limit", limit)
-    finish(in_thread(lambda: call(lib.jiffy_image_import_with, *arguments, options.fields)))
+    options = import_struct(limit, unsafe_without)
+    finish(until_cancelled(lambda: call(lib.jiffy_image_import_with, *arguments, options.fields)))
 
 
 def names() -> list[str]:

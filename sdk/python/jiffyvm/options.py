@@ -116,7 +116,7 @@ def command_struct(command: Command, timeout: float | None, options: CommandOpti
     return struct
 
 
-def _layers(names: Items | None) -> int:
+def layer_flags(names: Items | None) -> int:
     bits = itertools.takewhile(lib.jiffy_layer_name, (1 << shift for shift in range(32)))
     known = {text(lib.jiffy_layer_name(bit)): bit for bit in bits}
     chosen = set(values.items("unsafe_without", names))
@@ -163,7 +163,7 @@ def clone_struct(options: CloneOptions, inherited: Struct | None = None) -> Stru
             raise InvalidError(f"restore is 'auto', 'uffd' or 'mmap', not {restore!r}")
         fields.restore = getattr(lib, f"JIFFY_RESTORE_{restore.upper()}")
     if (layers := options.get("unsafe_without")) is not None:
-        fields.unsafe_without = _layers(layers)
+        fields.unsafe_without = layer_flags(layers)
     if volumes := values.items("volumes", options.get("volumes")):
         fields.volumes = struct.texts("volumes", volumes)
     if any(name in options for name in _NETWORK):
@@ -180,4 +180,11 @@ def machine_struct(image: str, options: MachineOptions, clone: Struct) -> Struct
     fields.memory_size = values.size("memory", options.get("memory"))
     fields.disk_size = values.size("disk_size", options.get("disk_size"))
     fields.unsafe_without = struct.keep(clone).unsafe_without
+    return struct
+
+
+def import_struct(limit: Size | None, unsafe_without: Items | None) -> Struct:
+    struct = Struct("jiffy_import_options *")
+    struct.fields.size_limit = values.size("limit", limit)
+    struct.fields.unsafe_without = layer_flags(unsafe_without)
     return struct

@@ -2,18 +2,26 @@
 
 from . import _values as values
 from ._library import call, call_for_names, lib
-from ._values import Path, Size, Struct
-from ._waiting import finish, in_thread
+from ._values import Items, Path, Size, Struct
+from ._waiting import finish, until_cancelled
+from .options import layer_flags
 from .results import VolumeInfo
 
 
-def create(name: str, *, size: Size | None = None, source: Path | None = None) -> None:
+def create(
+    name: str,
+    *,
+    size: Size | None = None,
+    source: Path | None = None,
+    unsafe_without: Items | None = None,
+) -> None:
     """Empty, or filled from a folder or a tar file."""
     key = values.encode("name", name)
     options = Struct("jiffy_volume_options *")
     options.fields.volume_size = values.size("size", size)
     options.fields.source = options.text("source", source)
-    finish(in_thread(lambda: call(lib.jiffy_volume_create, key, options.fields)))
+    options.fields.unsafe_without = layer_flags(unsafe_without)
+    finish(until_cancelled(lambda: call(lib.jiffy_volume_create, key, options.fields)))
 
 
 def describe(name: str) -> VolumeInfo:

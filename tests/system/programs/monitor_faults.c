@@ -8,7 +8,7 @@
 
 #include "devices/reseed.h"
 #include "devices/vmgenid.h"
-#include "vmm/bus.h"
+#include "vmm/board.h"
 #include "vmm/cpuid/cpuid.h"
 #include "vmm/vm.h"
 
@@ -49,11 +49,11 @@ uint64_t __wrap_reseed_read(const struct reseed *reseed, uint64_t offset, unsign
 }
 
 /* A harmless ioctl that only the set-up may make, from the main thread. */
-WRAP(bus_add_connection);
-void __wrap_bus_add_connection(bool listening, uint32_t port, int fd)
+WRAP(board_add_connection);
+void __wrap_board_add_connection(bool listening, uint32_t port, int fd)
 {
     ioctl(vm_fd, KVM_CHECK_EXTENSION, KVM_CAP_IRQCHIP);
-    __real_bus_add_connection(listening, port, fd);
+    __real_board_add_connection(listening, port, fd);
 }
 
 WRAP(io_uring_queue_init);

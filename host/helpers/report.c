@@ -1,5 +1,5 @@
-/* What the importer tells libjiffy. */
-#include "host/helpers/import/report.h"
+/* What a helper tells its caller. */
+#include "host/helpers/report.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,35 +8,28 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/wire/jailed.h"
 
 #define PROGRESS_INTERVAL_MS 2000
 
-static const char *subject;
 static char step[256];
 static uint64_t step_total, next_progress;
 
-void report_init(const char *source)
-{
-    subject = source;
-}
-
 /* This is also how it learns that its caller has gone. */
-static void deliver(const jiffy_error *message)
+void report_send(const struct job_message *message)
 {
-    if (write(STDOUT_FILENO, message, sizeof(*message)) < 0 || message->code != JIFFY_OK)
+    if (write(JAILED_SOCKET, message, sizeof(*message)) < 0 || message->kind == JOB_FAILED)
         _exit(EXIT_FAILURE);
 }
 
 void report_failure(jiffy_code code, const char *format, ...)
 {
-    jiffy_error error;
-    char reason[sizeof(error.message)];
+    struct job_message message = {JOB_FAILED, code};
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(reason, sizeof(reason), format, arguments);
+    vsnprintf(message.text, sizeof(message.text), format, arguments);
     va_end(arguments);
-    error_set(&error, code, "cannot import %.300s: %s", subject, reason);
-    deliver(&error);
+    report_send(&message);
     abort();
 }
 
@@ -44,7 +37,7 @@ void report_unless(bool succeeded, const char *action)
 {
     jiffy_error error;
     if (!succeeded && !error_system(&error, "cannot %s", action))
-        deliver(&error);
+        report_failure(error.code, "%s", error.message);
 }
 
 void *report_need(void *allocated)
@@ -56,9 +49,9 @@ void *report_need(void *allocated)
 
 static void announce(const char *detail)
 {
-    jiffy_error message;
-    error_set(&message, JIFFY_OK, "%s%s", step, detail);
-    deliver(&message);
+    struct job_message message = {JOB_STEP};
+    snprintf(message.text, sizeof(message.text), "%s%s", step, detail);
+    report_send(&message);
     next_progress = clock_deadline(PROGRESS_INTERVAL_MS);
 }
 
@@ -86,6 +79,6 @@ void report_progress(uint64_t done)
 
 void report_success(void)
 {
-    deliver(&(jiffy_error){0});
+    report_send(&(struct job_message){JOB_DONE});
     _exit(EXIT_SUCCESS);
 }

@@ -1,10 +1,12 @@
-/* What the importer tells libjiffy. Any failure ends the process, and libjiffy cleans up. */
+/* What a helper tells its caller. Any failure ends the process, and the caller cleans up. */
 #pragma once
 
+#include <stdbool.h>
+
+#include "common/wire/job.h"
 #include "sdk/include/jiffy.h"
 
-/* `source` starts every message. */
-void report_init(const char *source);
+void report_send(const struct job_message *message);
 
 __attribute__((format(printf, 2, 3))) _Noreturn void report_failure(jiffy_code code,
                                                                     const char *format, ...);

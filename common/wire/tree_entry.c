@@ -1,0 +1,123 @@
+/* The steps of receiving one entry of a tree. Reads guest-controlled bytes. */
+#include "common/wire/tree_entry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define NANOSECONDS 1000000000
+
+bool tree_name_is_plain(const char *name, size_t size)
+{
+    bool is_empty = size == 0;
+    bool is_own_folder = size == 1 && name[0] == '.';
+    bool is_parent = size == 2 && name[0] == '.' && name[1] == '.';
+    return !is_empty && !is_own_folder && !is_parent && !memchr(name, '/', size) &&
+           !memchr(name, '\0', size);
+}
+
+struct tree_receiver *tree_make_receiver(struct tree_stream *stream, const struct tree_rules *rules)
+{
+    unsigned long random;
+    if (getrandom(&random, sizeof(random), 0) != sizeof(random))
+        return NULL;
+    struct tree_receiver *receiver = malloc(sizeof(*receiver));
+    if (receiver) {
+        receiver->stream = stream;
+        receiver->rules = *rules;
+        snprintf(receiver->temporary, sizeof(receiver->temporary), ".jiffy-%016lx", random);
+    }
+    return receiver;
+}
+
+bool tree_take(struct tree_receiver *receiver, void *bytes, size_t size)
+{
+    return receiver->stream->move(receiver->stream->context, bytes, size);
+}
+
+bool tree_fail_to_write(struct tree_receiver *receiver)
+{
+    return tree_fail(receiver->stream, "write", receiver->name);
+}
+
+bool tree_refuse(struct tree_receiver *receiver, int error_number)
+{
+    errno = error_number;
+    return tree_fail(receiver->stream, "accept", receiver->name);
+}
+
+bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry)
+{
+    if (!tree_take(receiver, entry, sizeof(*entry)) ||
+        !tree_take(receiver, receiver->name, entry->name_size))
+        return false;
+    receiver->name[entry->name_size] = '\0';
+    if (entry->type == TREE_END)
+        return true;
+    uint64_t *room = &receiver->rules.size_max;
+    if (*room < TREE_ENTRY_COST || entry->size > *room - TREE_ENTRY_COST)
+        return tree_refuse(receiver, E2BIG);
+    *room -= TREE_ENTRY_COST + entry->size;
+    return entry->modified_ns < NANOSECONDS || tree_refuse(receiver, EBADMSG);
+}
+
+void tree_times_of(const struct tree_entry *entry, struct timespec times[2])
+{
+    times[0] = times[1] = (struct timespec){entry->modified, entry->modified_ns};
+}
+
+bool tree_set_attributes(const struct tree_receiver *receiver, int fd,
+                         const struct tree_entry *entry)
+{
+    const struct tree_rules *rules = &receiver->rules;
+    struct timespec times[2];
+    tree_times_of(entry, times);
+    return (rules->uid == (uid_t)-1 || fchown(fd, rules->uid, rules->gid) == 0) &&
+           fchmod(fd, entry->mode & rules->mode_mask) == 0 && futimens(fd, times) == 0;
+}
+
+static bool take_contents(struct tree_receiver *receiver, int fd, uint64_t size)
+{
+    for (size_t count; size > 0; size -= count) {
+        count = size < sizeof(receiver->data) ? size : sizeof(receiver->data);
+        if (!tree_take(receiver, receiver->data, count))
+            return false;
+        for (ssize_t done = 0, step; (size_t)done < count; done += step)
+            if ((step = TEMP_FAILURE_RETRY(
+                     write(fd, receiver->data + done, count - (size_t)done))) < 0)
+                return tree_fail_to_write(receiver);
+    }
+    return true;
+}
+
+bool tree_make_file(struct tree_receiver *receiver, int parent, const struct tree_entry *entry)
+{
+    int fd = openat(parent, receiver->temporary, TREE_FILE_FLAGS, 0600);
+    if (fd < 0)
+        return tree_fail_to_write(receiver);
+    bool made = take_contents(receiver, fd, entry->size) &&
+                (tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
+    return (close(fd) == 0 || tree_fail_to_write(receiver)) && made;
+}
+
+bool tree_settle(struct tree_receiver *receiver, int parent, bool is_made)
+{
+    if (is_made && renameat(parent, receiver->temporary, parent, receiver->name) < 0)
+        is_made = tree_fail_to_write(receiver);
+    if (!is_made)
+        unlinkat(parent, receiver->temporary, 0);
+    return is_made;
+}
+
+int tree_open_folder(struct tree_receiver *receiver, int parent)
+{
+    int fd = -1;
+    if ((mkdirat(parent, receiver->name, 0700) < 0 && errno != EEXIST) ||
+        (fd = openat(parent, receiver->name, TREE_FOLDER_FLAGS)) < 0)
+        tree_fail_to_write(receiver);
+    return fd;
+}

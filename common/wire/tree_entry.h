@@ -1,0 +1,44 @@
+/* The steps of receiving one entry of a tree, which tree_receive.c and tree_fill.c share. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/wire/agent.h"
+#include "common/wire/tree.h"
+
+#define TREE_FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define TREE_FILE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
+
+struct tree_receiver {
+    struct tree_stream *stream;
+    struct tree_rules rules; /* its size_max is what is left */
+    char temporary[32];      /* a file appears whole, by a rename from this name */
+    char name[NAME_MAX + 1]; /* of the current entry */
+    char data[AGENT_DATA_MAX];
+};
+
+/* Returns one for the caller to free, or NULL. */
+struct tree_receiver *tree_make_receiver(struct tree_stream *stream,
+                                         const struct tree_rules *rules);
+
+/* Both record a failure over the current entry, and return false. */
+bool tree_fail_to_write(struct tree_receiver *receiver);
+bool tree_refuse(struct tree_receiver *receiver, int error_number);
+
+bool tree_take(struct tree_receiver *receiver, void *bytes, size_t size);
+
+/* With its name, which is not checked. Counts it against the limit. */
+bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry);
+
+void tree_times_of(const struct tree_entry *entry, struct timespec times[2]);
+bool tree_set_attributes(const struct tree_receiver *receiver, int fd,
+                         const struct tree_entry *entry);
+
+/* Under the temporary name. */
+bool tree_make_file(struct tree_receiver *receiver, int parent, const struct tree_entry *entry);
+
+/* Gives what has the temporary name the current entry's if it `is_made`, and else removes it. */
+bool tree_settle(struct tree_receiver *receiver, int parent, bool is_made);
+
+/* Creates the current entry as a folder, unless it is one. Returns a descriptor, or -1. */
+int tree_open_folder(struct tree_receiver *receiver, int parent);

@@ -1,0 +1,43 @@
+/*
+ * jiffy-receive: fills a folder that is copied out of a guest, in a jail whose root is that folder.
+ * Its start is a tree_rules, its one descriptor the stream, and it is followed as in job.h.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/wire/tree_entry.h"
+#include "host/helpers/helper.h"
+#include "host/helpers/report.h"
+
+#define DESCRIPTORS_MAX (TREE_DEPTH_MAX + 16)
+#define ADDRESS_SPACE_MAX (64 << 20)
+
+static bool read_stream(void *context, void *bytes, size_t size)
+{
+    return fread(bytes, 1, size, context) == size;
+}
+
+int main(void)
+{
+    static char buffer[AGENT_DATA_MAX];
+    struct tree_rules rules;
+    int fd;
+    helper_start("jiffy-receive", &rules, sizeof(rules), &fd, 1);
+    FILE *input = fdopen(fd, "r");
+    handshake_need(input && setvbuf(input, buffer, _IOFBF, sizeof(buffer)) == 0, "read its stream");
+    helper_confine(DESCRIPTORS_MAX, ADDRESS_SPACE_MAX);
+
+    struct tree_stream stream = {read_stream, input, .error_number = EBADMSG};
+    int folder = openat(AT_FDCWD, ".", TREE_FOLDER_FLAGS);
+    if (folder < 0)
+        tree_fail(&stream, "write", ".");
+    else if (tree_fill(&stream, folder, &rules) && fgetc(input) == EOF)
+        report_success();
+
+    struct job_message failure = {JOB_FAILED, .error_number = stream.error_number};
+    snprintf(failure.text, sizeof(failure.text), "%s", stream.failure);
+    report_send(&failure);
+}

@@ -1,0 +1,34 @@
+/* Every system call that jiffy-receive may make, and why. It can read no file, even in its folder.
+ */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "common/wire/tree_entry.h"
+#include "jailer/policy.h"
+
+const struct policy_rule policy_rules[] = {
+    {POLICY_MAIN, "exit_group"},
+    {POLICY_MAIN, "read"},  /* the stream */
+    {POLICY_MAIN, "write"}, /* new files, and the last word */
+    {POLICY_MAIN, "close"},
+
+    /* Folders, and files that did not exist. */
+    {POLICY_MAIN, "openat", {WITH_ANY(2, TREE_FOLDER_FLAGS, O_PATH)}},
+    {POLICY_MAIN, "openat", {WITH(2, TREE_FILE_FLAGS), WITH(3, 0600)}},
+    {POLICY_MAIN, "mkdirat", {WITH(2, 0700)}},
+    {POLICY_MAIN, "symlinkat"},
+    {POLICY_MAIN, "linkat", {WITH(4, 0)}},
+    {POLICY_MAIN, "renameat"},
+    {POLICY_MAIN, "unlinkat", {WITH(2, 0)}},
+    {POLICY_MAIN, "fchmod", {WITHOUT(1, S_ISUID | S_ISGID)}},
+    {POLICY_MAIN, "utimensat"},
+
+    /* malloc. */
+    {POLICY_MAIN, "brk"},
+    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
+    {POLICY_MAIN, "munmap"},
+    {POLICY_MAIN, "getrandom"},
+};
+
+const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);
+const int policy_refusal = 0;
