@@ -1,4 +1,4 @@
-/* What the command shows of a sandbox's network. Carries guest-controlled names from its log. */
+/* What the command shows of a sandbox's network. Reads guest-controlled bytes: its log. */
 #include "sdk/cli/network.h"
 
 #include <stdlib.h>

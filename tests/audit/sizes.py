@@ -1,4 +1,4 @@
-"""Lines of code, by cloc: of the trusted core, and of the other host code that faces a guest."""
+"""Lines of code, by cloc, grouped by the rights that they run with. A file's folder tells which."""
 
 import json
 import re
@@ -7,29 +7,80 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORE = ["vmm", "devices", "snapshot", "jailer"]
+JAILED = [f"host/helpers/{name}" for name in ("stack", "import", "unpack", "receive")]
+NETWORKED = ["host/helpers/gateway"]
+UNTRUSTED = "host/library/untrusted"
+
+# What else has the caller's rights and parses hostile bytes. Each needs a stream or a file, or is
+# not part of the library.
+OTHER_PARSERS = [
+    "common/text.c",
+    "common/wire/channel.c",
+    "common/wire/tree_entry.c",
+    "common/wire/tree_receive.c",
+    "sdk/cli/encode.c",
+    "sdk/cli/network.c",
+    "sdk/python/jiffyvm/_cell.py",
+    "sdk/python/jiffyvm/mcp/_excerpt.py",
+]
+
+Counts = dict[Path, int]
 
 
-def count_files() -> dict[Path, int]:
+def count_files() -> Counts:
     command = ["cloc", "--json", "--by-file", "--skip-uniqueness", "--force-lang=C,asl"]
-    command += ["--include-lang=C,C/C++ Header,Python", *CORE, "common", "guest", "host", "sdk"]
+    command += ["--include-lang=C,C/C++ Header,Python", *CORE, "common", "host", "sdk"]
     counts = json.loads(subprocess.check_output(command, cwd=ROOT))
     return {Path(name): each["code"] for name, each in sorted(counts.items()) if "/" in name}
 
 
-def core(counts: dict[Path, int]) -> dict[str, int]:
-    return {
-        f"{folder}/": sum(lines for path, lines in counts.items() if path.parts[0] == folder)
-        for folder in CORE
-    }
+def within(counts: Counts, *folders: str) -> set[Path]:
+    return {path for path in counts if any(map(path.is_relative_to, folders))}
 
 
-def facing(counts: dict[Path, int], verb: str) -> dict[str, int]:
-    """Each source whose opening comment has the verb and "guest-controlled", with its header."""
-    found = {}
-    for path, lines in counts.items():
-        comment = re.split(r'\*/|"""\n', (ROOT / path).read_text(), maxsplit=1)[0]
-        opening = re.sub(r"[\s*]+", " ", comment).lower()
-        is_outside = path.suffix in (".c", ".py") and path.parts[0] not in CORE
-        if is_outside and f"{verb} guest-controlled" in opening:
-            found[str(path)] = lines + counts.get(path.with_suffix(".h"), 0)
+def total(counts: Counts, paths: set[Path]) -> int:
+    return sum(counts[path] for path in paths)
+
+
+def by_folder(counts: Counts, folders: list[str]) -> dict[str, int]:
+    return {f"`{folder}/`": total(counts, within(counts, folder)) for folder in folders}
+
+
+def shared_code_of(counts: Counts, paths: set[Path]) -> set[Path]:
+    """What they include of common/, at any depth, with the source of each header."""
+    found: set[Path] = set()
+    pending = list(paths)
+    while pending:
+        for name in re.findall(r'#include "(common/.*)"', (ROOT / pending.pop()).read_text()):
+            new = ({Path(name), Path(name).with_suffix(".c")} & counts.keys()) - found
+            found |= new
+            pending += new
     return found
+
+
+def core(counts: Counts) -> dict[str, int]:
+    shared = shared_code_of(counts, within(counts, *CORE))
+    return by_folder(counts, CORE) | {"what they use of `common/`": total(counts, shared)}
+
+
+def jailed_helpers(counts: Counts) -> dict[str, int]:
+    shared = within(counts, "host/helpers") - within(counts, *JAILED, *NETWORKED)
+    return by_folder(counts, JAILED) | {"what all helpers share": total(counts, shared)}
+
+
+def unjailed(counts: Counts) -> set[Path]:
+    return within(counts, "common", "host", "sdk") - within(counts, "host/helpers")
+
+
+def with_callers_rights(counts: Counts) -> dict[str, int]:
+    folders = {"common" if p.parts[0] == "common" else "/".join(p.parts[:2]) for p in unjailed(counts)}
+    return by_folder(counts, sorted(folders))
+
+
+def hostile_parsers(counts: Counts) -> dict[str, int]:
+    """A source counts with its header."""
+    others = {
+        f"`{name}`": total(counts, {Path(name), Path(name).with_suffix(".h")} & counts.keys())
+        for name in OTHER_PARSERS
+    }
+    return by_folder(counts, [UNTRUSTED]) | others

@@ -1,15 +1,21 @@
-"""The docs say what the audit finds, and that stays within what security.md promises."""
+"""What the audit finds stays within what security.md promises."""
 
 import os
 import re
+import socket
 import subprocess
 from pathlib import Path
 
 import filters
 import pytest
+import sizes
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["JIFFY_BUILD"])
+PURE = (
+    r"(__)?(mem|str|snprintf|fnmatch|qsort|calloc|malloc|free|stack_chk_fail)\w*|_GLOBAL\w*"
+    r"|buffer_append\w*|channel_payload|error_set|error_memory|text_escape|tree_name_is_plain"
+)
 NEVER_WHILE_RUNNING = {
     *("open", "openat", "openat2", "creat", "open_by_handle_at", "socket", "socketpair", "connect"),
     *("clone", "clone3", "fork", "vfork", "execve", "execveat", "io_uring_setup"),
@@ -22,13 +28,44 @@ def audit():
     return subprocess.check_output([ROOT / "tests/audit/run"], text=True)
 
 
-def totals(audit):
-    return re.findall(r"\| total \| (\S+) \|", audit)
-
-
 def test_the_core_is_small_and_every_program_is_hardened(audit):
-    assert int(totals(audit)[0].replace(",", "")) <= 6000
+    assert sum(sizes.core(sizes.count_files()).values()) <= 5500
     assert "| NO |" not in audit
+
+
+def test_each_file_outside_a_jail_that_says_it_reads_hostile_bytes_is_counted():
+    says_so = {
+        str(path)
+        for path in sizes.unjailed(sizes.count_files())
+        if re.search(r"(?i)reads[\s*]+guest-controlled", (ROOT / path).read_text())
+    }
+    assert says_so - {"common/wire/tree_fill.c"} == set(sizes.OTHER_PARSERS)
+    library = subprocess.check_output(["nm", BUILD / "host/library/libjiffy-internal.a"], text=True)
+    assert "tree_receive" in library.split()
+    assert "tree_fill" not in library.split()
+
+
+def test_the_parsers_in_the_library_are_pure():
+    """They call nothing that has an effect, and keep nothing between calls."""
+    objects = list(BUILD.glob("host/library/libjiffy-internal.a.p/untrusted_*.o"))
+    assert len(objects) >= len(list(ROOT.glob(f"{sizes.UNTRUSTED}/*.c")))
+    symbols = re.findall(r"(?m) (\w) (\S+)$", subprocess.check_output(["nm", *objects], text=True))
+    assert [name for kind, name in symbols if kind in "bB"] == []
+    assert [name for kind, name in symbols if kind == "U" and not re.fullmatch(PURE, name)] == []
+
+
+def test_the_gateway_gets_only_plain_tcp_and_udp_and_the_options_that_it_needs():
+    program = filters.read_filters(BUILD / "host/helpers/gateway-filters.c")["setup"]
+    numbers = {name: number for number, name in filters.call_names().items()}
+    assert filters.allowed_ways(program, numbers["socket"]) == {
+        frozenset({family, kind, 0})
+        for family in (socket.AF_INET, socket.AF_INET6)
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM)
+    }
+    options = filters.allowed_ways(program, numbers["setsockopt"])
+    assert frozenset({socket.IPPROTO_TCP, socket.TCP_SYNCNT}) in options
+    assert len(options) < 8
+    assert all(len(demanded) == 2 for demanded in options)
 
 
 def test_a_running_monitor_can_open_connect_start_and_allocate_nothing():
@@ -39,7 +76,7 @@ def test_a_running_monitor_can_open_connect_start_and_allocate_nothing():
         for kind, program in threads.items()
     }
     everything = set().union(*calls.values())
-    assert len(calls["vcpu"]) < len(calls["main"]) <= len(everything) <= 20
+    assert len(calls["vcpu"]) < len(calls["main"]) <= len(everything) <= 19
     assert everything & NEVER_WHILE_RUNNING == set()
 
 

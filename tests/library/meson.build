@@ -8,11 +8,27 @@ foreach name : ['test_network', 'test_pool', 'test_sandbox']
   )
 endforeach
 
-thread_sanitizer = declare_dependency(compile_args: ['-fsanitize=thread', '-O1'], link_args: '-fsanitize=thread')
-test_programs += executable(
-  'test_pool_races',
-  ['test_pool.c', 'support.c', library_sources],
+thread_sanitizer = declare_dependency(
+  compile_args: ['-fsanitize=thread', '-O1'],
+  link_args: '-fsanitize=thread',
+)
+watched_library = static_library(
+  'watched',
+  library_sources,
   c_args: library_arguments,
-  dependencies: [library_dependencies, cmocka, thread_sanitizer],
+  dependencies: thread_sanitizer,
   build_by_default: false,
 )
+foreach name, sources : {
+  'test_pool_races': ['test_pool.c', 'support.c'],
+  'test_threads': ['test_threads.c', 'support.c'],
+  'watched-keeper': ['../../host/keeper/main.c', 'halt_on_race.c'],
+}
+  test_programs += executable(
+    name,
+    sources,
+    link_with: watched_library,
+    dependencies: [library_dependencies, cmocka, thread_sanitizer],
+    build_by_default: false,
+  )
+endforeach

@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
+from attached import BUILD, PROGRAMS
 from world import WEB
 
 NAMESPACES = {"user", "mnt", "pid", "net", "ipc", "uts"}
@@ -55,3 +57,12 @@ def test_nothing_passes_if_the_log_cannot_be_written(guest, world):
     box.finish()
     assert "cannot write the log (No space left on device)" in box.ending
     assert world.http.seen == []
+
+
+def test_a_libslirp_that_would_pass_the_stand_ins_by_is_refused(tmp_path):
+    (tmp_path / "jiffy-gateway").symlink_to(BUILD / "prefix/libexec/jiffy/jiffy-gateway")
+    (tmp_path / "jiffy-stack").symlink_to(PROGRAMS / "other-stack")
+    command = [PROGRAMS / "attach", "0", "--allow=192.0.2.1"]
+    streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    result = subprocess.run(command, env={"JIFFY_LIBEXEC": tmp_path}, **streams)
+    assert "cannot use this host's libslirp, which calls accept4" in result.stderr

@@ -8,6 +8,7 @@ standin_support = static_library(
 
 wraps = {'trickle': '-Wl,--wrap=clock_gettime,--wrap=monitor_stream'}
 names = ['copy_out', 'deadlines', 'export', 'frames', 'limits', 'listings', 'trees', 'trickle']
+names += ['verdicts']
 foreach name : names
   test_programs += executable(
     'test_' + name,

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "common/wire/tree.h"
@@ -386,6 +387,33 @@ static void a_truncated_copy_leaves_the_old_file_and_no_temporary(void **state)
     }
 }
 
+static int cancellation;
+
+static void send_half_and_cancel(struct standin *self)
+{
+    standin_start(self);
+    standin_send_output(self, buffer_front(&tree), buffer_size(&tree) - 1);
+    while (scratch_count(OUT) == 0) /* until the file has been begun */
+        usleep(1000);
+    eventfd_write(cancellation, 1);
+}
+
+static void a_cancelled_copy_ends_and_leaves_no_temporary(void **state)
+{
+    (void)state;
+    add(TREE_FOLDER, "", "");
+    add(TREE_FILE, "file", "contents");
+    cancellation = eventfd(0, EFD_CLOEXEC);
+    assert_int_equal(jiffy_cancel_on(cancellation), -1);
+    jiffy_sandbox *sandbox = standin_init(&agent, send_half_and_cancel, NULL);
+    assert_false(jiffy_copy_out(sandbox, "/top/.", OUT, NULL, &error));
+    assert_int_equal(jiffy_cancel_on(-1), cancellation);
+    assert_error(&error, JIFFY_ERROR_CANCELLED, "cancelled");
+    assert_int_equal(scratch_count(OUT), 0);
+    close(cancellation);
+    buffer_free(&tree);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -408,6 +436,7 @@ int main(void)
         CONFINED_TEST(endless_empty_files_reach_the_size_limit),
         CONFINED_TEST(a_size_over_the_limit_is_refused_before_anything_is_written),
         CONFINED_TEST(a_truncated_copy_leaves_the_old_file_and_no_temporary),
+        CONFINED_TEST(a_cancelled_copy_ends_and_leaves_no_temporary),
     };
     return cmocka_run_group_tests_name("copy out", tests, NULL, NULL);
 }

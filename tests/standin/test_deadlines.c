@@ -3,6 +3,7 @@
  * Each case sits out the grace period, so all of them run at once before the tests judge them.
  */
 #include <poll.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -385,11 +386,55 @@ static void a_stream_that_breaks_off_does_not_block_an_event_loop(void **state)
     assert_int_equal(poll(&watched, 1, 0), 0);
     eventfd_write(ending, 1);
     assert_int_equal(poll(&watched, 1, 0), 1);
-    assert_null(jiffy_process_next(process, 0, &error));
+    assert_null(jiffy_process_next(process, -1, &error));
     assert_error(&error, JIFFY_ERROR_GUEST, "the machine ended");
     jiffy_process_close(process);
     close(stream[1]);
     close(ending);
+}
+
+static sem_t is_asked, may_answer, is_released;
+
+static void explain_slowly(void *context, jiffy_error *error)
+{
+    sem_post(&is_asked);
+    sem_wait(&may_answer);
+    blame_the_machine(context, error);
+}
+
+static void note_release(void *context)
+{
+    (void)context;
+    sem_post(&is_released);
+}
+
+/* Any of these calls that waited for the owner would wait for ever. */
+static void an_owner_that_does_not_answer_holds_up_no_call_on_its_process(void **state)
+{
+    (void)state;
+    int stream[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, stream), 0);
+    struct process_owner owner = {.explain = explain_slowly, .release = note_release};
+    jiffy_command command = JIFFY_OPTIONS(jiffy_command, .arguments = JIFFY_STRINGS("true"));
+    jiffy_process *process = process_open(stream[0], &command, &owner, NULL);
+    close(stream[1]);
+    sem_init(&is_asked, 0, 0);
+    sem_init(&may_answer, 0, 0);
+    sem_init(&is_released, 0, 0);
+
+    alarm(30);
+    assert_int_equal(jiffy_process_next(process, 0, NULL)->type, JIFFY_EVENT_NONE);
+    sem_wait(&is_asked);
+    assert_int_equal(jiffy_process_next(process, 0, NULL)->type, JIFFY_EVENT_NONE);
+    assert_int_equal(poll(&(struct pollfd){jiffy_process_fd(process), POLLIN, 0}, 1, 0), 0);
+    assert_int_equal(jiffy_process_write(process, "a", 1), 0);
+    jiffy_process_signal(process, SIGKILL);
+    jiffy_process_close(process);
+
+    assert_int_equal(sem_trywait(&is_released), -1); /* the question still needs its machine */
+    sem_post(&may_answer);
+    sem_wait(&is_released);
+    alarm(0);
 }
 
 int main(void)
@@ -410,6 +455,7 @@ int main(void)
         cmocka_unit_test(a_readers_absence_does_not_use_up_the_grace),
         cmocka_unit_test(a_guest_that_was_held_up_gets_more_time),
         cmocka_unit_test(a_stream_that_breaks_off_does_not_block_an_event_loop),
+        cmocka_unit_test(an_owner_that_does_not_answer_holds_up_no_call_on_its_process),
         cmocka_unit_test(memory_stays_bounded_and_no_descriptor_leaks),
     };
     return cmocka_run_group_tests_name("deadlines", tests, run_trials, free_results);

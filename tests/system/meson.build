@@ -18,6 +18,7 @@ test_monitors = {
   'fewer-features': ['vm_call'],
   'forbidden-call': ['reseed_read'],
   'forbidden-ioctl': ['board_add_connection'],
+  'never-answers': ['vsock_connect'],
   'no-acknowledgement': ['reseed_write'],
   'no-io-uring': ['io_uring_queue_init'],
   'no-reseed': ['vmgenid_announce', 'reseed_offer'],

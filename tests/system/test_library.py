@@ -38,6 +38,11 @@ def test_pools_under_thread_sanitizer(base, folder):
     assert_all_passed(run_program(base, folder, "tests/library/test_pool_races"), 4)
 
 
+def test_forks_and_keepers_under_thread_sanitizer(base, folder):
+    watched = base.with_helpers("watched", {"jiffy-keeper": BUILD / "tests/library/watched-keeper"})
+    assert_all_passed(run_program(watched, folder, "tests/library/test_threads"), 2)
+
+
 @pytest.mark.long
 @pytest.mark.time_limit(5400)
 def test_two_thousand_calls_from_eight_threads_leave_nothing_behind(base, folder):

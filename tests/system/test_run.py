@@ -10,7 +10,7 @@ import struct
 import termios
 
 import pytest
-from harness import MIB, assert_refused, finish
+from harness import MIB, ORDINARY_ID, assert_refused, finish
 
 ALL_BYTES = bytes(range(256))
 PRINT_ALL_BYTES = "printf '" + "".join(f"\\{byte:o}" for byte in ALL_BYTES) + "'"
@@ -154,3 +154,11 @@ def test_json_reports_a_failure_as_an_error_object(fresh):
     assert list(result) == ["error"]
     assert result["error"]["code"] == "not_found"
     assert "jiffy snapshot create absent" in result["error"]["message"]
+
+
+def test_root_copies_a_folder_out_into_one_of_another_users(base, folder):
+    (folder / "out").mkdir(0o700)
+    os.chown(folder / "out", ORDINARY_ID, ORDINARY_ID)
+    base.run_output("mkdir -p /out/d; echo made >/out/d/file", f"--copy-out=/out:{folder}")
+    assert (folder / "out/d/file").read_text() == "made\n"
+    assert (folder / "out/d/file").stat().st_uid == 0

@@ -28,6 +28,7 @@ foreach name : [
   'net',
   'policy',
   'processors',
+  'races',
   'reseed',
   'serial',
   'snapshot',

@@ -409,6 +409,63 @@ TEST(the_ring_refuses_other_operations_other_files_and_new_registrations)
     assert_int_equal(io_uring_register_files_update(&block.io.ring, 0, &other, 1), -EACCES);
 }
 
+/* A read of zeros, in buffers of 1 MiB that all lie on the same memory. */
+static void offer_huge_read(unsigned slot, unsigned mib)
+{
+    struct driver_buffer buffers[VIRTQUEUE_SIZE_MAX] = {header(slot, IN, 0)};
+    for (unsigned i = 1; i <= mib; i++)
+        buffers[i] = (struct driver_buffer){DATA, 1 << 20, true};
+    buffers[mib + 1] = status(slot);
+    driver_offer(0, buffers, mib + 2);
+}
+
+static struct disk_run only_zeros(const void *context, uint64_t offset)
+{
+    (void)context;
+    return (struct disk_run){DISK_ZEROS, offset, UINT32_MAX};
+}
+
+TEST(a_turn_ends_once_it_has_moved_its_bytes_and_a_larger_request_is_refused)
+{
+    const unsigned most = BLOCK_REQUEST_SIZE_MAX >> 20;
+    struct vring_used_elem used;
+    disk = (struct disk){DISK_OVERLAY, 1 << 30, {rig_file("", 0)}, 1, only_zeros};
+    attach();
+    for (unsigned slot = 0; slot < 8; slot++)
+        offer_huge_read(slot, most);
+    for (unsigned slot = 0; slot < 8; slot++) {
+        assert_true(driver_turn(0) && driver_take(0, &used));
+        assert_int_equal(used.len, BLOCK_REQUEST_SIZE_MAX + 1);
+        assert_false(driver_take(0, &used));
+    }
+    offer_huge_read(0, most + 1);
+    assert_int_equal(await(), IOERR);
+}
+
+static jmp_buf ending;
+
+static void end_unless(int done, const char *action)
+{
+    if (!done && action)
+        longjmp(ending, 1);
+}
+
+TEST(a_ring_that_keeps_failing_ends_the_monitor)
+{
+    start_raw(DISK_WRITABLE);
+    rig.host.need = end_unless;
+    int ring = dup(block.io.ring.ring_fd);
+    dup2(disk.files[0], block.io.ring.ring_fd);
+    DRIVER_OFFER(0, header(0, IN, 0), {DATA, SECTOR, true}, status(0));
+    if (setjmp(ending) == 0) {
+        driver_turn(0);
+        virtio_drain(&block.device);
+        fail_msg("the request came back");
+    }
+    assert_int_equal(errno, EOPNOTSUPP);
+    dup2(ring, block.io.ring.ring_fd);
+}
+
 static int tear_down(void **unused)
 {
     release();
@@ -437,12 +494,14 @@ int main(void)
         BLOCK_TEST(a_discard_with_flags_or_two_ranges_is_refused),
         BLOCK_TEST(the_serial_number_needs_room_for_all_of_it),
         BLOCK_TEST(more_requests_than_slots_all_complete),
+        BLOCK_TEST(a_turn_ends_once_it_has_moved_its_bytes_and_a_larger_request_is_refused),
     };
     const struct CMUnitTest ring_only[] = {
         BLOCK_TEST(with_every_slot_busy_the_loop_sleeps_until_one_is_free),
         BLOCK_TEST(a_drain_leaves_nothing_in_flight),
         BLOCK_TEST(a_reset_waits_for_requests_in_flight),
         BLOCK_TEST(the_ring_refuses_other_operations_other_files_and_new_registrations),
+        BLOCK_TEST(a_ring_that_keeps_failing_ends_the_monitor),
     };
     int failures = cmocka_run_group_tests_name("plain calls", tests, NULL, NULL);
     on_ring = true;

@@ -14,6 +14,7 @@ from ._pool import AsyncPool
 from ._process import AsyncProcess
 from ._sandbox import AsyncSandbox, AsyncSnapshot
 from .errors import (
+    CancelledError,
     CodeError,
     CommandError,
     DamagedError,
@@ -55,6 +56,7 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSnapshot",
     "Check",
+    "CancelledError",
     "CodeError",
     "CommandError",
     "DamagedError",

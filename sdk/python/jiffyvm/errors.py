@@ -104,6 +104,12 @@ class NetworkError(JiffyError):
     code = "network"
 
 
+class CancelledError(JiffyError):
+    """The library gave up its work. Whoever cancelled that gets asyncio's error instead."""
+
+    code = "cancelled"
+
+
 class CommandError(JiffyError):
     """What Result.check raises."""
 

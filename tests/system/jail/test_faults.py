@@ -23,7 +23,7 @@ def inject(clones, work, stride):
 
 @pytest.mark.parametrize("work", ["boot", "restore"])
 def test_a_sample_of_failed_system_calls_is_reported(base, work):
-    inject(base, work, 32)
+    inject(base, work, 12)
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <liburing.h>
 #include <linux/kvm.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -90,4 +91,13 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
     if (clock == CLOCK_REALTIME)
         now->tv_sec += HOUR;
     return result;
+}
+
+/* Breaks off the first command, and then stands still, as one that a guest has taken over may. */
+WRAP(vsock_connect);
+bool __wrap_vsock_connect(struct vsock *vsock, uint32_t guest_port, int fd)
+{
+    (void)vsock, (void)guest_port;
+    close(fd);
+    return ppoll(NULL, 0, NULL, NULL) == 0;
 }

@@ -72,6 +72,18 @@ def test_readers_share_a_volume_and_their_checkpoints_need_it_unchanged(clones):
     clones.output("snapshot", "rm", "reader")
 
 
+def test_an_imported_checkpoint_gets_a_volume_only_if_it_is_given_it(clones, folder):
+    box = Box.start(clones, "-v", "work:/work:ro")
+    box.checkpoint("reader")
+    clones.output("snapshot", "export", "reader", folder / "export")
+    clones.output("snapshot", "import", "stranger", folder / "export")
+    stranger = clones.but(source=("--snapshot", "stranger"))
+    assert_refused(stranger.run("true"), "was imported", "add -v work:/work:ro")
+    child = Box.start(stranger, "-v", "work:/work:ro").fork()
+    assert child.output("grep -c ' /work ' /proc/mounts") == "1\n"
+    clones.output("snapshot", "rm", "reader", "stranger")
+
+
 @pytest.mark.long
 def test_a_set_up_has_its_volumes_and_the_snapshot_does_not(clones):
     script = "echo cached >>/cache/file"
