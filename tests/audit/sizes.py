@@ -73,7 +73,9 @@ def unjailed(counts: Counts) -> set[Path]:
 
 
 def with_callers_rights(counts: Counts) -> dict[str, int]:
-    folders = {"common" if p.parts[0] == "common" else "/".join(p.parts[:2]) for p in unjailed(counts)}
+    folders = {
+        "common" if p.parts[0] == "common" else "/".join(p.parts[:2]) for p in unjailed(counts)
+    }
     return by_folder(counts, sorted(folders))
 
 

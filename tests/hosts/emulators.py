@@ -31,7 +31,7 @@ COUNTER_MSRS = [
 ]
 
 QEMU = "qemu-system-x86_64"
-# In its do_interrupt_all: "and $0x7fffffff, %edx", before the store to EVENTINJ at 0xa8 of the VMCB.
+# In its do_interrupt_all: "and $0x7fffffff, %edx", before the store to EVENTINJ (VMCB + 0xa8).
 KEEPS_EVENT = re.compile(rb"(\x81\xe2)\xff\xff\xff\x7f(.{0,8}\x48\x8d\xb0\xa8\0\0\0)", re.S)
 
 BOCHS_SETTINGS = """
@@ -56,7 +56,7 @@ panic: action=fatal
 
 
 def parameters(host):
-    return PARAMETERS + ("" if host.has_xsave else " noxsave")
+    return f"{PARAMETERS} pml={host.has_pml:d}" + ("" if host.has_xsave else " noxsave")
 
 
 def preload_kernel(folder, command_line):

@@ -10,12 +10,14 @@ class Host:
     processors: int = 1
     has_xsave: bool = True
     has_virtualization: bool = True
+    # With PML, an Intel processor itself logs the pages that a guest writes. Bochs 2.7 leaves the
+    # offset within the page in each entry. KVM copes, but prints a stack trace every time.
+    has_pml: bool = False
 
     @property
     def name(self):
-        return f"{self.vendor}-{self.kernel}-{self.processors}cpu" + (
-            "" if self.has_xsave else "-noxsave"
-        )
+        oddity = "-pml" if self.has_pml else "" if self.has_xsave else "-noxsave"
+        return f"{self.vendor}-{self.kernel}-{self.processors}cpu{oddity}"
 
     @property
     def emulator(self):
@@ -29,4 +31,5 @@ HOSTS = [
     *(Host(vendor, kernel) for vendor in ("intel", "amd") for kernel in KERNELS),
     *(Host("intel", kernel, processors=2) for kernel in KERNELS),
     Host("amd", "6.12", has_xsave=False),
+    Host("intel", "newest", has_pml=True),
 ]

@@ -48,6 +48,8 @@ def test_the_host_is_the_one_that_its_name_says(host, computer):
     assert int(processors) == host.processors
     assert f"kvm_{host.vendor}" in computer.output("cat /proc/modules")
     assert ("xsave" in computer.output("cat /proc/cpuinfo").split()) == host.has_xsave
+    if host.vendor == "intel":
+        assert ("Y" in computer.output("cat /sys/module/kvm_intel/parameters/pml")) == host.has_pml
 
 
 def test_the_first_run_works(anyone):
@@ -132,8 +134,11 @@ def test_doctor_runs_a_guest_and_knows_which_kernels_start_one_slowly(host, root
         assert re.search(r"^good +starting ", again, re.M)
 
 
-def test_the_hosts_kernel_has_had_nothing_to_complain_of(computer):
-    assert re.findall(r".*(?:WARNING:|BUG:).*", computer.output("dmesg")) == []
+def test_the_hosts_kernel_has_had_nothing_to_complain_of(host, computer):
+    complaints = re.findall(r".*(?:WARNING:|BUG:).*", computer.output("dmesg"))
+    if host.has_pml:  # matrix.py says why
+        complaints = [line for line in complaints if "vmx_handle_exit" not in line]
+    assert complaints == []
 
 
 def test_without_virtualization_a_user_is_not_sent_to_join_a_group(host, tmp_path):
