@@ -14,9 +14,9 @@
 #include "common/message.h"
 
 #define JAILED_SOCKET 0
-#define JAILED_VERSION                                                                             \
-    0x4a414901u /* unlike any text, which the dynamic loader may send instead                      \
-                 */
+
+/* Unlike any text, which the dynamic loader may send instead. */
+#define JAILED_VERSION 0x4a414901u
 
 /* The last place is the folder's. */
 #define JAILED_FILES_MAX (MESSAGE_DESCRIPTORS_MAX - 1)

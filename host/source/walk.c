@@ -111,12 +111,10 @@ static bool add_entries(struct walk *walk)
     return archive_write_close(walk->tar) == ARCHIVE_OK || unwritable(walk);
 }
 
-static bool begin(struct walk *walk, const char *path, int output)
+static bool begin(struct walk *walk, int output)
 {
     if (!walk->disk || !walk->tar || !walk->links)
         return error_memory(walk->error);
-    if (!(walk->root = realpath(path, NULL)))
-        return error_system(walk->error, "cannot find the folder");
     archive_entry_linkresolver_set_strategy(walk->links, ARCHIVE_FORMAT_TAR);
     archive_read_disk_set_behavior(walk->disk, ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS |
                                                    ARCHIVE_READDISK_NO_ACL |
@@ -130,13 +128,17 @@ static bool begin(struct walk *walk, const char *path, int output)
 
 bool walk_folder(const char *path, int output, jiffy_error *error)
 {
+    char *root = realpath(path, NULL);
+    if (!root)
+        return error_system(error, "cannot find the folder");
     struct walk walk = {
+        .root = root,
         .disk = archive_read_disk_new(),
         .tar = archive_write_new(),
         .links = archive_entry_linkresolver_new(),
         .error = error,
     };
-    bool is_written = begin(&walk, path, output) && add_entries(&walk);
+    bool is_written = begin(&walk, output) && add_entries(&walk);
     bool reader_left = walk.tar && archive_errno(walk.tar) == EPIPE;
     if (!is_written && walk.tar)
         archive_write_fail(walk.tar); /* or freeing it would write the mark of a whole file */

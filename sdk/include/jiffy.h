@@ -135,8 +135,10 @@ typedef struct jiffy_event {
     const jiffy_result *result; /* with JIFFY_EVENT_EXIT */
 } jiffy_event;
 
-/* Waits for `timeout_ms` at most, or without limit for -1. The event lasts until the next call.
- * Neither a guest nor its monitor can make it wait longer. */
+/*
+ * Waits for `timeout_ms` at most, or without limit for -1; neither a guest nor its monitor can make
+ * it wait longer. The event lasts until the next call.
+ */
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error);
 
 /* For an event loop: when it is readable, take events with no time-out until JIFFY_EVENT_NONE. */

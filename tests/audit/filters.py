@@ -53,30 +53,33 @@ def allowed_ways(program: Filter, call: int) -> set[frozenset[int]]:
     """Runs the filter with unknown arguments. Gives the values demanded on each way to ALLOW."""
     known = {0: call, 4: X86_64}  # by offset
     ways = set()
-    pending: list[tuple[int, int | None, frozenset[int]]] = [(0, None, frozenset())]
+    # Each state: the next instruction, what was loaded and from where, and the demands so far.
+    pending: list[tuple[int, int | None, int, frozenset[tuple[int, int]]]] = [
+        (0, None, 0, frozenset())
+    ]
     seen = set()
     while pending:
         if (state := pending.pop()) in seen:
             continue
         seen.add(state)
-        position, value, demands = state
+        position, value, offset, demands = state
         code, if_true, if_false, constant = program[position]
         position += 1
         if code == RETURN:
-            ways |= {demands} if constant == ALLOW else set()
+            ways |= {frozenset(dict(demands).values())} if constant == ALLOW else set()
         elif code == LOAD:
-            pending.append((position, known.get(constant), demands))
+            pending.append((position, (known | dict(demands)).get(constant), constant, demands))
         elif code == AND:
             masked = 0 if constant == 0 else None if value is None else value & constant
-            pending.append((position, masked, demands))
+            pending.append((position, masked, offset, demands))
         elif code == JUMP:
-            pending.append((position + constant, value, demands))
+            pending.append((position + constant, value, offset, demands))
         elif code == IF_EQUAL and value is None:
-            pending.append((position + if_true, value, demands | {constant}))
-            pending.append((position + if_false, value, demands))
+            pending.append((position + if_true, value, offset, demands | {(offset, constant)}))
+            pending.append((position + if_false, value, offset, demands))
         elif code in COMPARISONS and value is not None:
             holds = COMPARISONS[code](value, constant)
-            pending.append((position + (if_true if holds else if_false), value, demands))
+            pending.append((position + (if_true if holds else if_false), value, offset, demands))
         else:
             raise SystemExit(f"audit: cannot interpret the filter's instruction {code:#x}")
     return ways

@@ -38,8 +38,10 @@ def test_each_file_outside_a_jail_that_says_it_reads_hostile_bytes_is_counted():
         str(path)
         for path in sizes.unjailed(sizes.count_files())
         if re.search(r"(?i)reads[\s*]+guest-controlled", (ROOT / path).read_text())
+        and not path.is_relative_to(sizes.UNTRUSTED)
     }
-    assert says_so - {"common/wire/tree_fill.c"} == set(sizes.OTHER_PARSERS)
+    only_when_jailed = {"common/wire/name.c", "common/wire/tree_fill.c"}
+    assert says_so - only_when_jailed == set(sizes.OTHER_PARSERS)
     library = subprocess.check_output(["nm", BUILD / "host/library/libjiffy-internal.a"], text=True)
     assert "tree_receive" in library.split()
     assert "tree_fill" not in library.split()

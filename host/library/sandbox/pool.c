@@ -160,17 +160,22 @@ static void forget_vms(jiffy_pool *pool, uint32_t count)
         destroy(pool);
 }
 
+/* Leaves a clone for the workers to end. The caller holds the lock. */
+static void spend(jiffy_pool *pool, struct local *clone)
+{
+    if (pool->filling == WORKER_COUNT) /* nobody would stop it soon */
+        local_kill(clone);
+    pool->spent[pool->spent_count++] = clone;
+    schedule(pool, DELAY_AFTER_RETURN_MS);
+}
+
 static void give_back(jiffy_sandbox *sandbox)
 {
     jiffy_pool *pool = sandbox->close_context;
     pthread_mutex_lock(&pool->lock);
     bool closed = pool->closed;
-    if (!closed) {
-        if (pool->filling == WORKER_COUNT) /* nobody would stop it soon */
-            local_kill((struct local *)sandbox);
-        pool->spent[pool->spent_count++] = (struct local *)sandbox;
-        schedule(pool, DELAY_AFTER_RETURN_MS);
-    }
+    if (!closed)
+        spend(pool, (struct local *)sandbox);
     pthread_mutex_unlock(&pool->lock);
     if (closed) {
         local_close((struct local *)sandbox);
@@ -219,7 +224,9 @@ static jiffy_sandbox *take(jiffy_pool *pool, uint64_t deadline, bool only_ready,
             poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) > 0 && !may_restore;
         if (!died_waiting && local_enforce_limits(clone, error))
             return sandbox;
-        give_back(sandbox);
+        pthread_mutex_lock(&pool->lock);
+        spend(pool, clone);
+        pthread_mutex_unlock(&pool->lock);
         if (!died_waiting)
             return NULL;
     }

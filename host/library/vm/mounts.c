@@ -13,8 +13,8 @@
 #include "host/library/store/volume.h"
 #include "host/library/untrusted/mount_text.h"
 
-_Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX && JIFFY_VOLUMES_MAX == MOUNTS_MAX,
-               "the monitor has a slot for each");
+_Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX, "the monitor has a slot for each");
+_Static_assert(JIFFY_VOLUMES_MAX == MOUNTS_MAX, "a note can name each");
 
 static bool parse(const char *text, struct mount *mount, jiffy_error *error)
 {
