@@ -16,11 +16,11 @@
 /* 32 vCPUs, and room for the workers that KVM and io_uring start; seccomp forbids any others. */
 #define TASKS_MAX 64
 
-static uint32_t layers_dropped;
+static uint32_t walls_dropped;
 
 static bool enter_root(bool is_current_folder)
 {
-    if (layers_dropped & JAIL_MOUNT) { /* or this would change the root of the whole host */
+    if (walls_dropped & JAIL_MOUNT) { /* or this would change the root of the whole host */
         errno = EPERM;
         return false;
     }
@@ -41,7 +41,7 @@ static uint32_t enter_folder(int folder)
 {
     if (fchdir(folder) < 0 || close(folder) < 0)
         return JAIL_PROCESS;
-    return (layers_dropped & JAIL_MOUNT) || unshare(CLONE_NEWNS) == 0 ? 0 : JAIL_MOUNT;
+    return (walls_dropped & JAIL_MOUNT) || unshare(CLONE_NEWNS) == 0 ? 0 : JAIL_MOUNT;
 }
 
 static bool lower_limit(int resource, uint64_t value)
@@ -56,7 +56,7 @@ static bool lower_limit(int resource, uint64_t value)
 static bool lower_limits(const struct jail_limits *limits, uint32_t uid)
 {
     /* Without a user namespace or an id of its own, all the user's processes would count. */
-    bool counts_alone = !(layers_dropped & JAIL_USER) || uid != 0;
+    bool counts_alone = !(walls_dropped & JAIL_USER) || uid != 0;
     return lower_limit(RLIMIT_CORE, 0) && lower_limit(RLIMIT_MSGQUEUE, 0) &&
            lower_limit(RLIMIT_NOFILE, limits->descriptors) &&
            lower_limit(RLIMIT_FSIZE, limits->file_size) &&
@@ -73,7 +73,7 @@ static bool empty_bounding_set(void)
 {
     for (cap_value_t capability = 0; capability < cap_max_bits(); capability++)
         if (cap_drop_bound(capability) < 0) /* an ordinary user outside a namespace holds none */
-            return errno == EPERM && (layers_dropped & JAIL_USER) && geteuid() != 0;
+            return errno == EPERM && (walls_dropped & JAIL_USER) && geteuid() != 0;
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool drop_capabilities(uint32_t kept)
 
 uint32_t jail_enter(const struct jailed_order *order, int folder, const struct jail_limits *limits)
 {
-    uint32_t without = layers_dropped = order->without;
+    uint32_t without = walls_dropped = order->without;
     uint32_t failed = folder >= 0 ? enter_folder(folder) : 0;
     if (failed)
         return failed;
@@ -107,7 +107,7 @@ uint32_t jail_enter(const struct jailed_order *order, int folder, const struct j
 
 uint32_t jail_filter_thread(enum jail_thread thread)
 {
-    if ((layers_dropped & JAIL_SECCOMP) ||
+    if ((walls_dropped & JAIL_SECCOMP) ||
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &jail_filters[thread]) == 0)
         return 0;
     return JAIL_SECCOMP;

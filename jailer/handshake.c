@@ -13,11 +13,11 @@ static struct jailed_order order;
 static int folder = -1;
 static bool is_done;
 
-static void send_verdict(uint32_t failed_layer, int error_number, const char *action)
+static void send_verdict(uint32_t failed_wall, int error_number, const char *action)
 {
-    struct jailed_verdict verdict = {JAILED_VERSION, failed_layer, error_number};
+    struct jailed_verdict verdict = {JAILED_VERSION, failed_wall, error_number};
     snprintf(verdict.action, sizeof(verdict.action), "%s", action);
-    if (write(JAILED_SOCKET, &verdict, sizeof(verdict)) < 0 || failed_layer || *action)
+    if (write(JAILED_SOCKET, &verdict, sizeof(verdict)) < 0 || failed_wall || *action)
         _exit(EXIT_FAILURE);
 }
 
@@ -51,8 +51,8 @@ void handshake_receive(const char *name, void *start, size_t size, int *files, s
 
 void handshake_enter_jail(struct jail_limits limits)
 {
-    uint32_t failed_layer = jail_enter(&order, folder, &limits);
-    send_verdict(failed_layer, failed_layer ? errno : 0, "");
+    uint32_t failed_wall = jail_enter(&order, folder, &limits);
+    send_verdict(failed_wall, failed_wall ? errno : 0, "");
     is_done = true;
 }
 

@@ -6,7 +6,7 @@
  *   3. jail_enter, in the program, before it reads a byte from a guest or a stranger.
  *   4. jail_filter_thread, in each of a monitor's threads, before the guest runs.
  *
- * Each returns 0, or the layer that could not be set up, with errno. `without` names the layers
+ * Each returns 0, or the wall that could not be set up, with errno. `without` names the walls
  * that the user chose to do without.
  */
 #pragma once
@@ -18,7 +18,7 @@
 
 #include "common/wire/jailed.h"
 
-enum jail_layer {
+enum jail_wall {
     JAIL_USER = 0x001,
     JAIL_MOUNT = 0x002,
     JAIL_PID = 0x004,
@@ -31,7 +31,7 @@ enum jail_layer {
     JAIL_CAPABILITIES = 0x200,
     JAIL_SECCOMP = 0x400,
     JAIL_NAMESPACES = JAIL_USER | JAIL_MOUNT | JAIL_PID | JAIL_NETWORK | JAIL_IPC | JAIL_UTS,
-    /* Not layers that can be dropped: the process could not be started, or not in its cgroup. */
+    /* Not walls that can be dropped: the process could not be started, or not in its cgroup. */
     JAIL_PROCESS = 0x10000,
     JAIL_CGROUP = 0x20000,
 };
@@ -73,7 +73,7 @@ extern const struct sock_fprog jail_filters[JAIL_THREAD_KINDS];
 
 /*
  * Its root is empty, or else `folder`, which this closes. A program with a folder must have been
- * born without the mount layer, which it then sets up itself.
+ * born without the mount wall, which it then sets up itself.
  */
 uint32_t jail_enter(const struct jailed_order *order, int folder, const struct jail_limits *limits);
 uint32_t jail_filter_thread(enum jail_thread thread);

@@ -20,7 +20,7 @@
 #define UID_BASE 0x70000000u
 
 static const struct {
-    enum jail_layer layer;
+    enum jail_wall wall;
     int flag;
 } namespaces[] = {
     {JAIL_USER, CLONE_NEWUSER},   {JAIL_MOUNT, CLONE_NEWNS}, {JAIL_PID, CLONE_NEWPID},
@@ -32,7 +32,7 @@ struct birth {
     int program, socket;
     const char *name;
     bool has_user_namespace;
-    uint32_t failed_layer;
+    uint32_t failed_wall;
     int error_number;
 };
 
@@ -58,9 +58,9 @@ static bool keep_capabilities(void)
 __attribute__((no_sanitize("address", "thread"))) static int be_born(void *argument)
 {
     struct birth *birth = argument;
-    birth->failed_layer = JAIL_USER;
+    birth->failed_wall = JAIL_USER;
     if (!birth->has_user_namespace || keep_capabilities()) {
-        birth->failed_layer = 0;
+        birth->failed_wall = 0;
         long program = syscall(SYS_fcntl, birth->program, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         long socket = syscall(SYS_fcntl, birth->socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         /* Out of reach of the caller's terminal. */
@@ -70,7 +70,7 @@ __attribute__((no_sanitize("address", "thread"))) static int be_born(void *argum
         if (ready && syscall(SYS_close_range, STDERR_FILENO + 1, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
             syscall(SYS_execveat, program, "", (const char *[]){birth->name, NULL},
                     (const char *[]){NULL}, AT_EMPTY_PATH);
-        birth->failed_layer = JAIL_PROCESS;
+        birth->failed_wall = JAIL_PROCESS;
     }
     birth->error_number = errno;
     return 1;
@@ -153,7 +153,7 @@ static void bury(const struct jail_process *process)
 }
 
 /* clone does not say which namespace it refused, so ask for one more at a time. */
-static uint32_t find_refused_layer(int wanted, int cgroup)
+static uint32_t find_refused_wall(int wanted, int cgroup)
 {
     int flags = 0, error_number = errno;
     for (size_t i = 0; i <= NAMESPACE_COUNT; i++) {
@@ -161,7 +161,7 @@ static uint32_t find_refused_layer(int wanted, int cgroup)
         bool is_in_cgroup;
         flags |= i > 0 ? namespaces[i - 1].flag & wanted : 0;
         if (!start_child(do_nothing, NULL, flags, -1, &probe, &is_in_cgroup))
-            return i > 0 ? namespaces[i - 1].layer : JAIL_PROCESS;
+            return i > 0 ? namespaces[i - 1].wall : JAIL_PROCESS;
         bury(&probe);
     }
     errno = error_number;
@@ -180,16 +180,16 @@ uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process
 {
     int flags = 0;
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
-        flags |= order->without & namespaces[i].layer ? 0 : namespaces[i].flag;
+        flags |= order->without & namespaces[i].wall ? 0 : namespaces[i].flag;
 
     struct birth birth = {order->program, order->socket, order->name, flags & CLONE_NEWUSER};
     int parent = order->as_sibling ? CLONE_PARENT : 0;
     bool is_in_cgroup;
     if (!start_child(be_born, &birth, flags | parent, order->cgroup, process, &is_in_cgroup))
-        return find_refused_layer(flags, order->cgroup);
-    if (birth.failed_layer) {
+        return find_refused_wall(flags, order->cgroup);
+    if (birth.failed_wall) {
         errno = birth.error_number;
-        return birth.failed_layer;
+        return birth.failed_wall;
     }
     if (order->cgroup >= 0 && !is_in_cgroup && !move_to_cgroup(process->pid, order->cgroup))
         return JAIL_CGROUP;

@@ -4,7 +4,7 @@
  *   caller: a jailed_order and the program's own start, as one message with its descriptors
  *   program: a jailed_verdict, before it has read a byte from a guest or a stranger
  *
- * So the verdict can be believed, and only it can say that a layer of the jail failed. What follows
+ * So the verdict can be believed, and only it can say that a wall of the jail failed. What follows
  * is each program's own protocol. All of them come from one build with their caller.
  */
 #pragma once
@@ -24,16 +24,16 @@
 
 struct jailed_order {
     uint32_t version;
-    uint32_t without;      /* the layers that the user chose to do without */
+    uint32_t without;      /* the walls that the user chose to do without */
     uint32_t uid;          /* for it to take, or 0 */
     uint32_t capabilities; /* a bit for each that it keeps, over the files in its folder */
     uint64_t files;        /* a bit for each place that a descriptor comes for, in that order */
 };
 
-/* With neither a layer nor a text, the program is in its jail. Any other is its last word. */
+/* With neither a wall nor a text, the program is in its jail. Any other is its last word. */
 struct jailed_verdict {
     uint32_t version;
-    uint32_t failed_layer;
+    uint32_t failed_wall;
     int32_t error_number;
     char action[116]; /* completes "cannot ..." */
 };

@@ -32,7 +32,7 @@ library_sources = [
     'jail/cgroup.c',
     'jail/jailed.c',
     'jail/job.c',
-    'jail/layers.c',
+    'jail/walls.c',
     'jail/rights.c',
     'jail/spawner.c',
     'jail/trial.c',

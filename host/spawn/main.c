@@ -67,8 +67,8 @@ int main(void)
     request.name[sizeof(request.name) - 1] = '\0';
 
     struct jail_process process = {.pidfd = -1};
-    struct spawn_answer answer = {.failed_layer = spawn(&request, socket, &process)};
-    answer.error_number = answer.failed_layer ? errno : 0;
+    struct spawn_answer answer = {.failed_wall = spawn(&request, socket, &process)};
+    answer.error_number = answer.failed_wall ? errno : 0;
     answer.pid = process.pid;
     size_t pidfd_count = process.pidfd >= 0 ? 1 : 0;
     bool sent =

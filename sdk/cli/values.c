@@ -87,11 +87,11 @@ const char *value_restore(const char *text, void *field)
     return "auto, uffd or mmap";
 }
 
-const char *value_layer(const char *text, void *field)
+const char *value_wall(const char *text, void *field)
 {
-    for (uint32_t layer = 1; jiffy_layer_name(layer); layer <<= 1) {
-        if (strcmp(text, jiffy_layer_name(layer)) == 0) {
-            *(uint32_t *)field |= layer;
+    for (uint32_t wall = 1; jiffy_layer_name(wall); wall <<= 1) {
+        if (strcmp(text, jiffy_layer_name(wall)) == 0) {
+            *(uint32_t *)field |= wall;
             return NULL;
         }
     }

@@ -12,7 +12,7 @@ value_parser value_size;        /* uint64_t bytes */
 value_parser value_duration;    /* uint64_t milliseconds */
 value_parser value_rate;        /* uint64_t bytes per second */
 value_parser value_restore;     /* jiffy_restore */
-value_parser value_layer;       /* adds to uint32_t */
+value_parser value_wall;        /* adds to uint32_t */
 value_parser value_list;        /* adds to struct option_list */
 value_parser value_pair;        /* adds SRC:DST to struct option_list */
 value_parser value_environment; /* adds to struct option_list */

@@ -41,7 +41,7 @@ typedef enum jiffy_code {
     JIFFY_ERROR_NOT_FOUND = 2,    /* no such image, snapshot or file */
     JIFFY_ERROR_EXISTS = 3,       /* the name is taken */
     JIFFY_ERROR_HOST = 4,         /* this host or this installation lacks something */
-    JIFFY_ERROR_JAIL = 5,         /* a layer of the jail cannot be set up */
+    JIFFY_ERROR_JAIL = 5,         /* a wall of the jail cannot be set up */
     JIFFY_ERROR_DAMAGED = 6,      /* stored data is truncated, foreign or corrupt */
     JIFFY_ERROR_INCOMPATIBLE = 7, /* made on another kind of CPU, or by a later release */
     JIFFY_ERROR_SYSTEM = 8,       /* a system call failed: a full disk, no memory */
@@ -244,7 +244,7 @@ typedef struct jiffy_port {
 typedef struct jiffy_snapshot jiffy_snapshot;
 typedef struct jiffy_sandbox jiffy_sandbox;
 
-/* The layers of the jail. Set one in `unsafe_without` only if the host cannot provide it. */
+/* The walls of the jail. Set one in `unsafe_without` only if the host cannot provide it. */
 #define JIFFY_LAYER_USER 0x001u
 #define JIFFY_LAYER_MOUNT 0x002u
 #define JIFFY_LAYER_PID 0x004u
@@ -257,7 +257,7 @@ typedef struct jiffy_sandbox jiffy_sandbox;
 #define JIFFY_LAYER_CAPABILITIES 0x200u
 #define JIFFY_LAYER_SECCOMP 0x400u
 
-/* The name of one layer, such as "network", or NULL. */
+/* The name of one wall, such as "network", or NULL. */
 const char *jiffy_layer_name(uint32_t layer);
 
 typedef struct jiffy_snapshot_options {

@@ -22,7 +22,7 @@ def abilities(store, dropped):
     (helpers / "jiffy-import").symlink_to(BUILD / "tests/images/import-probe")
     (store.work / "secret").write_text("secret")
     store.environment |= {"JIFFY_LIBEXEC": str(helpers), "SECRET": "1"}
-    options = [f"--unsafe-without={layer}" for layer in dropped.split()]
+    options = [f"--unsafe-without={wall}" for wall in dropped.split()]
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=store.environment) as caller:
         refusal = store.refusal(f"{store.work}\n{caller.pid}".encode(), *options)
     return refusal.partition("can:")[2].split()

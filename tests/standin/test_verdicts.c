@@ -35,7 +35,7 @@ static int release_helper(void **state)
 
 #define SAY(message) assert_int_equal(write(peer, &(message), sizeof(message)), sizeof(message))
 
-static void its_first_word_may_blame_a_layer(void **state)
+static void its_first_word_may_blame_a_wall(void **state)
 {
     (void)state;
     SAY(refused);
@@ -79,7 +79,7 @@ static void the_loaders_complaint_is_no_verdict(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        HELPER_TEST(its_first_word_may_blame_a_layer),
+        HELPER_TEST(its_first_word_may_blame_a_wall),
         HELPER_TEST(a_later_one_may_not),
         HELPER_TEST(nor_may_a_failed_job_have_the_code_of_the_jail),
         HELPER_TEST(the_loaders_complaint_is_no_verdict),

@@ -8,20 +8,20 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/paths.h"
-#include "host/library/jail/layers.h"
+#include "host/library/jail/walls.h"
 #include "host/library/untrusted/verdict.h"
 
 bool jailed_start(struct jailed *jailed, const struct jailed_plan *plan, jiffy_error *error)
 {
     char path[PATH_MAX];
     *jailed = JAILED_NONE;
-    if (!layers_check(plan->without, error) || !paths_helper(path, plan->program->name, error))
+    if (!walls_check(plan->without, error) || !paths_helper(path, plan->program->name, error))
         return false;
     /* The program would refuse this too, but its verdict could not say why. */
     if ((plan->without & JAIL_MOUNT) && !(plan->without & JAIL_ROOT))
-        return layers_explain(path, JAIL_ROOT, EPERM, plan->without, error);
+        return walls_explain(path, JAIL_ROOT, EPERM, plan->without, error);
     uint32_t failed = spawner_start(jailed, path, plan);
-    return !failed || layers_explain(path, failed, errno, plan->without, error);
+    return !failed || walls_explain(path, failed, errno, plan->without, error);
 }
 
 static bool explain_failure(const struct jailed *jailed, const struct jailed_verdict *verdict,
@@ -56,16 +56,16 @@ bool jailed_await(struct jailed *jailed, uint64_t deadline, jiffy_error *error)
     ssize_t size = io_receive_message(jailed->socket, &verdict, sizeof(verdict), NULL, 0, deadline);
     if (size < 0 || !verdict_check(&verdict, (size_t)size))
         return explain_absence(jailed->program, size, error);
-    if (verdict.failed_layer)
-        return layers_explain(jailed->program->name, verdict.failed_layer, verdict.error_number, 0,
-                              error);
+    if (verdict.failed_wall)
+        return walls_explain(jailed->program->name, verdict.failed_wall, verdict.error_number, 0,
+                             error);
     if (*verdict.action)
         return explain_failure(jailed, &verdict, error);
     jailed->is_confined = true;
     return true;
 }
 
-/* It may have been taken over by now, so it cannot have us advise doing without a layer. */
+/* It may have been taken over by now, so it cannot have us advise doing without a wall. */
 bool jailed_reap(struct jailed *jailed, jiffy_error *why)
 {
     struct jailed_verdict verdict;

@@ -70,12 +70,12 @@ static uint32_t ask(int channel, const char *path, int socket, uint32_t without,
         return JAIL_PROCESS;
     }
     process->pid = answer.pid;
-    if (!answer.failed_layer && process->pidfd < 0) { /* the kernel found no room for it here */
+    if (!answer.failed_wall && process->pidfd < 0) { /* the kernel found no room for it here */
         errno = EMFILE;
         return JAIL_PROCESS;
     }
     errno = answer.error_number;
-    return answer.failed_layer;
+    return answer.failed_wall;
 }
 
 /* jiffy-spawn is born in the cgroup but in no namespace, and leaves the program as our child. */

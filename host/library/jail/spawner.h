@@ -31,7 +31,7 @@ struct jailed {
 #define JAILED_NONE ((struct jailed){.process.pidfd = -1, .socket = -1})
 
 /*
- * Starts the program at `path`, and sends it its order. Returns 0, or the layer that failed, with
+ * Starts the program at `path`, and sends it its order. Returns 0, or the wall that failed, with
  * errno. Even then, end with spawner_release.
  */
 uint32_t spawner_start(struct jailed *jailed, const char *path, const struct jailed_plan *plan);

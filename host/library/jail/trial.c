@@ -1,5 +1,5 @@
 /*
- * Finds out, by trying, which layers of the jail this host cannot provide. A trial's monitor gets
+ * Finds out, by trying, which walls of the jail this host cannot provide. A trial's monitor gets
  * no file, so it has no guest: it enters its jail, reports, and ends.
  */
 #include "host/library/jail/trial.h"
@@ -13,7 +13,7 @@
 
 #define PATIENCE_MS 10000
 
-/* Returns the first layer that fails, or 0. */
+/* Returns the first wall that fails, or 0. */
 static uint32_t try_without(const char *path, uint32_t without)
 {
     struct control_start start = {.cpu_count = 1, .memory_size = CONTROL_MEMORY_MIN};
@@ -25,19 +25,19 @@ static uint32_t try_without(const char *path, uint32_t without)
         ssize_t size = io_receive_message(monitor.socket, &verdict, sizeof(verdict), NULL, 0,
                                           clock_deadline(PATIENCE_MS));
         bool has_tried = size > 0 && verdict_check(&verdict, (size_t)size) && !*verdict.action;
-        failed = has_tried ? verdict.failed_layer : JAIL_PROCESS;
+        failed = has_tried ? verdict.failed_wall : JAIL_PROCESS;
     }
     spawner_release(&monitor);
     return failed;
 }
 
-uint32_t trial_layers_to_drop(uint32_t layers)
+uint32_t trial_walls_to_drop(uint32_t walls)
 {
     char monitor[PATH_MAX];
     if (!paths_helper(monitor, "jiffy-vmm", NULL))
         return 0;
-    for (uint32_t failed; (failed = try_without(monitor, layers)); layers |= failed)
-        if (failed == JAIL_PROCESS || (failed & layers))
+    for (uint32_t failed; (failed = try_without(monitor, walls)); walls |= failed)
+        if (failed == JAIL_PROCESS || (failed & walls))
             return 0;
-    return layers;
+    return walls;
 }

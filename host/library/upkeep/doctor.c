@@ -62,7 +62,7 @@ static bool check_jail(jiffy_error *finding)
     monitor_plan_init(&plan, 0, 0, 0, NULL);
     bool jailed = monitor_start(&monitor, &plan, finding) && monitor_await_jail(&monitor, finding);
     monitor_release(&monitor);
-    return jailed && good(finding, "every layer can be set up");
+    return jailed && good(finding, "every wall can be set up");
 }
 
 static bool check_userfaultfd(jiffy_error *finding)

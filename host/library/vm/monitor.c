@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
-#include "host/library/jail/layers.h"
+#include "host/library/jail/walls.h"
 #include "host/library/store/stored.h"
 #include "host/library/system/cancel.h"
 #include "host/library/system/host.h"
@@ -48,7 +48,7 @@ bool monitor_plan_init(struct monitor_plan *plan, uint32_t cpus, uint64_t memory
                          "%lluG",
                          (unsigned long long)size, CONTROL_MEMORY_MIN >> 20,
                          CONTROL_MEMORY_MAX >> 30);
-    return layers_check(unsafe_without, error);
+    return walls_check(unsafe_without, error);
 }
 
 void monitor_plan_lend(struct monitor_plan *plan, const jiffy_snapshot *snapshot)

@@ -45,7 +45,7 @@ class NoKvmError(HostError):
 
 
 class JailError(JiffyError):
-    """A layer of the jail cannot be set up."""
+    """A wall of the jail cannot be set up."""
 
     code = "jail"
 

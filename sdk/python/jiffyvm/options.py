@@ -116,12 +116,12 @@ def command_struct(command: Command, timeout: float | None, options: CommandOpti
     return struct
 
 
-def layer_flags(names: Items | None) -> int:
+def wall_flags(names: Items | None) -> int:
     bits = itertools.takewhile(lib.jiffy_layer_name, (1 << shift for shift in range(32)))
     known = {text(lib.jiffy_layer_name(bit)): bit for bit in bits}
     chosen = set(values.items("unsafe_without", names))
     if unknown := chosen - known.keys():
-        raise InvalidError(f"the jail has no layer {unknown.pop()!r}; it has {', '.join(known)}")
+        raise InvalidError(f"the jail has no wall {unknown.pop()!r}; it has {', '.join(known)}")
     return sum(known[name] for name in chosen)
 
 
@@ -162,8 +162,8 @@ def clone_struct(options: CloneOptions, inherited: Struct | None = None) -> Stru
         if restore not in ("auto", "uffd", "mmap"):
             raise InvalidError(f"restore is 'auto', 'uffd' or 'mmap', not {restore!r}")
         fields.restore = getattr(lib, f"JIFFY_RESTORE_{restore.upper()}")
-    if (layers := options.get("unsafe_without")) is not None:
-        fields.unsafe_without = layer_flags(layers)
+    if (walls := options.get("unsafe_without")) is not None:
+        fields.unsafe_without = wall_flags(walls)
     if volumes := values.items("volumes", options.get("volumes")):
         fields.volumes = struct.texts("volumes", volumes)
     if any(name in options for name in _NETWORK):
@@ -186,5 +186,5 @@ def machine_struct(image: str, options: MachineOptions, clone: Struct) -> Struct
 def import_struct(limit: Size | None, unsafe_without: Items | None) -> Struct:
     struct = Struct("jiffy_import_options *")
     struct.fields.size_limit = values.size("limit", limit)
-    struct.fields.unsafe_without = layer_flags(unsafe_without)
+    struct.fields.unsafe_without = wall_flags(unsafe_without)
     return struct

@@ -4,7 +4,7 @@ from . import _values as values
 from ._library import call, call_for_names, lib
 from ._values import Items, Path, Size, Struct
 from ._waiting import finish, until_cancelled
-from .options import layer_flags
+from .options import wall_flags
 from .results import VolumeInfo
 
 
@@ -20,7 +20,7 @@ def create(
     options = Struct("jiffy_volume_options *")
     options.fields.volume_size = values.size("size", size)
     options.fields.source = options.text("source", source)
-    options.fields.unsafe_without = layer_flags(unsafe_without)
+    options.fields.unsafe_without = wall_flags(unsafe_without)
     finish(until_cancelled(lambda: call(lib.jiffy_volume_create, key, options.fields)))
 
 

@@ -73,7 +73,7 @@ def unsafe_options(refusal: str) -> list[str]:
     return refusal.partition("accept the risk with ")[2].split()
 
 
-def dropped_layers(refusal: str) -> list[str]:
+def dropped_walls(refusal: str) -> list[str]:
     return re.findall(r"--unsafe-without (\w+)", refusal)
 
 

@@ -22,7 +22,7 @@ from confined import (
     PYTHON_PROGRAM,
     assert_is_in_the_whole_jail,
     copy_python_package,
-    dropped_layers,
+    dropped_walls,
     installed_runtimes,
     message,
     mounted,
@@ -120,8 +120,8 @@ def profile(script: Path) -> str:
 def test_the_refusal_names_apparmor_and_both_cures_work(user: Jiffy, script: Path) -> None:
     # Without a profile of its own, jiffy-spawn stays under the caller's.
     result = user.run(ECHO)
-    assert_refused(result, "root layer", "AppArmor restricts user namespaces")
-    assert dropped_layers(message(result)) == ["root", "capabilities"]
+    assert_refused(result, "root wall", "AppArmor restricts user namespaces")
+    assert dropped_walls(message(result)) == ["root", "capabilities"]
     assert user.run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
 
     (cure,) = re.findall(r"sudo ('.*')", message(result))
@@ -257,6 +257,6 @@ def test_another_profile_on_the_caller_is_named_with_the_rules_it_lacks(plain_us
         return plain_user.but(wrapper=(*plain_user.wrapper, "aa-exec", "-p", "service", "--"))
 
     result = service("", "").run(ECHO)
-    assert_refused(result, "user layer", "the AppArmor profile service forbids it")
+    assert_refused(result, "user wall", "the AppArmor profile service forbids it")
     rules, flag = re.search(r'rules "(.*)" and the flag (\w+)', message(result)).groups()
     assert service(f"flags=({flag})", rules).run_output(ECHO) == "ran\n"

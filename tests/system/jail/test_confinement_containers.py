@@ -22,7 +22,7 @@ from confined import (
     PYTHON_PROGRAM,
     assert_is_in_the_whole_jail,
     copy_python_package,
-    dropped_layers,
+    dropped_walls,
     installed_runtimes,
     message,
     mounted,
@@ -209,7 +209,7 @@ def test_a_default_docker_container_is_told_the_recipe(docker: Host) -> None:
     result = docker.run(default, REFUSE_AND_DARE)
     assert succeeded(result) == "ran\n"
     refusal = message(result)
-    assert "user layer" in refusal
+    assert "user wall" in refusal
     assert "the container's seccomp and AppArmor profiles forbid it" in refusal
     assert f"copy the files in {docker.clones.prefix}/share/jiffy to" in refusal
     assert recipe("load the container's profile") in refusal
@@ -230,7 +230,7 @@ def test_a_default_podman_container_lacks_only_the_apparmor_profile(podman: Host
     result = podman.run(default, REFUSE_AND_DARE)
     assert succeeded(result) == "ran\n"
     assert "the container's AppArmor profile forbids it" in message(result)
-    assert dropped_layers(message(result)) == ["root"]
+    assert dropped_walls(message(result)) == ["root"]
     cured = default + offered_options(message(result))
     assert succeeded(podman.run(cured, f"{RUN} -- echo ran")) == "ran\n"
 
@@ -238,7 +238,7 @@ def test_a_default_podman_container_lacks_only_the_apparmor_profile(podman: Host
 def test_root_without_capabilities_is_told_which_to_add(podman: Host) -> None:
     command = recipe("With Podman, as root").partition("IMAGE")[0] + "--cap-drop ALL"
     result = podman.run(command, f"{RUN} -- true")
-    assert_refused(result, "uid layer", "CAP_SETUID")
+    assert_refused(result, "uid wall", "CAP_SETUID")
     cured = f"{command} --device /dev/userfaultfd{offered_options(message(result))}"
     assert succeeded(podman.run(cured, f"{RUN} --restore uffd -- echo ran")) == "ran\n"
 

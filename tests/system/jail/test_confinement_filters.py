@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from confined import MARKS, dropped_layers, message, mounted, unsafe_options
+from confined import MARKS, dropped_walls, message, mounted, unsafe_options
 from harness import Jiffy, assert_refused, monitor_of
 from test_jail import WAIT, start_jailed
 
@@ -67,7 +67,7 @@ def test_without_clone3_a_monitor_still_gets_its_namespaces_and_its_cgroup(base:
 
 
 @pytest.mark.parametrize(
-    ("call", "layer", "lost"),
+    ("call", "wall", "lost"),
     [
         ("clone", "user", ["user"]),
         ("pivot_root", "root", ["root"]),
@@ -78,12 +78,12 @@ def test_without_clone3_a_monitor_still_gets_its_namespaces_and_its_cgroup(base:
     ],
 )
 def test_a_filters_refusal_names_the_call_and_all_that_would_be_lost(
-    base: Jiffy, call: str, layer: str, lost: list[str]
+    base: Jiffy, call: str, wall: str, lost: list[str]
 ) -> None:
     result = base.run(ECHO, preexec_fn=refusing(call))
-    assert_refused(result, f"{layer} layer", "a seccomp filter")
+    assert_refused(result, f"{wall} wall", "a seccomp filter")
     assert call in re.findall(r"\w+", message(result).partition("have that allow")[2])
-    assert dropped_layers(message(result)) == lost
+    assert dropped_walls(message(result)) == lost
     options = unsafe_options(message(result))
     assert base.run_output(ECHO, *options, preexec_fn=refusing(call)) == "ran\n"
 
@@ -98,8 +98,8 @@ def debians_switch() -> Iterator[Path]:
 
 def test_debians_switch_is_named(user: Jiffy, debians_switch: Path) -> None:
     result = user.run(ECHO)
-    assert_refused(result, "user layer", "set sysctl kernel.unprivileged_userns_clone=1")
-    assert dropped_layers(message(result)) == ALL_NAMESPACES
+    assert_refused(result, "user wall", "set sysctl kernel.unprivileged_userns_clone=1")
+    assert dropped_walls(message(result)) == ALL_NAMESPACES
     assert user.run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
     debians_switch.write_text("1")
     start_jailed(user)
@@ -107,9 +107,9 @@ def test_debians_switch_is_named(user: Jiffy, debians_switch: Path) -> None:
 
 @pytest.mark.parametrize(
     ("dropped", "cause"),
-    [("user", "without the user layer it takes CAP_SYS_ADMIN"), ("mount", "needs the mount layer")],
+    [("user", "without the user wall it takes CAP_SYS_ADMIN"), ("mount", "needs the mount wall")],
 )
-def test_dropping_a_layer_that_others_rest_on_is_explained(
+def test_dropping_a_wall_that_others_rest_on_is_explained(
     user: Jiffy, dropped: str, cause: str
 ) -> None:
     option = f"--unsafe-without={dropped}"
@@ -124,7 +124,7 @@ def test_a_chroot_is_named(base: Jiffy, folder: Path) -> None:
     with mounted("--rbind", "/", root):
         inside = base.but(wrapper=("/usr/sbin/chroot", root))
         result = inside.run(ECHO)
-        assert_refused(result, "user layer", "inside a chroot")
+        assert_refused(result, "user wall", "inside a chroot")
         assert inside.run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
 
 
@@ -133,15 +133,15 @@ def test_root_without_its_capabilities_is_told_which(base: Jiffy) -> None:
         return base.but(wrapper=("setpriv", f"--bounding-set=-all{capabilities}"))
 
     result = keeping("").run(ECHO)
-    assert_refused(result, "uid layer", "CAP_SETUID or CAP_SETGID")
+    assert_refused(result, "uid wall", "CAP_SETUID or CAP_SETGID")
     assert keeping("").run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
     assert keeping(",+setuid,+setgid").run_output(ECHO) == "ran\n"
 
 
-def test_root_without_cap_setpcap_is_told_to_keep_the_user_layer(base: Jiffy) -> None:
+def test_root_without_cap_setpcap_is_told_to_keep_the_user_wall(base: Jiffy) -> None:
     root = base.but(wrapper=("setpriv", "--bounding-set=-setpcap"))
     result = root.run(ECHO, "--unsafe-without=user")
-    assert_refused(result, "capabilities layer", "it takes CAP_SETPCAP; keep that layer")
+    assert_refused(result, "capabilities wall", "it takes CAP_SETPCAP; keep that wall")
     assert root.run_output(ECHO, "--unsafe-without=user", *unsafe_options(message(result)))
     assert root.run_output(ECHO) == "ran\n"
 
@@ -150,7 +150,7 @@ def test_root_without_proc_is_told_to_mount_it(base: Jiffy) -> None:
     script = 'mount -t tmpfs none /proc && exec "$@"'
     root = base.but(wrapper=("unshare", "--mount", "sh", "-c", script, "-"))
     result = root.run(ECHO)
-    assert_refused(result, "uid layer", "it needs /proc")
+    assert_refused(result, "uid wall", "it needs /proc")
     assert root.run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
 
 
@@ -160,14 +160,14 @@ def test_a_limit_on_namespaces_is_named(user: Jiffy) -> None:
     limit.write_text("0")
     try:
         result = user.run(ECHO)
-        assert_refused(result, "mount layer", "raise sysctl user.max_mnt_namespaces")
+        assert_refused(result, "mount wall", "raise sysctl user.max_mnt_namespaces")
         assert user.run_output(ECHO, *unsafe_options(message(result))) == "ran\n"
     finally:
         limit.write_text(before)
     assert user.run_output(ECHO) == "ran\n"
 
 
-def test_no_layer_is_offered_if_dropping_it_would_not_help(base: Jiffy) -> None:
+def test_no_wall_is_offered_if_dropping_it_would_not_help(base: Jiffy) -> None:
     result = base.run(ECHO, preexec_fn=refusing("clone", "close_range"))
-    assert_refused(result, "user layer")
+    assert_refused(result, "user wall")
     assert "--unsafe-without" not in message(result)

@@ -19,7 +19,7 @@ SOURCE = (Path(__file__).parents[1] / "programs/jail_probe.c").read_text()
 ATTEMPTS = re.findall(r"ATTEMPT\((?!function)(\w+)\)", SOURCE)
 LEFT_TO_SECCOMP = {"change_mode", "map_code", "make_ring", "make_process"}
 PASS_SECCOMP = {"signal_process", "write_target", "punch_target", "map_target"}
-LAYERS = ["user", "mount", "pid", "network", "ipc", "uts", "root", "uid", "capabilities", "seccomp"]
+WALLS = ["user", "mount", "pid", "network", "ipc", "uts", "root", "uid", "capabilities", "seccomp"]
 IPC_CREATE, IPC_REMOVE = 0o1000, 0
 
 
@@ -43,7 +43,7 @@ def probe(base, folder):
         def run(attempt, *without, target="layer", as_root=True):
             (folder / "bait").write_text(f"{attempt} {target} {os.getpid()} {port} {folder}")
             user = clones if as_root else clones.as_ordinary_user(userfaultfd=False)
-            options = [f"--unsafe-without={layer}" for layer in without]
+            options = [f"--unsafe-without={wall}" for wall in without]
             return user.run(["true"], *options, cwd=folder)
 
         yield run
@@ -57,7 +57,7 @@ def successes(result):
 
 
 def test_without_the_jail_every_attempt_succeeds(probe):
-    assert successes(probe("all", *LAYERS, target="overlay")) == set(ATTEMPTS)
+    assert successes(probe("all", *WALLS, target="overlay")) == set(ATTEMPTS)
 
 
 def test_in_the_jail_every_attempt_fails_or_is_fatal(probe):
@@ -69,5 +69,5 @@ def test_in_the_jail_every_attempt_fails_or_is_fatal(probe):
 
 
 @pytest.mark.parametrize("as_root", [True, False], ids=["root", "ordinary user"])
-def test_the_other_layers_hold_without_seccomp(probe, as_root):
+def test_the_other_walls_hold_without_seccomp(probe, as_root):
     assert successes(probe("all", "seccomp", as_root=as_root)) <= LEFT_TO_SECCOMP

@@ -1,4 +1,4 @@
-"""Each layer of the jail is in place on a running monitor, and none is dropped unasked."""
+"""Each wall of the jail is in place on a running monitor, and none is dropped unasked."""
 
 import os
 import re
@@ -61,7 +61,7 @@ def assert_holds_only_its_own_files(monitor, clones):
 
 
 def start_jailed(clones, *options, shared=frozenset()):
-    """Checks every layer but the uid, and returns the monitor's status."""
+    """Checks every wall but the uid, and returns the monitor's status."""
     with open("/etc/passwd") as stray:
         process = clones.run_until_ready(WAIT, *options, pass_fds=[stray.fileno()])
     monitor = monitor_of(process)
@@ -107,10 +107,10 @@ def without_namespaces(clones, kind):
 
 @pytest.mark.parametrize("kind", sorted(NAMESPACES))
 def test_nothing_runs_if_a_namespace_is_unavailable(base, kind):
-    layer = {"mnt": "mount", "net": "network"}.get(kind, kind)
+    wall = {"mnt": "mount", "net": "network"}.get(kind, kind)
     result = without_namespaces(base, kind).run(["echo", "ran"])
-    assert_refused(result, f"{layer} layer", f"max_{kind}_namespaces", f"--unsafe-without {layer}")
+    assert_refused(result, f"{wall} wall", f"max_{kind}_namespaces", f"--unsafe-without {wall}")
 
 
-def test_unsafe_without_drops_just_that_layer(base):
+def test_unsafe_without_drops_just_that_wall(base):
     start_jailed(without_namespaces(base, "net"), "--unsafe-without=network", shared={"net"})

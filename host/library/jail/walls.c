@@ -1,5 +1,5 @@
-/* The jail's layers as users know them, and what to do if the host refuses one. */
-#include "host/library/jail/layers.h"
+/* The jail's walls as users know them, and what to do if the host refuses one. */
+#include "host/library/jail/walls.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -23,12 +23,12 @@ _Static_assert(SAME(USER) && SAME(MOUNT) && SAME(PID) && SAME(NETWORK) && SAME(I
 #define NAMESPACE_CALLS "clone and unshare with namespaces, capset, mount, umount2 and pivot_root"
 #define CONTAINER_PROFILE "jiffy-container"
 
-static const struct layer {
+static const struct wall {
     uint32_t bit;
     const char *name;
     const char *calls; /* what a seccomp filter must allow */
     const char *limit; /* the sysctl that counts such namespaces */
-} layers[] = {
+} walls[] = {
     {JAIL_USER, "user", NAMESPACE_CALLS, "user.max_user_namespaces"},
     {JAIL_MOUNT, "mount", NAMESPACE_CALLS, "user.max_mnt_namespaces"},
     {JAIL_PID, "pid", NAMESPACE_CALLS, "user.max_pid_namespaces"},
@@ -42,28 +42,28 @@ static const struct layer {
     {JAIL_SECCOMP, "seccomp", "seccomp"},
 };
 
-static const struct layer *find(uint32_t bit)
+static const struct wall *find(uint32_t bit)
 {
-    for (size_t i = 0; i < sizeof(layers) / sizeof(*layers); i++)
-        if (layers[i].bit == bit)
-            return &layers[i];
+    for (size_t i = 0; i < sizeof(walls) / sizeof(*walls); i++)
+        if (walls[i].bit == bit)
+            return &walls[i];
     return NULL;
 }
 
-const char *jiffy_layer_name(uint32_t layer)
+const char *jiffy_layer_name(uint32_t wall)
 {
-    const struct layer *found = find(layer);
+    const struct wall *found = find(wall);
     return found ? found->name : NULL;
 }
 
-bool layers_check(uint32_t unsafe_without, jiffy_error *error)
+bool walls_check(uint32_t unsafe_without, jiffy_error *error)
 {
     return unsafe_without < 2 * JIFFY_LAYER_SECCOMP ||
            error_set(error, JIFFY_ERROR_INVALID, "unsafe_without takes only JIFFY_LAYER_ flags");
 }
 
 struct refusal {
-    const struct layer *layer;
+    const struct wall *wall;
     int error_number;
     uint32_t without;
     char advice[sizeof(((jiffy_error *)NULL)->message)];
@@ -97,16 +97,15 @@ static bool is_denial(const struct refusal *refusal)
 
 static bool needs_namespaces_or_mounts(const struct refusal *refusal)
 {
-    return refusal->layer->bit & (JAIL_NAMESPACES | JAIL_ROOT);
+    return refusal->wall->bit & (JAIL_NAMESPACES | JAIL_ROOT);
 }
 
 static bool explain_kernel_setting(struct refusal *refusal)
 {
-    const struct layer *layer = refusal->layer;
-    if (layer->limit && refusal->error_number == ENOSPC)
-        return advise(refusal, "no more such namespaces are allowed; raise sysctl %s",
-                      layer->limit);
-    if (layer->bit == JAIL_USER && refusal->error_number == EPERM &&
+    const struct wall *wall = refusal->wall;
+    if (wall->limit && refusal->error_number == ENOSPC)
+        return advise(refusal, "no more such namespaces are allowed; raise sysctl %s", wall->limit);
+    if (wall->bit == JAIL_USER && refusal->error_number == EPERM &&
         confinement_forbids_namespaces())
         return advise(refusal, "this host keeps user namespaces for root; set sysctl "
                                "kernel.unprivileged_userns_clone=1");
@@ -117,10 +116,10 @@ static bool explain_missing_capability(struct refusal *refusal)
 {
     if (refusal->error_number != EPERM)
         return false;
-    if (refusal->layer->limit && (refusal->without & JAIL_USER) &&
+    if (refusal->wall->limit && (refusal->without & JAIL_USER) &&
         !confinement_has_capability(CAP_SYS_ADMIN))
-        return advise(refusal, "without the user layer it takes CAP_SYS_ADMIN; keep that layer");
-    if (refusal->layer->bit != JAIL_UID ||
+        return advise(refusal, "without the user wall it takes CAP_SYS_ADMIN; keep that wall");
+    if (refusal->wall->bit != JAIL_UID ||
         (confinement_has_capability(CAP_SETUID) && confinement_has_capability(CAP_SETGID)))
         return false;
     return advise(refusal, "root lacks CAP_SETUID or CAP_SETGID here; %s, run as an ordinary user",
@@ -184,59 +183,59 @@ static bool explain_filter(struct refusal *refusal)
 {
     return is_denial(refusal) && confinement_has_seccomp_filter() &&
            advise(refusal, "a seccomp filter on this process forbids it; have that allow %s",
-                  refusal->layer->calls);
+                  refusal->wall->calls);
 }
 
 /* With the other causes ruled out. */
 static bool explain_rest(struct refusal *refusal)
 {
-    uint32_t layer = refusal->layer->bit;
+    uint32_t wall = refusal->wall->bit;
     int number = refusal->error_number;
-    if (layer == JAIL_USER && number == EPERM)
+    if (wall == JAIL_USER && number == EPERM)
         return advise(refusal, "the kernel allows none inside a chroot; run Jiffy outside it");
-    if (layer == JAIL_UID && number == ENOENT)
+    if (wall == JAIL_UID && number == ENOENT)
         return advise(refusal, "it needs /proc; mount that");
-    if (layer == JAIL_CAPABILITIES && number == EPERM)
-        return advise(refusal, "without the user layer it takes CAP_SETPCAP; keep that layer");
+    if (wall == JAIL_CAPABILITIES && number == EPERM)
+        return advise(refusal, "without the user wall it takes CAP_SETPCAP; keep that wall");
     return advise(refusal, "see whether the kernel has this feature, and what its log says");
 }
 
-/* One layer often rests on another, so the list comes from a trial. */
+/* One wall often rests on another, so the list comes from a trial. */
 static void offer_to_do_without(struct refusal *refusal)
 {
-    uint32_t dropped = trial_layers_to_drop(refusal->layer->bit | (refusal->without & JAIL_USER));
+    uint32_t dropped = trial_walls_to_drop(refusal->wall->bit | (refusal->without & JAIL_USER));
     if (dropped)
         advise(refusal, ", or accept the risk with");
-    for (size_t i = 0; i < sizeof(layers) / sizeof(*layers); i++)
-        if (dropped & layers[i].bit)
-            advise(refusal, " --unsafe-without %s", layers[i].name);
+    for (size_t i = 0; i < sizeof(walls) / sizeof(*walls); i++)
+        if (dropped & walls[i].bit)
+            advise(refusal, " --unsafe-without %s", walls[i].name);
 }
 
-bool layers_explain(const char *program, uint32_t layer, int error_number, uint32_t without,
-                    jiffy_error *error)
+bool walls_explain(const char *program, uint32_t wall, int error_number, uint32_t without,
+                   jiffy_error *error)
 {
     static bool (*const causes[])(struct refusal *) = {
         explain_kernel_setting, explain_missing_capability,
         explain_container,      explain_apparmor,
         explain_filter,         explain_rest,
     };
-    struct refusal refusal = {find(layer), error_number, without};
+    struct refusal refusal = {find(wall), error_number, without};
     errno = error_number;
-    if (layer == JAIL_CGROUP)
+    if (wall == JAIL_CGROUP)
         return error_set(
             error, JIFFY_ERROR_HOST,
             "cannot start the monitor in its cgroup: %m; raise its limits, or check that "
             "this process runs inside the delegated cgroup");
-    if (!refusal.layer)
+    if (!refusal.wall)
         return error_system(error, "cannot start %s", program);
 
-    if (layer == JAIL_ROOT && (without & JAIL_MOUNT))
-        advise(&refusal, "it needs the mount layer; keep that");
+    if (wall == JAIL_ROOT && (without & JAIL_MOUNT))
+        advise(&refusal, "it needs the mount wall; keep that");
     else
         for (size_t i = 0; !causes[i](&refusal); i++)
             continue;
     offer_to_do_without(&refusal);
     errno = error_number;
-    return error_set(error, JIFFY_ERROR_JAIL, "cannot set up the jail's %s layer: %m; %s",
-                     refusal.layer->name, refusal.advice);
+    return error_set(error, JIFFY_ERROR_JAIL, "cannot set up the jail's %s wall: %m; %s",
+                     refusal.wall->name, refusal.advice);
 }
