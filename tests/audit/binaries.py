@@ -16,7 +16,7 @@ def link_inputs(build: Path, program: str) -> list[str]:
 
 def libraries(build: Path, program: str) -> list[str]:
     dynamic = output("readelf", "--dynamic", program, folder=build)
-    shared = re.findall(r"\(NEEDED\).*\[(.*?)\.so", dynamic)
+    shared = re.findall(r"\(NEEDED\).*\[(lib.*?)\.so", dynamic)
     static = [Path(word).stem for word in link_inputs(build, program) if word.startswith("/")]
     return sorted({"libc", *shared, *static})
 
