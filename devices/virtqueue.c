@@ -2,7 +2,6 @@
 #include "devices/virtqueue.h"
 
 #include <stdatomic.h>
-#include <sys/param.h>
 
 #include "common/bitmap.h"
 
@@ -182,8 +181,8 @@ bool virtqueue_pop(struct virtqueue *queue, struct virtqueue_chain *chain)
     chain->writable.parts += chain->readable.count;
     bitmap_fill(queue->in_flight, chain->head, chain->head + 1, true);
     queue->next_available++;
-    queue->budget -=
-        (int64_t)MAX(chain->readable.size + chain->writable.size, VIRTQUEUE_CHAIN_COST);
+    uint64_t bytes = chain->readable.size + chain->writable.size;
+    queue->budget -= bytes > VIRTQUEUE_CHAIN_COST ? (int64_t)bytes : VIRTQUEUE_CHAIN_COST;
     return true;
 }
 

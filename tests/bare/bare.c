@@ -2,6 +2,7 @@
 #include "tests/bare/bare.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -99,6 +100,13 @@ void bare_stop(struct bare *bare)
 {
     monitor_release(&bare->monitor);
     io_close(&bare->console);
+}
+
+void bare_await_ending(struct bare *bare, jiffy_error *why)
+{
+    struct pollfd hang_up = {bare->monitor.jailed.socket, POLLRDHUP, 0};
+    assert_int_equal(poll(&hang_up, 1, BARE_PATIENCE_MS), 1);
+    assert_false(monitor_ask(&bare->monitor, CONTROL_STATUS, 0, BARE_PATIENCE_MS, NULL, why));
 }
 
 void bare_send(int console, enum bare_command command, uint64_t address, uint64_t value)

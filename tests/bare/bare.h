@@ -39,5 +39,8 @@ jiffy_snapshot *bare_save(struct bare *bare);
 jiffy_snapshot *bare_save_forged(struct bare *bare, void (*forge)(struct buffer *state));
 void bare_stop(struct bare *bare);
 
+/* Waits for the machine to end of itself, and gives the reason. */
+void bare_await_ending(struct bare *bare, jiffy_error *why);
+
 void bare_send(int console, enum bare_command command, uint64_t address, uint64_t value);
 uint64_t bare_ask(int console, enum bare_command command, uint64_t address, uint64_t value);

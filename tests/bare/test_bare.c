@@ -183,7 +183,7 @@ TEST(a_damaged_page_ends_the_machine_before_the_guest_sees_it)
     start_clone(&bare, snapshot, RESTORE_UFFD);
     bare_send(bare.console, BARE_READ, REGION, 0);
     await_end(bare.console);
-    assert_false(monitor_await_jail(&bare.monitor, &error));
+    bare_await_ending(&bare, &error);
     assert_int_equal(error.code, JIFFY_ERROR_DAMAGED);
     bare_stop(&bare);
     jiffy_snapshot_close(snapshot);
@@ -231,15 +231,19 @@ TEST(a_gated_resume_is_answered_only_once_the_guest_acknowledges)
 
     /* Sent directly, since monitor_ask would wait for the answer. */
     struct control_request request = {CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED};
+    struct control_report report;
     char byte;
     bare_restore(&bare, snapshot, RESTORE_MMAP);
+    assert_true(monitor_await_jail(&bare.monitor, &error));
     assert_int_equal(write(bare.monitor.jailed.socket, &request, sizeof(request)), sizeof(request));
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old);
     assert_false(io_receive(bare.monitor.jailed.socket, &byte, 1, clock_deadline(QUIET_MS)));
     assert_int_equal(errno, ETIMEDOUT);
 
     bare_ask(bare.console, BARE_WRITE, RESEED(acknowledged), old + 1);
-    assert_true(monitor_await_jail(&bare.monitor, &error));
+    assert_true(io_receive_message(bare.monitor.jailed.socket, &report, sizeof(report), NULL, 0,
+                                   clock_deadline(BARE_PATIENCE_MS)) > 0);
+    assert_int_equal(report.outcome, CONTROL_DONE);
     bare_stop(&bare);
     jiffy_snapshot_close(snapshot);
 }

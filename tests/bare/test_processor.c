@@ -42,7 +42,7 @@ TEST(a_guest_cannot_use_a_paravirtual_feature_that_cpuid_hides)
         bare_boot(&bare, BARE_MEMORY_SIZE);
         bare_ask(bare.console, BARE_WRITE_MSR, MSR_KVM_PV_EOI_EN, 0); /* one that it is offered */
         bare_send(bare.console, BARE_WRITE_MSR, hidden[i], 0);
-        assert_false(monitor_await_jail(&bare.monitor, &error));
+        bare_await_ending(&bare, &error);
         assert_non_null(strstr(error.message, "triple fault"));
         bare_stop(&bare);
     }
@@ -105,7 +105,7 @@ TEST(a_failed_entry_is_reported_with_the_processors_reason)
 {
     struct bare bare;
     if (forgery_restore(&bare, make_entry_fail, &error))
-        assert_false(monitor_await_jail(&bare.monitor, &error));
+        bare_await_ending(&bare, &error);
     if (!strstr(error.message, "reason 0x80000021") && !strstr(error.message, "reason 0xffffffff"))
         fail_msg("%s", error.message);
     forgery_release(&bare);

@@ -12,6 +12,7 @@
 #include <dirent.h>
 #include <err.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -204,6 +205,19 @@ static bool try_fault(void (*work)(void), const struct inject_fault *fault)
     return !wrong;
 }
 
+static void *do_nothing(void *nothing)
+{
+    return nothing;
+}
+
+/* glibc keeps a thread's stack and its table of thread-local storage for the next: no leak. */
+static void start_a_first_thread(void)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, do_nothing, NULL) != 0 || pthread_join(thread, NULL) != 0)
+        errx(EXIT_FAILURE, "cannot start a thread");
+}
+
 int main(int count, char **words)
 {
     static struct inject_fault faults[INJECT_FAULTS_MAX];
@@ -216,6 +230,7 @@ int main(int count, char **words)
                                                             : save;
     subject = words[2];
     mallopt(M_ARENA_MAX, 1);
+    start_a_first_thread();
     size_t fault_count = inject_list(work, faults);
     if (!has_succeeded || wrong)
         errx(EXIT_FAILURE, "it fails with no fault: %s", wrong ? wrong : error.message);

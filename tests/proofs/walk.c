@@ -24,9 +24,11 @@ uint16_t load_from_guest(const uint16_t *field);
 void store_to_guest(uint16_t *field, uint16_t value);
 
 #undef atomic_load_explicit
-#undef atomic_store
+#undef atomic_store_explicit
+#undef atomic_thread_fence
 #define atomic_load_explicit(field, order) load_from_guest(field)
-#define atomic_store(field, value) store_to_guest(field, value)
+#define atomic_store_explicit(field, value, order) store_to_guest(field, value)
+#define atomic_thread_fence(order) (void)0
 
 /*@ requires \valid_read(table + (16 * index .. 16 * index + 15));
     terminates \true;

@@ -126,6 +126,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
         (jiffy_sandbox){&driver, 1, .patience_ms = MONITOR_PATIENCE_MS, .close = close_handle};
     snprintf(local->sandbox.id, sizeof(local->sandbox.id), "%s", plan->id ? plan->id : id);
     plan->id = local->sandbox.id;
+    local->sandbox.options = &local->options;
     local->sandbox.unsafe_without = plan->unsafe_without;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);

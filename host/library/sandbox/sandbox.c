@@ -145,7 +145,9 @@ bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *op
                                jiffy_error *error)
 {
     struct sandbox_status status;
-    if (!sandbox->driver->status(sandbox, &status, error))
+    if (sandbox->options)
+        status.options = *sandbox->options;
+    else if (!sandbox->driver->status(sandbox, &status, error))
         return false;
     status.options.network = sandbox->network ? sandbox->network->inherited : NULL;
     status.options.volumes = NULL;

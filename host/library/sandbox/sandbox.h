@@ -49,6 +49,7 @@ struct jiffy_sandbox {
     /* What jiffy_sandbox_close does, which includes sandbox_release. */
     void (*close)(jiffy_sandbox *sandbox);
     void *close_context;
+    const jiffy_sandbox_options *options; /* NULL if only a keeper knows them */
 };
 
 /* A command that exercises what any call needs. An image that lacks the program will do. */

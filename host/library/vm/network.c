@@ -25,9 +25,12 @@
 
 _Static_assert(NET_GATEWAY_FILES <= JAILED_FILES_MAX, "one message takes every file");
 
+/* Either failure names both, so that nobody installs one only to learn of the other. */
+#define PACKAGES "libslirp0, libc-ares2"
+
 static const struct jailed_program programs[NETWORK_HELPERS] = {
-    [NETWORK_GATEWAY] = {"jiffy-gateway", JIFFY_ERROR_NETWORK, "libc-ares2"},
-    [NETWORK_STACK] = {"jiffy-stack", JIFFY_ERROR_NETWORK, "libslirp0"},
+    [NETWORK_GATEWAY] = {"jiffy-gateway", JIFFY_ERROR_NETWORK, PACKAGES},
+    [NETWORK_STACK] = {"jiffy-stack", JIFFY_ERROR_NETWORK, PACKAGES},
 };
 
 void network_init(struct network *network)
