@@ -263,7 +263,8 @@ def test_the_seccomp_profile_adds_only_the_jails_calls_to_the_defaults(docker: H
 
     assert ours["defaultAction"] == "SCMP_ACT_ERRNO"
     everything, free = allowed_calls(ours, always=False), allowed_calls(ours, always=True)
-    assert everything - allowed_calls(dockers, always=False) == {"mount", "umount2", "pivot_root"}
+    added = everything - allowed_calls(dockers, always=False)
+    assert added == {"mount", "umount2", "pivot_root", "unshare"}
     assert free - allowed_calls(dockers, always=True) == {"pivot_root"}
     assert everything <= allowed_calls(podmans, always=False)
 
