@@ -205,17 +205,19 @@ static bool try_fault(void (*work)(void), const struct inject_fault *fault)
     return !wrong;
 }
 
-static void *do_nothing(void *nothing)
-{
-    return nothing;
-}
-
-/* glibc keeps a thread's stack and its table of thread-local storage for the next: no leak. */
-static void start_a_first_thread(void)
+/*
+ * glibc keeps a thread's stack and its table of thread-local storage for the next, which is no
+ * leak. So as many threads run at once beforehand as ever will: the work's own, and one of the
+ * library's.
+ */
+static void *start_threads(void *remaining)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, do_nothing, NULL) != 0 || pthread_join(thread, NULL) != 0)
+    if ((*(int *)remaining)-- > 0 &&
+        (pthread_create(&thread, NULL, start_threads, remaining) != 0 ||
+         pthread_join(thread, NULL) != 0))
         errx(EXIT_FAILURE, "cannot start a thread");
+    return NULL;
 }
 
 int main(int count, char **words)
@@ -230,7 +232,7 @@ int main(int count, char **words)
                                                             : save;
     subject = words[2];
     mallopt(M_ARENA_MAX, 1);
-    start_a_first_thread();
+    start_threads(&(int){2});
     size_t fault_count = inject_list(work, faults);
     if (!has_succeeded || wrong)
         errx(EXIT_FAILURE, "it fails with no fault: %s", wrong ? wrong : error.message);
