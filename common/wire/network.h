@@ -73,16 +73,26 @@ struct net_totals {
     uint64_t sent, received, refused;
 };
 
-/* A file in memory, which the gateway writes and libjiffy reads. */
+/* What the connections are doing now. */
+struct net_activity {
+    uint32_t unfinished;  /* the guest has yet to end them, or their peers to be told so */
+    uint32_t holding;     /* of those, the ones with bytes that wait for the peer or for the rate */
+    uint64_t last_served; /* when a published port last had a connection; CLOCK_NEVER if it has */
+};
+
+/* A file in memory, which the gateway writes and libjiffy reads. Keepers lend it: add at its end.
+ */
 struct net_journal {
     struct net_totals totals;
     char lines[NET_JOURNAL_SIZE]; /* a ring */
+    struct net_activity activity;
 };
 
 enum net_message_type {
     /* From the stack. */
     NET_CONNECT, /* `detail` is a token of the stack's, below NET_GATEWAY_TOKENS */
     NET_DROPPED, /* `detail` is a net_drop, and `address` the source if that was forged */
+    NET_END,     /* precedes the shutdown of a stream; one that ends without it was cut off */
     /* Either way. */
     NET_DATAGRAM, /* followed by the payload */
     NET_RESET,    /* precedes the close of a stream that did not end in order */

@@ -1,6 +1,8 @@
 """How connections behave once they are allowed, and their limits."""
 
 import contextlib
+import os
+import signal
 import socket
 import struct
 import threading
@@ -201,3 +203,51 @@ def test_a_published_port_with_no_server_ends_the_connection(guest):
         socket.create_connection(("127.0.0.1", box.ports[0]), PATIENCE) as client,
     ):
         assert client.recv(1) == b""
+
+
+@pytest.mark.parametrize("cause", ["link", "stack", "gateway"])
+@pytest.mark.parametrize("peer_has_ended", [False, True])
+def test_a_transfer_that_is_cut_reaches_its_peer_as_a_reset(guest, world, cause, peer_has_ended):
+    box = guest("--net")
+    with inside(world.outside):
+        server = socket.create_server((WEB, PORT))
+    with server, box.connect(WEB, PORT) as client, server.accept()[0] as peer:
+        peer.settimeout(PATIENCE)
+        if peer_has_ended:
+            peer.shutdown(socket.SHUT_WR)
+            assert client.recv(1) == b""
+        client.sendall(b"half")
+        assert peer.recv(4) == b"half"
+        if cause == "link":
+            box.finish()
+        else:
+            os.kill(getattr(box, cause), signal.SIGKILL)
+        with pytest.raises(ConnectionResetError):
+            peer.recv(1)
+
+
+def test_an_answer_that_comes_before_the_whole_request_is_not_lost(guest):
+    box, answer = guest("-p", "80"), content(2000)
+    with box.open_socket() as server:
+        server.bind(("", 80))
+        server.listen()
+        for _ in range(40):
+            with socket.create_connection(("127.0.0.1", box.ports[0]), PATIENCE) as client:
+                client.sendall(content(30_000))
+                with server.accept()[0] as accepted:
+                    accepted.recv(1)
+                    accepted.sendall(answer)
+                assert client.recv(len(answer), socket.MSG_WAITALL) == answer
+
+
+def test_a_connection_that_the_guest_has_closed_gives_way_if_its_server_is_silent(guest, world):
+    box = guest("--net", "--net-connections=2")
+    with inside(world.outside):
+        server = socket.create_server((WEB, PORT))
+    with server, box.connect(WEB, ECHO_PORT) as idle:
+        box.connect(WEB, PORT).close()
+        with pytest.raises(ConnectionRefusedError):
+            box.connect(WEB, ECHO_PORT)
+        time.sleep(5.5)
+        assert echo(box.connect(WEB, ECHO_PORT), b"new") == b"new"
+        assert echo(idle, b"old") == b"old"

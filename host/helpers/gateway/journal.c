@@ -19,6 +19,7 @@
 #define REFUSALS_AT_ONCE 1000
 
 struct net_totals *journal_totals;
+struct net_activity *journal_activity;
 
 static struct net_journal *journal;
 static const char *sandbox_id;
@@ -31,6 +32,7 @@ void journal_init(const char *id, int memory, int file)
     journal = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     handshake_need(journal != MAP_FAILED, "map the log");
     journal_totals = &journal->totals;
+    journal_activity = &journal->activity;
     sandbox_id = id;
     log_file = file;
     admitted = bucket_make(ADMITTED_PER_SECOND, ADMITTED_AT_ONCE);

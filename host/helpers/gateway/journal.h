@@ -24,6 +24,7 @@ struct journal_entry {
 };
 
 extern struct net_totals *journal_totals;
+extern struct net_activity *journal_activity;
 
 /* Before the jail. `file` may be -1. */
 void journal_init(const char *id, int memory, int file);

@@ -63,6 +63,8 @@ static bool take_messages(void)
         size_t payload_size = (size_t)size - sizeof(*message);
         if (message->type == NET_CONNECT)
             streams_open(message);
+        else if (message->type == NET_END)
+            streams_expect_end(message->detail);
         else if (message->type == NET_RESET)
             streams_reset(message->detail);
         else if (message->type != NET_DATAGRAM)

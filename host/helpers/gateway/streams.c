@@ -17,6 +17,8 @@
 
 #define RELAY_SIZE (64 << 10)
 #define KEEPALIVE_S 60 /* the stack answers the guest's probes, so a dead peer is ours to find */
+#define LAST_WORDS_MS 10000 /* for a peer to take what the guest sent before a reset */
+#define STALE_MS 5000 /* of silence, after which one that the guest has ended can lose its slot */
 
 /* One direction. Bytes from `start` to `cleared` may go on; those up to `end` are held back. */
 struct relay {
@@ -31,6 +33,9 @@ struct stream {
     struct journal_entry entry;
     char name[NAME_SIZE];
     uint32_t token;
+    bool expects_end;        /* the stack has said that the guest's side ends in order */
+    uint64_t reset_deadline; /* 0 until the guest has reset it, and then for its last bytes */
+    uint64_t last_event;
     struct inspector inspector;
     struct relay relays[GATEWAY_DIRECTIONS];
     char bytes[GATEWAY_DIRECTIONS][RELAY_SIZE]; /* last, and touched only as far as they are used */
@@ -46,10 +51,35 @@ void streams_init(const int *fds)
     listeners = fds;
 }
 
+static void finish(unsigned index, int error_number);
+
+/* A guest that has closed a connection says no more than one that waits for an answer. */
+static bool drop_stalest(void)
+{
+    unsigned stalest = stream_count;
+    uint64_t oldest = clock_now() - STALE_MS * 1000ULL;
+    for (unsigned i = 0; i < stream_count; i++) {
+        if (streams[i]->relays[GATEWAY_OUT].has_passed_end && streams[i]->last_event < oldest) {
+            oldest = streams[i]->last_event;
+            stalest = i;
+        }
+    }
+    if (stalest == stream_count)
+        return false;
+    finish(stalest, ETIMEDOUT);
+    return true;
+}
+
 static const char *admit(void)
 {
-    return stream_count < gateway_start->settings.connections_max ? journal_admit()
-                                                                  : "too_many_connections";
+    bool has_slot = stream_count < gateway_start->settings.connections_max || drop_stalest();
+    return has_slot ? journal_admit() : "too_many_connections";
+}
+
+/* A socket resets until the guest has ended its side in order, even if this process is killed. */
+static void reset_on_close(int remote, bool resets)
+{
+    setsockopt(remote, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0}, sizeof(struct linger));
 }
 
 /* Takes over the socket, and logs the entry in any case. */
@@ -70,6 +100,7 @@ static struct stream *add(struct journal_entry entry, int remote, enum policy_ve
     stream->relays[GATEWAY_OUT].source = -1;
     stream->relays[GATEWAY_IN].source = remote;
     inspector_init(&stream->inspector, &gateway_policy, verdict, entry.address, entry.port);
+    reset_on_close(remote, true);
     setsockopt(remote, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(remote, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
     setsockopt(remote, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
@@ -99,6 +130,7 @@ static int join_stack(struct stream *stream, const struct net_message *message)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
         return errno;
+    journal_activity->unfinished++; /* now, since the guest may be done before the next turn */
     int error_number = gateway_send(message, 0, ends[1]) ? 0 : errno;
     close(ends[1]);
     if (error_number)
@@ -113,10 +145,8 @@ static void finish(unsigned index, int error_number)
 {
     struct stream *stream = streams[index];
     struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
-    bool is_cut_off = error_number || stream->inspector.refusal || out->start < out->end;
-    if (is_cut_off)
-        setsockopt(in->source, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
+    bool is_cut_off = error_number || stream->inspector.refusal || !out->has_passed_end;
+    reset_on_close(in->source, is_cut_off);
 
     struct journal_entry *entry = &stream->entry;
     entry->event = "close";
@@ -140,11 +170,31 @@ static void finish(unsigned index, int error_number)
     streams[index] = streams[--stream_count];
 }
 
+void streams_expect_end(uint32_t token)
+{
+    for (unsigned i = 0; i < stream_count; i++)
+        streams[i]->expects_end |= streams[i]->token == token;
+}
+
+/* What the guest sent first still goes out: a server may answer without reading all it is sent. */
+static void begin_reset(struct stream *stream)
+{
+    if (stream->reset_deadline)
+        return;
+    stream->reset_deadline = clock_deadline(LAST_WORDS_MS);
+    /* The socket now polls as writable only once all has been sent. */
+    setsockopt(stream->relays[GATEWAY_IN].source, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){1},
+               sizeof(int));
+}
+
 void streams_reset(uint32_t token)
 {
-    for (unsigned i = stream_count; i-- > 0;)
-        if (streams[i]->token == token)
+    for (unsigned i = stream_count; i-- > 0;) {
+        if (streams[i]->token == token && streams[i]->relays[GATEWAY_OUT].source < 0)
             finish(i, ECONNRESET);
+        else if (streams[i]->token == token)
+            begin_reset(streams[i]);
+    }
 }
 
 static void accept_one(unsigned index)
@@ -164,6 +214,7 @@ static void accept_one(unsigned index)
     if (entry.refusal)
         io_close(&remote);
     struct stream *stream = add(entry, remote, POLICY_OPEN);
+    journal_activity->last_served = CLOCK_NEVER;
     int error_number = stream ? join_stack(stream, &arrival) : 0;
     if (error_number)
         finish(stream_count - 1, error_number);
@@ -190,11 +241,15 @@ static int fill(struct stream *stream, enum gateway_direction direction)
     if (room == 0)
         return 0;
     ssize_t count = read(relay->source, bytes + relay->end, room);
-    if (count < 0)
+    if (count < 0 && (direction == GATEWAY_IN || errno != ECONNRESET))
         return errno == EAGAIN ? 0 : errno;
-    if (count == 0 && direction == GATEWAY_OUT && (relay->events & POLLHUP) &&
-        gateway_has_messages())
-        return 0; /* one may be its NET_RESET */
+    if (count <= 0 && direction == GATEWAY_OUT) {
+        if (!stream->expects_end && gateway_has_messages())
+            return 0; /* one may be its NET_END */
+        if (!stream->expects_end || count < 0)
+            begin_reset(stream);
+        count = 0;
+    }
     if (direction == GATEWAY_IN)
         inspector_hear(&stream->inspector, bytes + relay->end, (size_t)count);
     gateway_count(direction, (size_t)count);
@@ -214,18 +269,28 @@ static int drain(struct stream *stream, enum gateway_direction direction)
         relay->cleared += inspector_clear(&stream->inspector, bytes + relay->cleared,
                                           relay->end - relay->cleared);
 
+    if (direction == GATEWAY_IN && stream->reset_deadline)
+        relay->start = relay->end; /* a peer may read nothing until it has sent all */
     if (relay->start < relay->cleared) {
         ssize_t count =
             write(opposite->source, bytes + relay->start, relay->cleared - relay->start);
+        bool guest_left = count < 0 && direction == GATEWAY_IN && errno == EPIPE;
+        if (guest_left)
+            begin_reset(stream);
         if (count < 0)
-            return errno == EAGAIN ? 0 : errno;
+            return errno == EAGAIN || guest_left ? 0 : errno;
         relay->start += (size_t)count;
         relay->total += (size_t)count;
     }
+    if (stream->reset_deadline)
+        return 0;
     if (relay->ended && relay->cleared < relay->end && !stream->inspector.refusal)
         stream->inspector.refusal = "malformed"; /* it ended within a part that is checked */
-    if (relay->ended && relay->start == relay->end && !relay->has_passed_end)
+    if (relay->ended && relay->start == relay->end && !relay->has_passed_end) {
         relay->has_passed_end = shutdown(opposite->source, SHUT_WR) == 0 || errno == ENOTCONN;
+        if (direction == GATEWAY_OUT)
+            reset_on_close(opposite->source, false);
+    }
     return 0;
 }
 
@@ -238,12 +303,29 @@ static int complete_connection(struct stream *stream)
                         : join_stack(stream, &(struct net_message){NET_ANSWER, stream->token});
 }
 
+static bool awaits_last_send(const struct stream *stream)
+{
+    const struct relay *out = &stream->relays[GATEWAY_OUT];
+    return stream->reset_deadline && out->ended && out->start == out->cleared;
+}
+
+static bool is_due_for_reset(const struct stream *stream)
+{
+    bool has_sent_all = awaits_last_send(stream) && (stream->relays[GATEWAY_IN].events & POLLOUT);
+    return has_sent_all || (stream->reset_deadline && clock_now() >= stream->reset_deadline);
+}
+
 static void serve(unsigned index)
 {
     struct stream *stream = streams[index];
     const struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
+    if (is_due_for_reset(stream)) {
+        finish(index, ECONNRESET);
+        return;
+    }
     if (!out->events && !in->events)
         return;
+    stream->last_event = clock_now();
 
     int error_number = 0;
     if (out->source < 0) {
@@ -256,7 +338,7 @@ static void serve(unsigned index)
     }
     /* A hang-up tells a guest that has left from one that has only said all that it has to. */
     bool is_over = out->has_passed_end && (in->has_passed_end || (out->events & POLLHUP));
-    if (error_number || stream->inspector.refusal || is_over)
+    if (error_number || stream->inspector.refusal || (is_over && !stream->reset_deadline))
         finish(index, error_number);
 }
 
@@ -277,16 +359,35 @@ static void watch(struct stream *stream, const bool has_allowance[GATEWAY_DIRECT
                       &stream->relays[GATEWAY_IN].events);
         return;
     }
+    if (stream->reset_deadline)
+        gateway_wake_at(stream->reset_deadline);
     for (int direction = 0; direction < GATEWAY_DIRECTIONS; direction++) {
         struct relay *relay = &stream->relays[direction], *opposite = &stream->relays[!direction];
-        bool may_leave =
-            direction == GATEWAY_OUT && relay->has_passed_end && !opposite->has_passed_end;
+        bool may_leave = direction == GATEWAY_OUT && relay->has_passed_end &&
+                         !opposite->has_passed_end && !stream->reset_deadline;
+        bool writes = opposite->start < opposite->cleared ||
+                      (direction == GATEWAY_IN && awaits_last_send(stream));
         gateway_watch(relay->source,
                       (has_room(relay) && has_allowance[direction] ? POLLIN : 0) |
-                          (opposite->start < opposite->cleared ? POLLOUT : 0) |
-                          (may_leave ? POLLHUP : 0),
+                          (writes ? POLLOUT : 0) | (may_leave ? POLLHUP : 0),
                       &relay->events);
     }
+}
+
+static void publish_activity(bool has_allowance)
+{
+    struct net_activity now = {.last_served = journal_activity->last_served};
+    if (now.last_served == CLOCK_NEVER)
+        now.last_served = clock_now();
+    for (unsigned i = 0; i < stream_count; i++) {
+        const struct relay *out = &streams[i]->relays[GATEWAY_OUT];
+        bool is_unfinished = out->source >= 0 && !out->has_passed_end;
+        now.unfinished += is_unfinished;
+        now.holding += is_unfinished && (out->start < out->cleared || !has_allowance);
+        if (streams[i]->entry.guest_port)
+            now.last_served = CLOCK_NEVER;
+    }
+    *journal_activity = now;
 }
 
 void streams_watch(void)
@@ -300,6 +401,7 @@ void streams_watch(void)
     }
 
     bool has_allowance[] = {gateway_has_allowance(GATEWAY_OUT), gateway_has_allowance(GATEWAY_IN)};
+    publish_activity(has_allowance[GATEWAY_OUT]);
     for (unsigned i = 0; i < stream_count; i++)
         watch(streams[i], has_allowance);
     for (unsigned i = 0; i < gateway_start->listener_count; i++)

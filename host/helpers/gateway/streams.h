@@ -7,6 +7,7 @@
 
 void streams_init(const int *listeners);
 void streams_open(const struct net_message *request);
+void streams_expect_end(uint32_t token);
 void streams_reset(uint32_t token);
 void streams_watch(void);
 void streams_serve(void);

@@ -35,7 +35,8 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "accept4"},
     {POLICY_MAIN, "getsockopt", {WITH(1, SOL_SOCKET), WITH(2, SO_ERROR)}},
     {POLICY_MAIN, OPTION(SOL_SOCKET, SO_KEEPALIVE)},
-    {POLICY_MAIN, OPTION(SOL_SOCKET, SO_LINGER)}, /* resets a connection that is cut off */
+    {POLICY_MAIN, OPTION(SOL_SOCKET, SO_LINGER)},          /* resets a connection that is cut off */
+    {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_NOTSENT_LOWAT)}, /* but not before its last bytes */
     {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_NODELAY)},
     {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_KEEPIDLE)},
     {POLICY_MAIN, OPTION(IPPROTO_TCP, TCP_SYNCNT)},

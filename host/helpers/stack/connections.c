@@ -28,11 +28,13 @@ struct connection *connections_add(int fd)
     return &connections[fd];
 }
 
-void connections_begin_turn(void)
+void connections_begin_turn(void (*pass_end_on)(int fd))
 {
     for (int fd = 0; fd < count; fd++) {
         connections[fd].events = 0;
         connections[fd].is_flushing = false;
+        if (connections[fd].owes_end)
+            pass_end_on(fd);
     }
 }
 

@@ -20,6 +20,7 @@ struct connection {
     bool was_reset;     /* says the gateway */
     bool has_sent_end;  /* libslirp's FIN has gone to the guest */
     bool has_shut_down; /* and the guest's to the stream */
+    bool owes_end;      /* but the gateway has yet to be told */
     uint32_t end_sequence, acknowledged;
     /* Segments that came ahead of what was acknowledged, and where the furthest starts. */
     uint32_t ahead_count, ahead_sequence;
@@ -30,8 +31,9 @@ struct connection *connections_add(int fd);
 struct connection *connections_at(int fd);
 void connections_remove(int fd);
 
-/* Clears what libslirp says anew in each turn. */
-void connections_begin_turn(void);
+/* Clears what libslirp says anew in each turn, and calls the function for each that owes its end.
+ */
+void connections_begin_turn(void (*pass_end_on)(int fd));
 
 /* The descriptor, or -1. */
 int connections_find_token(uint32_t token);

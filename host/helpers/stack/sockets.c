@@ -95,10 +95,21 @@ STAND_IN(ssize_t, __recv_chk, int fd, void *bytes, size_t size)
     return stand_in_recv(fd, bytes, size);
 }
 
+/* If the gateway is behind, a later turn tries again. */
+static void pass_end_on(int fd)
+{
+    struct connection *connection = connections_at(fd);
+    connection->owes_end = !tell_gateway((struct net_message){NET_END, connection->token});
+    if (!connection->owes_end)
+        syscall(SYS_shutdown, fd, SHUT_WR);
+}
+
 STAND_IN(int, shutdown, int fd, int how)
 {
     connections_at(fd)->has_shut_down |= how == SHUT_WR;
-    return how == SHUT_WR ? (int)syscall(SYS_shutdown, fd, how) : 0;
+    if (how == SHUT_WR)
+        pass_end_on(fd);
+    return 0;
 }
 
 STAND_IN(int, getpeername, void)
@@ -177,7 +188,7 @@ int sockets_watch(Slirp *slirp, struct sockets_watches *watches)
 {
     uint32_t timeout_ms = UINT32_MAX;
     watches->count = 0;
-    connections_begin_turn();
+    connections_begin_turn(pass_end_on);
     slirp_pollfds_fill(slirp, &timeout_ms, add_watch, watches);
     return (int)timeout_ms;
 }

@@ -21,6 +21,9 @@
 #include "host/library/untrusted/journal.h"
 
 #define FAREWELL_MS 5000
+#define DRAIN_MS 30000
+#define DRAIN_QUIET_MS 2000
+#define DRAIN_STEP_MS 2
 #define LINK_BUFFER_SIZE (1 << 20) /* asked for; the host's net.core.wmem_max may be less */
 
 _Static_assert(NET_GATEWAY_FILES <= JAILED_FILES_MAX, "one message takes every file");
@@ -217,6 +220,40 @@ static struct net_totals read_totals(int journal)
     if (journal >= 0)
         io_read_at(journal, &totals, sizeof(totals), offsetof(struct net_journal, totals));
     return totals;
+}
+
+static struct net_activity read_activity(int journal)
+{
+    struct net_activity activity = {0};
+    if (journal >= 0)
+        io_read_at(journal, &activity, sizeof(activity), offsetof(struct net_journal, activity));
+    return activity;
+}
+
+bool network_is_sending(const struct network *network)
+{
+    return read_activity(network->journal).unfinished > 0;
+}
+
+/* A connection that stays silent is one that a living process holds, and has nothing to lose. */
+void network_drain(const struct network *network, int end_fd)
+{
+    uint64_t deadline = clock_deadline(DRAIN_MS), quiet_until = 0, sent = 0;
+    for (struct net_activity now; (now = read_activity(network->journal)).unfinished > 0;) {
+        uint64_t before = sent;
+        sent = read_totals(network->journal).sent;
+        if (quiet_until == 0 || sent != before || now.holding > 0)
+            quiet_until = clock_deadline(DRAIN_QUIET_MS);
+        if (clock_now() >= deadline || clock_now() >= quiet_until ||
+            poll(&(struct pollfd){end_fd, POLLIN, 0}, 1, DRAIN_STEP_MS) > 0)
+            return;
+    }
+}
+
+uint64_t network_last_served(const struct network *network)
+{
+    uint64_t then = read_activity(network->journal).last_served, now = clock_now();
+    return then < now ? then : now;
 }
 
 void network_describe(const struct network *network, jiffy_statistics *statistics)

@@ -47,6 +47,15 @@ void network_stop(struct network *network, jiffy_error *why);
 void network_release(struct network *network);
 
 /* Fills in the ports and the totals. */
+/* Whether ending the VM now would cut a connection off. */
+bool network_is_sending(const struct network *network);
+
+/* Waits, for a bounded time, until what the guest has sent is out, or `end_fd` is readable. */
+void network_drain(const struct network *network, int end_fd);
+
+/* When a published port last had a connection, or 0. */
+uint64_t network_last_served(const struct network *network);
+
 void network_describe(const struct network *network, jiffy_statistics *statistics);
 
 /* The whole lines in a journal, and a NUL. */
