@@ -9,6 +9,7 @@
 #include "common/text.h"
 
 #define OPTIONS_SIZE_MAX 4096
+#define ERRNO_MAX 4095 /* the kernel's MAX_ERRNO */
 
 const char *jiffy_code_name(jiffy_code code)
 {
@@ -45,6 +46,7 @@ bool error_set(jiffy_error *error, jiffy_code code, const char *format, ...)
     vsnprintf(raw, sizeof(raw), format, arguments);
     va_end(arguments);
     error->code = code;
+    error->error_number = 0;
     text_escape(error->message, sizeof(error->message), raw, strlen(raw));
     errno = error_number;
     return false;
@@ -83,9 +85,17 @@ bool error_system(jiffy_error *error, const char *format, ...)
     vsnprintf(action, sizeof(action), format, arguments);
     va_end(arguments);
     errno = error_number;
-    return error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_SYSTEM,
-                     "%s: %s%s", action, strerror_r(error_number, meaning, sizeof(meaning)),
-                     cure(error_number));
+    error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_SYSTEM,
+              "%s: %s%s", action, strerror_r(error_number, meaning, sizeof(meaning)),
+              cure(error_number));
+    return error_blame(error, error_number);
+}
+
+bool error_blame(jiffy_error *error, int error_number)
+{
+    if (error)
+        error->error_number = error_number > 0 && error_number <= ERRNO_MAX ? error_number : 0;
+    return false;
 }
 
 bool error_memory(jiffy_error *error)

@@ -16,6 +16,9 @@ __attribute__((format(printf, 3, 4))) bool error_set(jiffy_error *error, jiffy_c
 __attribute__((format(printf, 2, 3))) bool error_system(jiffy_error *error, const char *format,
                                                         ...);
 
+/* Gives an error that has been set its errno, which may come from a guest. */
+bool error_blame(jiffy_error *error, int error_number);
+
 bool error_memory(jiffy_error *error);
 bool error_copy(jiffy_error *error, const jiffy_error *source);
 

@@ -46,28 +46,24 @@ static void note_signal(int number)
     errno = error_number;
 }
 
-static void handle_signals(void (*handler)(int))
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH};
-    for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++) {
-        struct sigaction before;
-        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &(struct sigaction){.sa_handler = handler}, NULL);
-    }
-}
+static const int passed_on[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH};
+static struct sigaction before[sizeof(passed_on) / sizeof(*passed_on)];
 
 int terminal_catch_signals(void)
 {
     if (signal_pipe[0] < 0 && pipe2(signal_pipe, O_NONBLOCK | O_CLOEXEC) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN); /* so that the terminal is restored when a reader leaves */
-    handle_signals(note_signal);
+    for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
+        if (sigaction(passed_on[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
+            sigaction(passed_on[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
     return signal_pipe[0];
 }
 
 void terminal_release_signals(void)
 {
-    handle_signals(SIG_DFL);
+    for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
+        sigaction(passed_on[i], &before[i], NULL);
 }
 
 long terminal_write(int fd, const void *data, size_t size)

@@ -2,6 +2,7 @@
 command_server = static_library(
   'command-server',
   channel_sources,
+  io_sources,
   tree_sources,
   tree_fill_sources,
   files(
@@ -23,6 +24,7 @@ command_server = static_library(
 
 agent_sources = files(
   'agent/clone.c',
+  'agent/conventions.c',
   'agent/hooks.c',
   'agent/identity.c',
   'agent/main.c',

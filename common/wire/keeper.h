@@ -20,7 +20,8 @@
 #define KEEPER_VERSION 2
 #define KEEPER_FOLDER "sandboxes"
 #define KEEPER_SOCKET "socket"
-#define KEEPER_ENDING "ending" /* a jiffy_error, once the VM has ended of itself */
+#define KEEPER_AT_STAKE "at-stake" /* a warning, until its writable volumes are written out */
+#define KEEPER_ENDING "ending"     /* a jiffy_error, once the VM has ended of itself */
 
 #define KEEPER_NAME_SIZE 128
 

@@ -47,6 +47,7 @@ struct tree_rules {
     mode_t mode_mask;
     uid_t uid; /* the owner of what is created, or -1 */
     gid_t gid;
+    bool enters_links; /* those to a folder, where the tree has a folder. Never on the host */
 };
 
 struct tree_entry tree_describe(const struct stat *file, const char *name);

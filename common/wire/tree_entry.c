@@ -9,6 +9,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "common/io.h"
+
 #define NANOSECONDS 1000000000
 
 bool tree_name_is_plain(const char *name, size_t size)
@@ -80,16 +82,21 @@ bool tree_set_attributes(const struct tree_receiver *receiver, int fd,
            fchmod(fd, entry->mode & rules->mode_mask) == 0 && futimens(fd, times) == 0;
 }
 
+static bool is_zero(const char *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+/* A piece that is all zeros becomes a hole. The last is always written, which sets the size. */
 static bool take_contents(struct tree_receiver *receiver, int fd, uint64_t size)
 {
-    for (size_t count; size > 0; size -= count) {
-        count = size < sizeof(receiver->data) ? size : sizeof(receiver->data);
+    for (uint64_t offset = 0, count; offset < size; offset += count) {
+        count = size - offset < sizeof(receiver->data) ? size - offset : sizeof(receiver->data);
         if (!tree_take(receiver, receiver->data, count))
             return false;
-        for (ssize_t done = 0, step; (size_t)done < count; done += step)
-            if ((step = TEMP_FAILURE_RETRY(
-                     write(fd, receiver->data + done, count - (size_t)done))) < 0)
-                return tree_fail_to_write(receiver);
+        bool is_hole = offset + count < size && is_zero(receiver->data, count);
+        if (!is_hole && !io_write_at(fd, receiver->data, count, offset))
+            return tree_fail_to_write(receiver);
     }
     return true;
 }
@@ -113,11 +120,17 @@ bool tree_settle(struct tree_receiver *receiver, int parent, bool is_made)
     return is_made;
 }
 
-int tree_open_folder(struct tree_receiver *receiver, int parent)
+int tree_folder_flags(const struct tree_receiver *receiver)
+{
+    return receiver->rules.enters_links ? TREE_FOLDER_FLAGS & ~O_NOFOLLOW : TREE_FOLDER_FLAGS;
+}
+
+int tree_open_folder(struct tree_receiver *receiver, int parent, bool *is_new)
 {
     int fd = -1;
-    if ((mkdirat(parent, receiver->name, 0700) < 0 && errno != EEXIST) ||
-        (fd = openat(parent, receiver->name, TREE_FOLDER_FLAGS)) < 0)
+    *is_new = mkdirat(parent, receiver->name, 0700) == 0;
+    if ((!*is_new && errno != EEXIST) ||
+        (fd = openat(parent, receiver->name, tree_folder_flags(receiver))) < 0)
         tree_fail_to_write(receiver);
     return fd;
 }

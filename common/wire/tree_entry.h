@@ -40,5 +40,11 @@ bool tree_make_file(struct tree_receiver *receiver, int parent, const struct tre
 /* Gives what has the temporary name the current entry's if it `is_made`, and else removes it. */
 bool tree_settle(struct tree_receiver *receiver, int parent, bool is_made);
 
-/* Creates the current entry as a folder, unless it is one. Returns a descriptor, or -1. */
-int tree_open_folder(struct tree_receiver *receiver, int parent);
+/* With which to open a folder that is already there. */
+int tree_folder_flags(const struct tree_receiver *receiver);
+
+/*
+ * Creates the current entry as a folder, unless it is one. Returns a descriptor, or -1. As with
+ * cp -r, only one that `is_new` is to get the entry's owner and mode.
+ */
+int tree_open_folder(struct tree_receiver *receiver, int parent, bool *is_new);

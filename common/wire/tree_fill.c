@@ -1,8 +1,8 @@
 /*
  * Fills a folder from a stream. Reads guest-controlled bytes, so on the host it runs in a jail.
  *
- * Nothing can be written outside the folder: each entry is one plain name in a folder that is held
- * open, no symbolic link is ever followed, and no existing file is opened for writing.
+ * There, nothing can be written outside the folder: each entry is one plain name in a folder that
+ * is held open, no symbolic link is ever followed, and no existing file is opened for writing.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -12,11 +12,12 @@
 
 #include "common/wire/tree_entry.h"
 
-/* The folders that are open, from the top. Each one's mode and time are set when it is left. */
+/* The folders that are open, from the top. A new one's mode and time are set when it is left. */
 struct path {
     unsigned depth;
     struct level {
         int fd;
+        bool is_new;
         struct tree_entry entry;
     } levels[TREE_DEPTH_MAX + 1];
 };
@@ -53,7 +54,7 @@ static bool make_hard_link(struct tree_receiver *receiver, int top, int parent)
         int next = -1;
         errno = EBADMSG;
         if (tree_name_is_plain(name, strlen(name)) && rest)
-            next = openat(folder, name, O_PATH | TREE_FOLDER_FLAGS);
+            next = openat(folder, name, O_PATH | tree_folder_flags(receiver));
         else if (tree_name_is_plain(name, strlen(name)))
             made = linkat(folder, name, parent, receiver->temporary, 0) == 0;
         if (next < 0 && !made)
@@ -70,17 +71,18 @@ static bool enter_folder(struct tree_receiver *receiver, struct path *path,
 {
     if (path->depth == TREE_DEPTH_MAX)
         return tree_refuse(receiver, ELOOP);
-    int fd = tree_open_folder(receiver, path->levels[path->depth].fd);
+    bool is_new;
+    int fd = tree_open_folder(receiver, path->levels[path->depth].fd, &is_new);
     if (fd >= 0)
-        path->levels[++path->depth] = (struct level){fd, *entry};
+        path->levels[++path->depth] = (struct level){fd, is_new, *entry};
     return fd >= 0;
 }
 
 static bool leave_folder(struct tree_receiver *receiver, struct path *path)
 {
     const struct level *level = &path->levels[path->depth--];
-    bool left =
-        tree_set_attributes(receiver, level->fd, &level->entry) || tree_fail_to_write(receiver);
+    bool left = !level->is_new || tree_set_attributes(receiver, level->fd, &level->entry) ||
+                tree_fail_to_write(receiver);
     close(level->fd);
     return left;
 }

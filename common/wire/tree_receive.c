@@ -44,11 +44,13 @@ static int open_destination(struct tree_receiver *receiver, const char *source,
 static bool create_folder(struct tree_receiver *receiver, int parent,
                           const struct tree_entry *entry, tree_filler *fill)
 {
-    int fd = tree_open_folder(receiver, parent);
+    bool is_new;
+    int fd = tree_open_folder(receiver, parent, &is_new);
     if (fd < 0)
         return false;
-    bool is_created = fill(receiver->stream, fd, &receiver->rules) &&
-                      (tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
+    bool is_created =
+        fill(receiver->stream, fd, &receiver->rules) &&
+        (!is_new || tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
     close(fd);
     return is_created;
 }

@@ -11,7 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/buffer.h"
 #include "common/wire/agent.h"
+
+#define READ_AHEAD_MAX (16 << 20)
 
 /* A file with several names, and the first one that was sent. */
 struct linked_file {
@@ -60,6 +63,12 @@ static bool put(struct sender *sender, const void *bytes, size_t size)
 static bool fail(struct sender *sender, const char *name)
 {
     return tree_fail(sender->stream, "read", sender->depth > 0 ? sender->path : name);
+}
+
+/* A folder that is in use lists files that are gone a moment later. Those are left out. */
+static bool fail_unless_gone(struct sender *sender, const char *name)
+{
+    return (errno == ENOENT && sender->depth > 0) || fail(sender, name);
 }
 
 static bool put_entry(struct sender *sender, struct tree_entry entry, const char *name)
@@ -111,6 +120,37 @@ static bool put_contents(struct sender *sender, int fd, uint64_t size, const cha
     return true;
 }
 
+/* In /proc and /sys a size means nothing, so a file that seems small is read before it is sent. */
+static bool put_small_file(struct sender *sender, int fd, struct tree_entry entry, const char *name)
+{
+    struct buffer contents = {0};
+    ssize_t count;
+    while ((count = TEMP_FAILURE_RETRY(read(fd, sender->data, sizeof(sender->data)))) > 0) {
+        errno = EFBIG;
+        if (buffer_size(&contents) > READ_AHEAD_MAX ||
+            !buffer_append(&contents, sender->data, (size_t)count))
+            break;
+    }
+    entry.size = buffer_size(&contents);
+    bool sent = count == 0 ? put_entry(sender, entry, name) : fail(sender, name);
+    sent = sent && (entry.size == 0 || put(sender, buffer_front(&contents), entry.size));
+    buffer_free(&contents);
+    return sent;
+}
+
+static bool put_file(struct sender *sender, int fd, const struct stat *file,
+                     struct tree_entry entry, const char *name)
+{
+    const char *first_name = find_first_name(sender, file);
+    if (first_name) {
+        entry.type = TREE_HARD_LINK;
+        return put_link(sender, entry, name, first_name, strlen(first_name));
+    }
+    if (entry.size <= sizeof(sender->data))
+        return put_small_file(sender, fd, entry, name);
+    return put_entry(sender, entry, name) && put_contents(sender, fd, entry.size, name);
+}
+
 static bool put_any(struct sender *sender, int parent, const char *name);
 
 /* Takes over the descriptor. */
@@ -146,7 +186,7 @@ static bool put_any(struct sender *sender, int parent, const char *name)
     bool is_top = sender->depth == 0;
     struct stat file;
     if (fstatat(parent, name, &file, is_top ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-        return fail(sender, name);
+        return fail_unless_gone(sender, name);
     struct tree_entry entry = tree_describe(&file, is_top ? "" : name);
 
     if (entry.type == TREE_OTHER) {
@@ -155,25 +195,21 @@ static bool put_any(struct sender *sender, int parent, const char *name)
     }
     if (entry.type == TREE_SYMLINK) {
         ssize_t size = readlinkat(parent, name, sender->data, PATH_MAX - 1);
-        return size < 0 ? fail(sender, name)
+        return size < 0 ? fail_unless_gone(sender, name)
                         : put_link(sender, entry, name, sender->data, (size_t)size);
-    }
-    const char *first_name = entry.type == TREE_FILE ? find_first_name(sender, &file) : NULL;
-    if (first_name) {
-        entry.type = TREE_HARD_LINK;
-        return put_link(sender, entry, name, first_name, strlen(first_name));
     }
 
     int fd = openat(parent, name,
                     O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_top ? 0 : O_NOFOLLOW));
     if (fd < 0)
-        return fail(sender, name);
-    if (entry.type == TREE_FOLDER)
+        return fail_unless_gone(sender, name);
+    bool is_folder = entry.type == TREE_FOLDER;
+    if (is_folder)
         entry.size = 0;
-    bool sent = put_entry(sender, entry, name);
-    if (sent && entry.type == TREE_FOLDER)
+    bool sent =
+        is_folder ? put_entry(sender, entry, name) : put_file(sender, fd, &file, entry, name);
+    if (sent && is_folder)
         return put_children(sender, fd);
-    sent = sent && put_contents(sender, fd, entry.size, name);
     close(fd);
     return sent;
 }

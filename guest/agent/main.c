@@ -10,6 +10,7 @@
 #include <linux/vm_sockets.h>
 
 #include "guest/agent/clone.h"
+#include "guest/agent/conventions.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/modprobe.h"
 #include "guest/server/cgroup.h"
@@ -50,6 +51,7 @@ static const char *set_up(void)
         (problem = clone_init()))
         return problem;
     modprobe_register();
+    conventions_apply();
     if (!identity_init())
         return "cannot set the host name";
     if (!server_init(&services) || !cgroup_confine())

@@ -119,7 +119,7 @@ static bool receive_tree(char **operands, const struct user *owner, struct tree_
     stream->move = move_in;
     make_parents(operands[1], owner);
     return tree_receive(stream, operands[0], operands[1],
-                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid},
+                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid, true},
                         tree_fill);
 }
 

@@ -123,6 +123,13 @@ int cgroup_create(unsigned *id)
     return cgroup;
 }
 
+void cgroup_adopt(int cgroup, pid_t process)
+{
+    char number[16];
+    snprintf(number, sizeof(number), "%d", process);
+    write_setting(cgroup, "cgroup.procs", number);
+}
+
 void cgroup_kill(int cgroup)
 {
     write_setting(cgroup, "cgroup.kill", "1");

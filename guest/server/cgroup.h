@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* Needs cgroup2 on /sys/fs/cgroup. */
 bool cgroup_init(void);
@@ -13,6 +14,7 @@ bool cgroup_confine(void);
 
 /* Returns a descriptor of the new cgroup, or -1. */
 int cgroup_create(unsigned *id);
+void cgroup_adopt(int cgroup, pid_t process);
 void cgroup_kill(int cgroup);
 bool cgroup_saw_oom_kill(int cgroup);
 

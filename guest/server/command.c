@@ -25,6 +25,13 @@ enum {
     END_COUNT
 };
 
+static int no_input; /* opened once, since a command can remove /dev/null */
+
+bool command_init(void)
+{
+    return (no_input = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;
+}
+
 static char *next_string(const char **cursor, const char *end)
 {
     const char *string = *cursor;
@@ -161,7 +168,7 @@ static bool open_pipe(int *reader, int *writer, const int *ours)
 static bool open_pipes(bool has_input, struct command *command, int ends[END_COUNT])
 {
     if (has_input ? !open_pipe(&ends[STDIN_FILENO], &command->input, &command->input)
-                  : (ends[STDIN_FILENO] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+                  : (ends[STDIN_FILENO] = fcntl(no_input, F_DUPFD_CLOEXEC, 0)) < 0)
         return false;
     return open_pipe(&command->output, &ends[STDOUT_FILENO], &command->output) &&
            open_pipe(&command->errors, &ends[STDERR_FILENO], &command->errors);
@@ -179,6 +186,23 @@ static bool open_terminal(struct agent_window window, struct command *command, i
     return (command->input = fcntl(master, F_DUPFD_CLOEXEC, 0)) >= 0;
 }
 
+/*
+ * Commands can use up the processes that their cgroups may have. The agent's own operations are
+ * then born beside the agent, and moved in afterwards, to which that limit does not apply.
+ */
+static pid_t fork_into(int cgroup, bool is_builtin)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP,
+        .exit_signal = SIGCHLD,
+        .cgroup = (uint64_t)cgroup,
+    };
+    pid_t pid = cgroup < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+    if (pid < 0 && is_builtin && (pid = fork()) > 0)
+        cgroup_adopt(cgroup, pid);
+    return pid;
+}
+
 bool command_start(const struct command_request *request, struct command *command)
 {
     *command = (struct command){
@@ -187,16 +211,10 @@ bool command_start(const struct command_request *request, struct command *comman
 
     uint32_t flags = request->options.flags;
     int ends[END_COUNT] = {-1, -1, -1, -1};
-    if (command->cgroup >= 0 &&
-        open_pipe(&command->failure, &ends[END_FAILURE], &command->failure) &&
+    if (open_pipe(&command->failure, &ends[END_FAILURE], &command->failure) &&
         (flags & AGENT_EXECUTE_TERMINAL ? open_terminal(request->options.window, command, ends)
                                         : open_pipes(flags & AGENT_EXECUTE_INPUT, command, ends))) {
-        struct clone_args arguments = {
-            .flags = CLONE_INTO_CGROUP,
-            .exit_signal = SIGCHLD,
-            .cgroup = (uint64_t)command->cgroup,
-        };
-        command->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+        command->pid = fork_into(command->cgroup, flags & AGENT_EXECUTE_BUILTIN);
         if (command->pid == 0)
             run_child(request, ends);
     }

@@ -28,6 +28,8 @@ struct command_failure {
     char text[384];
 };
 
+bool command_init(void);
+
 /* The request points into the frame. Free `arguments` afterwards. */
 bool command_parse(const struct channel_frame *frame, struct command_request *request);
 

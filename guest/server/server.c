@@ -11,8 +11,10 @@
 
 #include "common/clock.h"
 #include "guest/server/cgroup.h"
+#include "guest/server/volume.h"
 
-#define SESSIONS_MAX 1024
+#define COMMANDS_MAX 1024 /* a process in the background counts while it holds its streams */
+#define SESSIONS_MAX (COMMANDS_MAX + 256) /* the rest are for the agent's own operations */
 #define DESCRIPTORS_SOFT 65536
 #define DESCRIPTORS_HARD 1048576
 
@@ -42,15 +44,18 @@ bool server_init(const struct session_services *provided)
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     children = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-    return children >= 0 && cgroup_init();
+    return children >= 0 && cgroup_init() && command_init() && volume_init();
 }
 
 void server_add(int connection)
 {
-    if (session_count < SESSIONS_MAX)
-        session_init(&sessions[session_count++], connection);
-    else
+    if (session_count == SESSIONS_MAX) {
         close(connection);
+        return;
+    }
+    session_init(&sessions[session_count], connection);
+    sessions[session_count].is_spare = session_count >= COMMANDS_MAX;
+    session_count++;
 }
 
 static void reap(void)

@@ -57,7 +57,11 @@ static void execute(struct session *session, const struct channel_frame *frame)
         refuse(session, EINVAL, "the agent cannot read the command");
         return;
     }
-    if (defaults_apply(frame, &request) && command_start(&request, &session->command)) {
+    if (session->is_spare && !(request.options.flags & AGENT_EXECUTE_BUILTIN)) {
+        refuse(session, EAGAIN,
+               "too many commands have left processes behind that hold their streams; end some, "
+               "or redirect their output");
+    } else if (defaults_apply(frame, &request) && command_start(&request, &session->command)) {
         uint32_t pid = (uint32_t)session->command.pid;
         session->state = SESSION_RUNNING;
         session->terminal = request.options.flags & AGENT_EXECUTE_TERMINAL;

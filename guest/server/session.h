@@ -31,6 +31,7 @@ struct session {
     struct agent_exited exited;
     enum session_state state;
     bool terminal, detaching, input_ended;
+    bool is_spare; /* it may run only the agent's own operations */
 };
 
 /* What the program around the sessions adds to them. Any may be NULL. */

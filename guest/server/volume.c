@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +20,19 @@
 #define DRIVER "/sys/bus/platform/drivers/virtio-mmio/"
 #define DEVICE "LNRO0005:%02x"
 #define DISK_PATH_SIZE 32
+
+/*
+ * The device of each slot with a writable volume, or 0. The agent's children share this with it, so
+ * that writing them out needs neither /sys nor /dev, which a command can remove.
+ */
+static dev_t *mounted;
+
+bool volume_init(void)
+{
+    mounted = mmap(NULL, LAYOUT_SLOT_COUNT * sizeof(*mounted), PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return mounted != MAP_FAILED;
+}
 
 static unsigned slot_of(const char *volume)
 {
@@ -54,20 +68,32 @@ static bool adopt_if_empty(const char *path, const struct stat *hidden)
             chmod(path, hidden->st_mode & ALLPERMS) == 0);
 }
 
+/* A link may lead to the root, where a mount would be out of every process's sight. */
+static bool can_be_covered(const char *path, struct stat *hidden)
+{
+    struct stat root;
+    if (stat(path, hidden) < 0 || stat("/", &root) < 0)
+        return false;
+    errno = EINVAL;
+    return hidden->st_dev != root.st_dev || hidden->st_ino != root.st_ino;
+}
+
 bool volume_mount(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     unsigned slot = slot_of(operands[0]);
     const char *path = operands[1];
     bool is_read_only = strcmp(operands[2], "ro") == 0;
     char disk[DISK_PATH_SIZE];
-    struct stat hidden;
+    struct stat hidden, device;
     user_make_folders(path, owner);
     if ((find_disk(slot, disk) || (tell_driver(DRIVER "bind", slot) && find_disk(slot, disk))) &&
-        stat(path, &hidden) == 0 &&
+        stat(disk, &device) == 0 && can_be_covered(path, &hidden) &&
         mount(disk, path, "ext4", MS_NOATIME | (is_read_only ? MS_RDONLY : 0),
               "no_prefetch_block_bitmaps") == 0 &&
-        (is_read_only || adopt_if_empty(path, &hidden)))
+        (is_read_only || adopt_if_empty(path, &hidden))) {
+        mounted[slot] = is_read_only ? 0 : device.st_rdev;
         return true;
+    }
     bool needs_recovery = errno == EROFS && is_read_only;
     tree_fail(stream, "mount a volume on", path);
     if (needs_recovery)
@@ -81,11 +107,21 @@ bool volume_unmount(char **operands, const struct user *owner, struct tree_strea
 {
     char disk[DISK_PATH_SIZE];
     (void)owner;
+    unsigned slot = slot_of(operands[0]);
     /* The disk does not open alone while it is mounted anywhere else. */
-    return (chdir("/") == 0 && umount(operands[1]) == 0 && find_disk(slot_of(operands[0]), disk) &&
-            open(disk, O_RDONLY | O_EXCL) >= 0 &&
-            tell_driver(DRIVER "unbind", slot_of(operands[0]))) ||
-           tree_fail(stream, "unmount the volume on", operands[1]);
+    if (chdir("/") < 0 || umount(operands[1]) < 0 || !find_disk(slot, disk) ||
+        open(disk, O_RDONLY | O_EXCL) < 0 || !tell_driver(DRIVER "unbind", slot))
+        return tree_fail(stream, "unmount the volume on", operands[1]);
+    mounted[slot] = 0;
+    return true;
+}
+
+/* For device nodes of our own. Nobody else can see it. */
+static bool enter_private_folder(void)
+{
+    int context = fsopen("tmpfs", 0);
+    return context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0 &&
+           fchdir(fsmount(context, 0, 0)) == 0;
 }
 
 /* Through a mount of its own, since the guest may have moved or hidden the first. */
@@ -95,7 +131,7 @@ static bool write_out(const char *disk, bool freezes)
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", disk, 0) < 0)
         return false;
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return errno == EACCES || errno == EBUSY; /* it is read-only */
+        return errno == EBUSY; /* the guest has made it read-only, which wrote it out */
     int root = openat(fsmount(context, 0, 0), ".", O_RDONLY);
     /* Freezing also empties the journal, which a read-only user could not replay. */
     return root >= 0 && syncfs(root) == 0 && (!freezes || ioctl(root, FIFREEZE) == 0);
@@ -106,8 +142,11 @@ static bool write_all_out(bool freezes, struct tree_stream *stream)
     bool written = true;
     for (unsigned slot = LAYOUT_SLOT_VOLUMES; slot < LAYOUT_SLOT_COUNT; slot++) {
         char disk[DISK_PATH_SIZE];
-        if (find_disk(slot, disk) && !write_out(disk, freezes))
-            written = tree_fail(stream, "write out the volume", disk);
+        snprintf(disk, sizeof(disk), "%u", slot - LAYOUT_SLOT_VOLUMES + 1);
+        if (mounted[slot] &&
+            !(enter_private_folder() && mknod(disk, S_IFBLK | 0600, mounted[slot]) == 0 &&
+              write_out(disk, freezes)))
+            written = tree_fail(stream, "write out the volume with the number", disk);
     }
     return written;
 }

@@ -4,6 +4,9 @@
 #include "common/wire/tree.h"
 #include "guest/server/user.h"
 
+/* In the agent itself, before the others, which its children call. */
+bool volume_init(void);
+
 bool volume_mount(char **operands, const struct user *owner, struct tree_stream *stream);
 bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream);
 bool volume_sync(char **operands, const struct user *owner, struct tree_stream *stream);

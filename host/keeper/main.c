@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -51,6 +52,8 @@ static _Noreturn void leave_word(void)
     jiffy_error why = {0};
     pthread_mutex_lock(&ending);
     jiffy_sandbox_check(sandbox, &why);
+    if (((struct local *)sandbox)->is_sealed)
+        unlinkat(folder, KEEPER_AT_STAKE, 0);
     int fd = openat(folder, KEEPER_ENDING, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
     io_write_at(fd, &why, sizeof(why), 0);
     flock(folder,
@@ -154,6 +157,21 @@ static void accept_one(int listener)
         close(connection);
 }
 
+/* For whoever finds that the VM or this process was killed. */
+static bool leave_warning(jiffy_error *error)
+{
+    char warning[MONITOR_AT_STAKE_SIZE];
+    mounts_warn_of_loss(&start.mounts, warning);
+    if (!*warning)
+        return true;
+    int fd = openat(folder, KEEPER_AT_STAKE, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
+    bool is_left =
+        (fd >= 0 && io_write_at(fd, warning, strlen(warning), 0)) ||
+        error_system(error, "cannot write to the folder of the sandbox '%s'", start.name);
+    io_close(&fd);
+    return is_left;
+}
+
 /* Returns the listening socket, or -1. */
 static int take_over(jiffy_error *error)
 {
@@ -174,7 +192,7 @@ static int take_over(jiffy_error *error)
         .mounts = start.mounts,
     };
     jiffy_cancel_on(STDIN_FILENO); /* readable if the caller gives up */
-    sandbox = snapshot ? clone_start(snapshot, &order, error) : NULL;
+    sandbox = snapshot && leave_warning(error) ? clone_start(snapshot, &order, error) : NULL;
     jiffy_cancel_on(-1);
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;

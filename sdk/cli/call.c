@@ -4,9 +4,12 @@
  */
 #include "sdk/cli/call.h"
 
+#include <signal.h>
+
 #include "common/relay.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/encode.h"
+#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 
@@ -24,14 +27,14 @@ static void capture(void *context, const jiffy_event *event)
 bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *options,
                const char *const *arguments, jiffy_error *error)
 {
-    if (!copy_all_in(sandbox, options, error))
+    if (!copy_all_in(sandbox, options, error) || !interruption_check(error))
         return false;
     jiffy_command command = options_for_command(options, arguments);
     struct relay_options relay = {command.flags, options->json ? capture : NULL, call};
     jiffy_process *process = jiffy_sandbox_spawn(sandbox, &command, error);
     const jiffy_result *result = process ? relay_run(process, &relay, error) : NULL;
     if (result) {
-        bool truncated = call->result.truncated || result->output_quota_hit;
+        bool truncated = call->result.truncated || result->truncated;
         call->result = *result;
         call->result.truncated = truncated;
     }
@@ -43,7 +46,10 @@ bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *
     call->statistics = JIFFY_OPTIONS(jiffy_statistics);
     if (options->json || options->disk_quota)
         jiffy_sandbox_statistics(sandbox, &call->statistics, NULL);
-    copy_all_out(sandbox, options, &call->copy_error);
+    /* A guest that does not kill a command in time is ended, with all that is in it. */
+    bool may_have_ended = !call->has_clone && call->result.signal == SIGKILL;
+    if (!may_have_ended || jiffy_sandbox_check(sandbox, &call->later_error))
+        copy_all_out(sandbox, options, &call->later_error);
     return true;
 }
 
@@ -85,8 +91,8 @@ static void print_json(const struct call *call)
                                   figures->pages_mapped, "pages_served", figures->pages_served,
                                   "pages_dirtied", figures->pages_dirtied));
     json_object_set_new(object, "network", network_describe_json(figures));
-    if (call->copy_error.code != JIFFY_OK)
-        json_object_set_new(object, "error", output_describe_error(&call->copy_error));
+    if (call->later_error.code != JIFFY_OK)
+        json_object_set_new(object, "error", output_describe_error(&call->later_error));
     output_json(object);
 }
 
@@ -101,8 +107,8 @@ static void print_notes(const struct call *call)
     if (call->statistics.disk_quota_hit)
         output_note(
             "the guest wrote too much to its disk, and got errors; --limit-disk sets the limit");
-    if (call->copy_error.code != JIFFY_OK)
-        output_error(&call->copy_error);
+    if (call->later_error.code != JIFFY_OK)
+        output_error(&call->later_error);
 }
 
 int call_report(struct call *call, const struct options *options, const jiffy_error *error)
@@ -116,6 +122,6 @@ int call_report(struct call *call, const struct options *options, const jiffy_er
     if (error)
         return output_error(error);
     /* A command that failed has often not made its files, and its own status says more. */
-    bool only_copy_failed = call->result.exit_code == 0 && call->copy_error.code != JIFFY_OK;
-    return only_copy_failed ? OUTPUT_EXIT_FAILED : call->result.exit_code;
+    bool failed_only_later = call->result.exit_code == 0 && call->later_error.code != JIFFY_OK;
+    return failed_only_later ? OUTPUT_EXIT_FAILED : call->result.exit_code;
 }

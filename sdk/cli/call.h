@@ -10,7 +10,7 @@ struct call {
     jiffy_result result;
     struct buffer output, errors; /* with --json */
     jiffy_statistics statistics;
-    jiffy_error copy_error; /* of --copy-out, after the command had run */
+    jiffy_error later_error; /* of --copy-out, after the command had run */
 
     /* For a call that made its own clone. */
     bool has_clone;

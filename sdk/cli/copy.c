@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "sdk/cli/commands.h"
+#include "sdk/cli/interruption.h"
 #include "sdk/cli/output.h"
 
 static jiffy_copy_options rules_of(const struct options *options)
@@ -65,6 +66,7 @@ int command_copy(const struct options *options)
     jiffy_copy_options rules = rules_of(options);
     rules.timeout_ms = options->timeout_ms ? options->timeout_ms : JIFFY_FOREVER;
     char *name = output_need(from ? strndup(source, from) : strndup(destination, to));
+    interruption_defer();
     jiffy_sandbox *sandbox = jiffy_kept_attach(name, &error);
     bool copied =
         sandbox && (from ? jiffy_copy_out(sandbox, source + from + 1, destination, &rules, &error)

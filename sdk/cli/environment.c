@@ -89,15 +89,43 @@ static bool add_line(struct option_list *list, char *line)
     return true;
 }
 
+/* What a shell or a .env library would take off, and Docker does not. */
+static const char *find_surprise(const char *line)
+{
+    const char *equals = strchr(line, '=');
+    if (!equals || memchr(line, '#', (size_t)(equals - line)))
+        return NULL;
+    const char *value = equals + 1;
+    if (strstr(value, " #") || strstr(value, "\t#"))
+        return "its # and what follows";
+    bool is_quoted = (*value == '"' || *value == '\'') && strchr(value + 1, *value);
+    return is_quoted ? "its quotes" : NULL;
+}
+
+/* Without the value, which may be a secret. */
+static bool warn_of_surprise(const char *line, unsigned number, const char *path)
+{
+    jiffy_error warning;
+    const char *surprise = find_surprise(line);
+    if (surprise) {
+        error_set(&warning, JIFFY_OK, "the value in line %u of %s keeps %s, as in Docker", number,
+                  path, surprise);
+        output_note("%s", warning.message);
+    }
+    return surprise != NULL;
+}
+
 static bool add_file(struct option_list *list, const char *path, jiffy_error *error)
 {
     char *text;
     bool added = read_text(path, &text, error);
+    bool has_warned = false;
     unsigned number = 1;
     for (char *line = text, *next; added && *line; line = next, number++) {
         char *end = line + strcspn(line, "\r\n");
         next = *end == '\r' ? skip(end + 1, "\n") : skip(end, "\n");
         *end = '\0';
+        has_warned = has_warned || warn_of_surprise(line, number, path);
         added = add_line(list, line) ||
                 error_set(error, JIFFY_ERROR_INVALID,
                           "line %u of %s is malformed; write NAME=VALUE, with no blank in or after "

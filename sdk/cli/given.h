@@ -29,7 +29,7 @@ struct options {
     uint64_t memory_limit, disk_quota, output_quota, copy_limit;
     uint32_t cpu_limit, task_limit;
     struct option_list copies_in, copies_out;
-    bool detach, console;
+    bool detach, remove, console;
 
     bool net;
     struct option_list allowed, published;

@@ -1,14 +1,19 @@
 /* The commands for sandboxes that stay: start, exec, fork, pause, resume, stop, ps and logs. */
+#include <sys/timerfd.h>
+
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/io.h"
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/encode.h"
 #include "sdk/cli/entrypoint.h"
+#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 
+#define LIST_PATIENCE_S 5 /* for each keeper */
 #define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %-16s  %s\n"
 
 /* Prints the new sandbox's name, or why there is none. */
@@ -93,6 +98,8 @@ int command_exec(const struct options *options)
     }
     uint64_t began = clock_now();
     jiffy_sandbox *sandbox = jiffy_kept_attach(options->operands.items[0], &error);
+    if (options->copies_out.count > 0)
+        interruption_defer();
     bool made = sandbox && call_make(&call, sandbox, options, options->operands.items + 1, &error);
     jiffy_sandbox_close(sandbox);
     call.total_us = clock_now() - began;
@@ -149,14 +156,37 @@ static json_t *describe(const char *name, const char *state, const jiffy_statist
     return object;
 }
 
+static bool ask_for_figures(const char *name, jiffy_statistics *figures, jiffy_error *error)
+{
+    int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = LIST_PATIENCE_S}, NULL);
+    jiffy_cancel_on(timer);
+    jiffy_sandbox *sandbox = jiffy_kept_attach(name, error);
+    bool has_answered = sandbox && jiffy_sandbox_statistics(sandbox, figures, error);
+    jiffy_sandbox_close(sandbox);
+    jiffy_cancel_on(-1);
+    io_close(&timer);
+    if (!has_answered && error->code == JIFFY_ERROR_CANCELLED)
+        error_set(error, JIFFY_ERROR_CANCELLED,
+                  "its keeper did not answer in %d s; it may be saving, or stopped by a signal",
+                  LIST_PATIENCE_S);
+    return has_answered;
+}
+
+static const char *name_state(bool has_answered, bool is_paused, jiffy_code failure)
+{
+    if (has_answered)
+        return is_paused ? "paused" : "running";
+    bool has_keeper = failure == JIFFY_ERROR_CANCELLED || failure == JIFFY_ERROR_INCOMPATIBLE;
+    return has_keeper ? "unknown" : "ended";
+}
+
 static void list_sandbox(const char *name, json_t *list)
 {
-    jiffy_error error;
+    jiffy_error error = {0};
     jiffy_statistics figures = JIFFY_OPTIONS(jiffy_statistics);
-    jiffy_sandbox *sandbox = jiffy_kept_attach(name, &error);
-    bool lives = sandbox && jiffy_sandbox_statistics(sandbox, &figures, &error);
-    const char *state = !lives ? "ended" : figures.paused ? "paused" : "running";
-    jiffy_sandbox_close(sandbox);
+    bool lives = ask_for_figures(name, &figures, &error);
+    const char *state = name_state(lives, figures.paused, error.code);
     if (!lives && error.code == JIFFY_ERROR_NOT_FOUND)
         return;
 

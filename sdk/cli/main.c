@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/paths.h"
 #include "sdk/cli/commands.h"
+#include "sdk/cli/interruption.h"
 #include "sdk/cli/output.h"
 
 #define MANY SIZE_MAX
@@ -24,7 +25,7 @@ static const struct command {
     unsigned groups;
 } commands[] = {
     {"run", "-- CMD...", "run one command in a new clone", command_run, 0, MANY,
-     NEW_CLONE | A_COMMAND | ATTENDED},
+     NEW_CLONE | A_COMMAND | ATTENDED | OPTIONS_REMOVE},
     {"start", "[-- CMD...]", "start a sandbox that stays, and print its name", command_start, 0,
      MANY,
      NEW_CLONE | OPTIONS_COMMAND | OPTIONS_THEN_COMMAND | OPTIONS_NAME | OPTIONS_KEEP |
@@ -183,6 +184,7 @@ int main(int count, char **command_line)
             return OUTPUT_EXIT_FAILED;
     output_init(command_line, false);
     int status = count > 0 ? dispatch(command_line) : OUTPUT_EXIT_FAILED;
+    interruption_deliver();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         output_note("cannot write to standard output");
         return OUTPUT_EXIT_FAILED;

@@ -10,6 +10,7 @@ jiffy = executable(
     'doctor.c',
     'encode.c',
     'entrypoint.c',
+    'interruption.c',
     'kept.c',
     'main.c',
     'network.c',

@@ -34,6 +34,8 @@ static const struct option_entry {
      "a typical call, whose memory clones get in advance"},
     {OPTIONS_STREAMS, 'i', "interactive", NULL, NULL, FIELD(interactive), "pass standard input on"},
     {OPTIONS_STREAMS, 't', "tty", NULL, NULL, FIELD(terminal), "run on a terminal"},
+    {OPTIONS_REMOVE, 0, "rm", NULL, NULL, FIELD(remove),
+     "as in Docker; the clone goes in any case"},
     {OPTIONS_DETACH, 'd', "detach", NULL, NULL, FIELD(detach),
      "leave it running, with its output in the log"},
     {OPTIONS_COMMAND, 'e', "env", "NAME[=VALUE]", value_environment, FIELD(environment),

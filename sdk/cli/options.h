@@ -32,6 +32,7 @@ enum option_group {
     OPTIONS_NEW_VOLUME = 1 << 22,
     OPTIONS_PRUNE = 1 << 23,
     OPTIONS_DOCTOR = 1 << 24,
+    OPTIONS_REMOVE = 1 << 25,
     /*
      * Not groups: options end where a guest's command line starts, at the first or second operand.
      */

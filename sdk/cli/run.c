@@ -4,6 +4,7 @@
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/entrypoint.h"
+#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 
 /* The default image has no command of its own, which it takes no boot to find out. */
@@ -38,8 +39,12 @@ int command_run(const struct options *options)
     jiffy_snapshot_close(snapshot);
     if (sandbox)
         network_announce_ports(sandbox, options);
-    bool made = sandbox && call_make(&call, sandbox, options, words.items, &error) &&
-                (!clone.volumes || jiffy_sandbox_sync(sandbox, &error));
+    if (clone.volumes || options->copies_out.count > 0)
+        interruption_defer();
+    bool made = sandbox && call_make(&call, sandbox, options, words.items, &error);
+    jiffy_cancel_on(-1);
+    if (sandbox && clone.volumes && (made || error.code == JIFFY_ERROR_CANCELLED))
+        made &= jiffy_sandbox_sync(sandbox, &error);
     uint64_t ended = clock_now();
     if (made && clone.network && !options->json && call.result.exit_code != 0)
         network_explain_refusal(sandbox);

@@ -58,7 +58,8 @@ typedef enum jiffy_code {
 /* The message is one line of UTF-8 without control characters: what failed, and what to do. */
 typedef struct jiffy_error {
     jiffy_code code;
-    char message[1020];
+    char message[1016];
+    int error_number; /* if a file or a system call is the cause, its errno; or else 0 */
 } jiffy_error;
 
 /* A stable lower-case name, such as "not_found". */
@@ -104,7 +105,7 @@ typedef struct jiffy_result {
     int signal;    /* what killed it, or 0 */
     bool timed_out;
     bool oom_killed; /* the guest ran out of memory and killed one of its processes */
-    bool truncated;  /* a stream was longer than `output_limit` */
+    bool truncated;  /* output is missing, because of `output_limit` or `output_quota` */
     /* Bytes, followed by a NUL that the size does not count. Empty for a jiffy_process. */
     const char *output, *errors;
     size_t output_size, errors_size;

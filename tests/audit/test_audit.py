@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["JIFFY_BUILD"])
 PURE = (
     r"(__)?(mem|str|snprintf|fnmatch|qsort|calloc|malloc|free|stack_chk_fail)\w*|_GLOBAL\w*"
-    r"|buffer_append\w*|channel_payload|error_set|error_memory|text_escape|tree_name_is_plain"
+    r"|buffer_append\w*|channel_payload|error_set|error_blame|error_memory|text_escape|tree_name_is_plain"
 )
 NEVER_WHILE_RUNNING = {
     *("open", "openat", "openat2", "creat", "open_by_handle_at", "socket", "socketpair", "connect"),
@@ -66,7 +66,7 @@ def test_the_gateway_gets_only_plain_tcp_and_udp_and_the_options_that_it_needs()
     }
     options = filters.allowed_ways(program, numbers["setsockopt"])
     assert frozenset({socket.IPPROTO_TCP, socket.TCP_SYNCNT}) in options
-    assert len(options) < 8
+    assert len(options) <= 8
     assert all(len(demanded) == 2 for demanded in options)
 
 

@@ -58,3 +58,12 @@ def test_an_empty_layer_is_fine(store):
 def test_a_whiteout_follows_no_link(store):
     above = [entry("a/.wh.x"), entry("a/.wh..wh..opq")]
     assert paths(store, [entry("b/x"), symlink("a", "b")], above) == {"a", "b", "b/x"}
+
+
+@pytest.mark.parametrize("size", [1, 511, 512, 513, 200_001])
+def test_a_layer_may_stop_right_after_its_last_file_but_not_inside_it(store, size):
+    data = b"x" * size
+    whole = tar([entry("last", data)])
+    end = whole.rindex(b"x") + 1
+    assert store.imported(layout([whole[:end], whole[:end]])).files() == {"last": data}
+    assert "truncated" in store.refusal(layout([whole[: end - 1]]))

@@ -53,3 +53,13 @@ def test_a_missing_file_is_refused(tmp_path):
 
 def test_a_malformed_option_is_not_repeated(tmp_path):
     assert b"cannot be '=...'" in read(tmp_path, "-e", "=hunter2").stderr
+
+
+@pytest.mark.parametrize("value", ['"hunter2"', "'hunter2'", "hunter2 # old"])
+def test_a_value_that_a_shell_would_trim_stays_and_gets_one_warning(tmp_path, value):
+    (tmp_path / "env").write_text(f"# X='a'\nA=it's#fine\nB={value}\nC={value}\n")
+    result = read(tmp_path / "env")
+    assert result.stdout.decode() == f"A=it's#fine\nB={value}\nC={value}\n"
+    (warning,) = result.stderr.decode().splitlines()
+    assert "line 3 of" in warning
+    assert "hunter2" not in warning

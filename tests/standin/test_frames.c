@@ -183,6 +183,8 @@ static void output_over_the_quota_kills_the_command(void **state)
     jiffy_result *result = run(print_until_killed, NULL, &command);
     assert_non_null(result);
     assert_true(result->output_quota_hit);
+    assert_true(result->truncated);
+    assert_int_equal(result->exit_code, 137);
     assert_int_equal(result->exit_code, 128 + SIGKILL);
     assert_string_equal(result->output, "123456");
     assert_string_equal(result->errors, "abcd");

@@ -1,4 +1,5 @@
 /* Honest trees survive a copy in either direction. The stand-in's guest is the working folder. */
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -247,6 +248,67 @@ static void copies_that_cp_refuses_are_refused(void **state)
     assert_int_equal(scratch_count("."), 2);
 }
 
+static void folders_that_exist_keep_their_mode(void **state)
+{
+    (void)state;
+    scratch_make_folder("from/inner");
+    scratch_make_folder("to");
+    scratch_make_folder("to/from");
+    scratch_make_folder("to/from/inner");
+    assert_int_equal(chmod("from", 0777) | chmod("from/inner", 0777), 0);
+    assert_int_equal(chmod("to/from", 0700) | chmod("to/from/inner", 01750), 0);
+    copy("from", "to");
+    assert_int_equal(scratch_stat("to/from").st_mode & ALLPERMS, 0700);
+    assert_int_equal(scratch_stat("to/from/inner").st_mode & ALLPERMS, 01750);
+}
+
+static void a_sparse_file_stays_sparse(void **state)
+{
+    (void)state;
+    scratch_write_text("from/sparse", "start");
+    assert_int_equal(truncate("from/sparse", 16 << 20), 0);
+    assert_survives();
+    assert_in_range(scratch_stat("to/sparse").st_blocks * 512, 1, 1 << 20);
+}
+
+static void a_file_whose_size_means_nothing_arrives_whole(void **state)
+{
+    (void)state;
+    copy("/proc/sys/kernel/ostype", "claims-none");
+    scratch_assert_text("claims-none", "Linux\n");
+    copy("/sys/class/net/lo/ifindex", "claims-a-page");
+    scratch_assert_text("claims-a-page", "1\n");
+}
+
+static bool remove_all_and_count(void *count, void *bytes, size_t size)
+{
+    (void)bytes;
+    if (size == sizeof(struct tree_entry) && ++*(int *)count == 2) /* the first file's */
+        assert_int_equal(unlink("from/a") | unlink("from/b") | unlink("from/file"), 0);
+    return true;
+}
+
+static void files_that_vanish_meanwhile_are_left_out(void **state)
+{
+    (void)state;
+    scratch_write_text("from/a", "a");
+    scratch_write_text("from/b", "b");
+    scratch_write_text("from/file", "c");
+    int entries = 0;
+    assert_true(tree_send(&(struct tree_stream){remove_all_and_count, &entries}, "from"));
+    assert_int_equal(entries, 3); /* the folder, the file that was open, and the end */
+}
+
+static void an_error_has_its_errno(void **state)
+{
+    (void)state;
+    scratch_write_text("plain", "");
+    assert_false(try_copy("plain/below", "to"));
+    assert_int_equal(error.error_number, ENOTDIR);
+    assert_false(try_copy("plain", "plain/below"));
+    assert_int_equal(error.error_number, ENOTDIR);
+}
+
 #define TREE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, scratch_leave)
 
 int main(void)
@@ -263,6 +325,11 @@ int main(void)
         TREE_TEST(a_source_with_a_final_dot_merges_its_contents),
         TREE_TEST(a_source_that_is_a_symlink_is_followed),
         TREE_TEST(copies_that_cp_refuses_are_refused),
+        TREE_TEST(folders_that_exist_keep_their_mode),
+        TREE_TEST(a_sparse_file_stays_sparse),
+        TREE_TEST(a_file_whose_size_means_nothing_arrives_whole),
+        TREE_TEST(files_that_vanish_meanwhile_are_left_out),
+        TREE_TEST(an_error_has_its_errno),
     };
     direction = jiffy_copy_out;
     int failures = cmocka_run_group_tests_name("trees out", tests, NULL, NULL);

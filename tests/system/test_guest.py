@@ -56,3 +56,25 @@ def test_a_secret_reaches_no_log_and_nothing_that_is_stored(base):
     stored = [*base.snapshot_folder.iterdir(), *base.home.glob("sandboxes/*/*")]
     assert not [path for path in stored if path.is_file() and SECRET.encode() in path.read_bytes()]
     box.stop()
+
+
+def test_any_user_has_what_udev_and_docker_provide(base):
+    script = (
+        "exec 3<>/dev/net/tun 4<>/dev/fuse; echo served >/tmp/page; httpd -p 80 -h /tmp;"
+        "wget -qO- http://127.0.0.1/page; cat /proc/sys/net/ipv4/ping_group_range;"
+        "stat -c %a /etc/hosts /etc/hostname /etc/resolv.conf"
+    )
+    printed = base.run_output(script, "--user=nobody", "--rm").split()
+    assert printed == ["served", "0", "2147483647", "644", "644", "644"]
+
+
+def test_a_copy_in_enters_a_link_to_a_folder_and_leaves_folders_as_they_were(base, folder):
+    for name in ("tmp", "link"):
+        (folder / name).mkdir()
+        (folder / name / "new").write_text(name)
+    box = Box.start(base)
+    box.output("mkdir /real; ln -s real /link")
+    base.output("cp", "--user=nobody", f"{folder}/.", f"{box.name}:/")
+    printed = box.output("stat -c '%a %U' /tmp /real /real/new")
+    box.stop()
+    assert printed.splitlines() == ["1777 root", "755 root", "644 nobody"]

@@ -136,6 +136,18 @@ def test_the_keeper_holds_nothing_of_its_callers_and_its_vm_ends_with_it(base):
     assert name not in base.output("ps")
 
 
+def test_a_keeper_that_is_stopped_does_not_block_ps(base):
+    box = Box.start(base)
+    keeper = int(fields(box.monitor / "status")["PPid"])
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        assert box.entry["state"] == "unknown"
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert box.entry["state"] == "running"
+    box.stop()
+
+
 def test_an_idle_sandbox_ends_and_says_why_until_its_name_is_used_again(base):
     idle = Box.start(base, "--name", "idle", "--idle-timeout", "3s")
     process = base.start("exec", "idle", "sleep", "4", stdout=subprocess.DEVNULL)

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -162,3 +163,30 @@ def test_fifty_clones_download_at_once(base, world):
     world.may_go_on.set()
     expected = digest(content(SIZE)) + "  -\n"
     assert [succeeded(finish(clone)) for clone in clones] == [expected] * 50
+
+
+def test_what_a_command_has_sent_arrives_though_it_has_exited(base, world):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        port = server.getsockname()[1]
+        send = f"nc host.jiffy.internal {port} -e head -c {SIZE} /dev/zero"
+        process = base.start(
+            *base.run_arguments(send, f"--allow=localhost:{port}", "--net-rate=1M")
+        )
+        with server.accept()[0] as peer, peer.makefile("rb") as stream:
+            assert len(stream.read()) == SIZE
+    succeeded(finish(process))
+
+
+@pytest.mark.long
+def test_the_idle_limit_spares_a_sandbox_that_is_paused_or_serves_a_port(base, world):
+    box = Box.start(base, "-p", "8080:80", "--idle-timeout=8s")
+    box.output("httpd -h /etc")
+    base.output("pause", box.name)
+    time.sleep(10)
+    base.output("resume", box.name)
+    for _ in range(6):
+        assert fetch_published(8080) == b"jiffy\n"
+        time.sleep(2)
+    wait_until(lambda: box.entry["state"] == "ended")
+    assert "idle limit" in box.entry["error"]["message"]

@@ -59,3 +59,10 @@ def test_a_kernel_that_does_not_fit_is_refused(jiffy):
 def test_without_kvm_the_cure_is_the_same_command_under_emulation(fresh):
     result = fresh.but(wrapper=WITHOUT_DEVICES).run(["echo", "two words"])
     assert_refused(result, "no /dev/kvm", "jiffy emulate -- jiffy run -- echo 'two words'")
+
+
+def test_that_cure_repeats_no_secret(fresh):
+    options = ("-e", "A=hunter2", "-eB=hunter2", "--env=C=hunter2")
+    result = fresh.but(wrapper=WITHOUT_DEVICES).run(["true"], *options)
+    assert_refused(result, "jiffy emulate -- jiffy run -e A=")
+    assert b"hunter2" not in result.stderr

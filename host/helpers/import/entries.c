@@ -14,6 +14,8 @@
 #include "host/helpers/import/catalog.h"
 #include "host/helpers/report.h"
 
+bool entries_are_past_end;
+
 void entries_refuse(struct archive *archive, const char *part)
 {
     const char *reason = archive_error_string(archive);
@@ -57,7 +59,7 @@ static struct span take_contents(struct archive *archive, struct archive_entry *
     la_int64_t offset;
     for (int status;
          (status = archive_read_data_block(archive, &bytes, &size, &offset)) != ARCHIVE_EOF;) {
-        if (status != ARCHIVE_OK)
+        if (status != ARCHIVE_OK || (entries_are_past_end && size > 0))
             entries_refuse(archive, part);
         spool_write(span, (uint64_t)offset, bytes, size);
     }
@@ -98,7 +100,8 @@ static struct archive_entry *next_entry(struct archive *archive, const char *par
     if (status == ARCHIVE_EOF)
         return NULL;
     bool is_harmless = status == ARCHIVE_WARN && archive_errno(archive) == EILSEQ;
-    if ((status != ARCHIVE_OK && !is_harmless) || !archive_entry_pathname(entry))
+    if ((status != ARCHIVE_OK && !is_harmless) || !archive_entry_pathname(entry) ||
+        entries_are_past_end)
         entries_refuse(archive, part);
     catalog_allow_entry();
     return entry;

@@ -47,6 +47,17 @@ static la_ssize_t read_packed(struct archive *archive, void *context, const void
     return (la_ssize_t)size;
 }
 
+/* Some builders stop after the last file's bytes. A digest shows that nothing was lost since. */
+static la_ssize_t supply_padding(const struct stream *stream, const void **result)
+{
+    static const char zeros[TAR_BLOCK_SIZE];
+    if (!stream->digest || entries_are_past_end)
+        return 0;
+    entries_are_past_end = true;
+    *result = zeros;
+    return (TAR_BLOCK_SIZE - stream->unpacked % TAR_BLOCK_SIZE) % TAR_BLOCK_SIZE;
+}
+
 static la_ssize_t read_unpacked(struct archive *archive, void *context, const void **result)
 {
     struct stream *stream = context;
@@ -55,7 +66,7 @@ static la_ssize_t read_unpacked(struct archive *archive, void *context, const vo
     (void)archive;
     int status = archive_read_data_block(stream->compressed, result, &size, &offset);
     if (status == ARCHIVE_EOF)
-        return 0;
+        return supply_padding(stream, result);
     if (status != ARCHIVE_OK)
         entries_refuse(stream->compressed, stream->part);
     spool_check_size(stream->unpacked += size);
@@ -97,6 +108,7 @@ static _Noreturn void refuse_format(const struct stream *stream)
 static void unpack(const struct tree *tree, struct stream *stream)
 {
     struct archive *tar = report_need(archive_read_new());
+    entries_are_past_end = false;
     archive_read_support_format_tar(tar);
     if (archive_read_open(tar, stream, NULL, read_unpacked, NULL) != ARCHIVE_OK)
         refuse_format(stream);

@@ -8,8 +8,9 @@
 
 const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "exit_group"},
-    {POLICY_MAIN, "read"},  /* the stream */
-    {POLICY_MAIN, "write"}, /* new files, and the last word */
+    {POLICY_MAIN, "read"},     /* the stream */
+    {POLICY_MAIN, "pwrite64"}, /* new files */
+    {POLICY_MAIN, "write"},    /* the last word */
     {POLICY_MAIN, "close"},
 
     /* Folders, and files that did not exist. */

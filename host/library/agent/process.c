@@ -143,11 +143,13 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
 static void finish(jiffy_process *process, const struct agent_exited *exited)
 {
     jiffy_result *result = &process->result;
-    result->signal = (int)exited->signal;
+    /* A command may end by itself before the kill for too much output reaches it. */
+    result->signal = result->output_quota_hit ? SIGKILL : (int)exited->signal;
+    result->truncated = result->output_quota_hit;
     result->timed_out = exited->flags & AGENT_EXITED_TIMED_OUT;
     result->oom_killed = exited->flags & AGENT_EXITED_OOM_KILLED;
     result->exit_code = result->timed_out ? EXIT_CODE_TIMED_OUT
-                        : exited->signal  ? 128 + result->signal
+                        : result->signal  ? 128 + result->signal
                                           : (int)exited->code;
     result->start_us = process->started - process->requested;
     result->run_us = clock_now() - process->started;

@@ -23,7 +23,7 @@ static bool seal(struct collected *collected, const jiffy_result *ending)
 {
     jiffy_result *result = &collected->result;
     *result = *ending;
-    result->truncated = collected->truncated;
+    result->truncated |= collected->truncated;
     result->output_size = buffer_size(&collected->output);
     result->errors_size = buffer_size(&collected->errors);
     if (!buffer_append_string(&collected->output, "") ||

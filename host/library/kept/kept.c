@@ -160,10 +160,14 @@ bool jiffy_kept_remove(const char *name, jiffy_error *error)
     bool lost_writes = !removed && failure.code == JIFFY_ERROR_GUEST &&
                        faccessat(folder, KEEPER_ENDING, F_OK, 0) < 0;
     if (!removed && !lost_writes && flock(folder, LOCK_EX | LOCK_NB) == 0) {
-        if (fstat(folder, &file) == 0 &&
-            file.st_nlink > 0) /* or the name may be another's by now */
+        char warning[MONITOR_AT_STAKE_SIZE];
+        io_read_text(folder, KEEPER_AT_STAKE, warning, sizeof(warning));
+        /* Or the name may be another's by now. */
+        if (fstat(folder, &file) == 0 && file.st_nlink > 0)
             keeper_remove_folder(name);
-        removed = true;
+        removed =
+            !*warning || error_set(error, JIFFY_ERROR_GUEST,
+                                   "the sandbox '%s' had already ended, and %s", name, warning);
     }
     io_unlock(&folder);
     return removed;

@@ -37,10 +37,12 @@ static bool explain_absence(int folder, const char *name, jiffy_error *error)
                          ending.message);
     if (fstat(folder, &file) == 0 && file.st_nlink == 0)
         return error_set(error, JIFFY_ERROR_STATE, "the sandbox '%s' has been stopped", name);
+    char warning[MONITOR_AT_STAKE_SIZE];
+    io_read_text(folder, KEEPER_AT_STAKE, warning, sizeof(warning));
     return error_set(error, JIFFY_ERROR_MONITOR,
-                     "the sandbox '%s' is still starting, or its keeper was killed; jiffy stop %s "
-                     "forgets it",
-                     name, name);
+                     "the sandbox '%s' is still starting, or its keeper was killed%s%s; jiffy stop "
+                     "%s forgets it",
+                     name, *warning ? ", in which case " : "", warning, name);
 }
 
 /* Returns the connection, still open, or -1. */
@@ -53,9 +55,10 @@ static int request(int folder, const char *name, struct keeper_request message,
     ssize_t size = -1;
     bool is_sent = connection >= 0 &&
                    io_send_message(connection, &message, sizeof(message), NULL, 0, deadline);
-    /* The keeper then finishes the checkpoint by itself, and drops it. */
-    if (is_sent && message.type == KEEPER_CHECKPOINT &&
-        !cancel_await(connection, deadline, error)) {
+    /* These change nothing. A keeper finishes a checkpoint by itself, and drops it. */
+    bool may_be_cancelled = message.type == KEEPER_ATTACH || message.type == KEEPER_STATUS ||
+                            message.type == KEEPER_CHECKPOINT;
+    if (is_sent && may_be_cancelled && !cancel_await(connection, deadline, error)) {
         close(connection);
         return -1;
     }

@@ -75,9 +75,10 @@ static bool explain_failure(const struct copy *copy)
         return error_set(copy->error, JIFFY_ERROR_LIMIT,
                          "the copy is larger than its limit of %llu bytes; raise --copy-limit",
                          (unsigned long long)copy->options.size_limit);
-    return error_set(copy->error,
-                     stream->error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_SYSTEM,
-                     "on the host: %s", stream->failure);
+    error_set(copy->error,
+              stream->error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_SYSTEM,
+              "on the host: %s", stream->failure);
+    return error_blame(copy->error, stream->error_number);
 }
 
 static bool finish(struct copy *copy, bool moved)

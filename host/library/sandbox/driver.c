@@ -130,7 +130,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     local->sandbox.unsafe_without = plan->unsafe_without;
     local->base = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
-    warden_init(&local->warden, local_stop_at_limit, local);
+    warden_init(&local->warden, local_stop_at_limit, local_last_served, local);
     if (!monitor_start(&local->monitor, plan, error) ||
         !network_plan_copy(plan->network, &local->sandbox.network, error)) {
         destroy(&local->sandbox);

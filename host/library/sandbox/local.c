@@ -50,6 +50,8 @@ bool local_set_paused(struct local *local, bool paused, jiffy_error *error)
                                         : paused                ? CONTROL_PAUSE
                                                                 : CONTROL_RESUME;
     bool done = monitor_ask(&local->monitor, request, 0, MONITOR_PATIENCE_MS, NULL, error);
+    if (done && paused != local->paused)
+        (paused ? warden_enter : warden_leave)(&local->warden);
     if (done)
         local->paused = paused;
     local_end_change(local);
@@ -60,11 +62,16 @@ bool local_set_paused(struct local *local, bool paused, jiffy_error *error)
 static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *error)
 {
     bool is_whole = true;
+    if (reason == &stopped && !local->paused && !local->monitor.ended)
+        network_drain(&local->monitor.network, local->sandbox.end_fd);
     if (local->owes_seal) {
         pthread_mutex_lock(&local->changing);
         if (local->owes_seal && local->paused)
             monitor_ask(&local->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, NULL);
         is_whole = !local->owes_seal || mounting_seal(&local->monitor, error);
+        local->is_sealed |= local->owes_seal && is_whole;
+        if (local->is_sealed)
+            monitor_put_at_stake(&local->monitor, "");
         local->owes_seal = false;
         pthread_mutex_unlock(&local->changing);
     }
@@ -75,6 +82,11 @@ static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *er
 bool local_stop(struct local *local, jiffy_error *error)
 {
     return stop(local, &stopped, error);
+}
+
+uint64_t local_last_served(void *local)
+{
+    return network_last_served(&((struct local *)local)->monitor.network);
 }
 
 void local_stop_at_limit(void *local, const jiffy_error *reason)
@@ -106,7 +118,12 @@ bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *
 {
     local->mounts = *mounts;
     local->owes_seal = mounts_find_writable(mounts) != NULL;
-    return mounting_attach(mounts, &local->sandbox, error);
+    if (!mounting_attach(mounts, &local->sandbox, error))
+        return false;
+    char warning[MONITOR_AT_STAKE_SIZE];
+    mounts_warn_of_loss(mounts, warning);
+    monitor_put_at_stake(&local->monitor, warning);
+    return true;
 }
 
 bool local_enforce_limits(struct local *local, jiffy_error *error)

@@ -18,6 +18,7 @@ struct local {
     struct mounts mounts;
     uint64_t held_since;
     _Atomic bool owes_seal; /* a writable volume is mounted */
+    _Atomic bool is_sealed; /* and has been written out */
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;
@@ -45,9 +46,10 @@ bool local_expect(struct local *local, struct channel *channel, uint32_t type, i
 /* Freezes the guest's processes until the channel is closed, which it must be in any case. */
 bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
 
-/* Writes its volumes out, and ends the VM. The second is for its warden. */
+/* Lets its last bytes out, writes its volumes out, and ends the VM. The others are its warden's. */
 bool local_stop(struct local *local, jiffy_error *error);
 warden_stop local_stop_at_limit;
+warden_last_use local_last_served;
 
 /* Stops it without waiting. */
 void local_kill(struct local *local);

@@ -99,11 +99,12 @@ bool mounting_seal(struct monitor *monitor, jiffy_error *error)
     jiffy_result_free(result);
     jiffy_process_close(process);
     jiffy_cancel_on(cancellation);
-    return sealed ||
-           error_set(error, JIFFY_ERROR_GUEST,
-                     "the sandbox has ended, but what it had not synced to its volumes may "
-                     "be lost: %.800s",
-                     failure.message);
+    if (sealed)
+        return true;
+    if (monitor->ended) /* its reason names the volumes */
+        return error_set(error, JIFFY_ERROR_GUEST, "%s", failure.message);
+    return error_set(error, JIFFY_ERROR_GUEST, "the sandbox has ended, but %s: %.500s",
+                     monitor->at_stake, failure.message);
 }
 
 bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error)

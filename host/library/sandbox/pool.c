@@ -163,7 +163,8 @@ static void forget_vms(jiffy_pool *pool, uint32_t count)
 /* Leaves a clone for the workers to end. The caller holds the lock. */
 static void spend(jiffy_pool *pool, struct local *clone)
 {
-    if (pool->filling == WORKER_COUNT) /* nobody would stop it soon */
+    bool would_linger = pool->filling == WORKER_COUNT; /* nobody would stop it soon */
+    if (would_linger && !network_is_sending(&clone->monitor.network))
         local_kill(clone);
     pool->spent[pool->spent_count++] = clone;
     schedule(pool, DELAY_AFTER_RETURN_MS);

@@ -9,9 +9,19 @@ static const jiffy_error too_old = {
 static const jiffy_error too_idle = {
     JIFFY_ERROR_LIMIT, "the sandbox reached its idle limit; start another, with a longer one"};
 
-void warden_init(struct warden *warden, warden_stop *stop, void *context)
+void warden_init(struct warden *warden, warden_stop *stop, warden_last_use *last_use, void *context)
 {
-    *warden = (struct warden){stop, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    *warden = (struct warden){stop, last_use, context, PTHREAD_MUTEX_INITIALIZER,
+                              PTHREAD_COND_INITIALIZER};
+}
+
+static uint64_t end_of_idleness(const struct warden *warden)
+{
+    if (warden->calls > 0 || warden->idle_deadline == CLOCK_NEVER)
+        return CLOCK_NEVER;
+    uint64_t last_use = warden->last_use(warden->context);
+    uint64_t after_use = last_use ? last_use + warden->idle_timeout_ms * 1000 : 0;
+    return after_use > warden->idle_deadline ? after_use : warden->idle_deadline;
 }
 
 static void *keep_watch(void *argument)
@@ -20,7 +30,7 @@ static void *keep_watch(void *argument)
     const jiffy_error *reason = NULL;
     pthread_mutex_lock(&warden->lock);
     while (!warden->dismissed && !reason) {
-        uint64_t idle_end = warden->calls > 0 ? CLOCK_NEVER : warden->idle_deadline;
+        uint64_t idle_end = end_of_idleness(warden);
         uint64_t deadline = idle_end < warden->end_of_life ? idle_end : warden->end_of_life;
         if (clock_now() >= deadline)
             reason = deadline == warden->end_of_life ? &too_old : &too_idle;

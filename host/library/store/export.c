@@ -1,6 +1,7 @@
 /* Writes a snapshot as one file, as in common/wire/export.h. */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,8 @@
 #include "common/paths.h"
 #include "common/wire/export.h"
 #include "host/library/store/stored.h"
+#include "host/library/system/cancel.h"
+#include "host/library/system/host.h"
 
 #define PACKED_SIZE (128 << 10)
 
@@ -46,7 +49,8 @@ static bool pack_batch(void *context, enum snapshot_space space, uint32_t first,
                        const uint8_t *pages, jiffy_error *error)
 {
     (void)space, (void)first;
-    return pack(context, pages, (size_t)count * SNAPSHOT_PAGE_SIZE, ZSTD_e_continue, error);
+    return cancel_check(error) &&
+           pack(context, pages, (size_t)count * SNAPSHOT_PAGE_SIZE, ZSTD_e_continue, error);
 }
 
 static bool pack_snapshot(const jiffy_snapshot *snapshot, int fd, const char *path,
@@ -73,6 +77,36 @@ static bool pack_snapshot(const jiffy_snapshot *snapshot, int fd, const char *pa
     return packed;
 }
 
+/*
+ * Without a name where the file system allows that, so that not even a kill leaves a part behind.
+ * It is for its owner alone: it holds the guest's memory.
+ */
+static int open_unnamed(const char *path, char partial[PATH_MAX], jiffy_error *error)
+{
+    char folder[PATH_MAX];
+    uint64_t random;
+    if (!host_random(&random, sizeof(random), error) || !paths_format(folder, error, "%s", path) ||
+        !paths_format(partial, error, "%s.partial-%08x", path, (unsigned)random))
+        return -1;
+    int fd = open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (fd < 0 && errno == EOPNOTSUPP)
+        fd = open(partial, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    if (fd < 0)
+        error_system(error, "cannot write %s", path);
+    return fd;
+}
+
+static bool give_name(int fd, const char *partial, const char *path)
+{
+    char own[32];
+    struct stat file;
+    snprintf(own, sizeof(own), "/proc/self/fd/%d", fd);
+    return fstat(fd, &file) == 0 &&
+           (file.st_nlink > 0 ||
+            linkat(AT_FDCWD, own, AT_FDCWD, partial, AT_SYMLINK_FOLLOW) == 0) &&
+           rename(partial, path) == 0;
+}
+
 bool jiffy_snapshot_export(const jiffy_snapshot *snapshot, const char *path, jiffy_error *error)
 {
     char partial[PATH_MAX];
@@ -80,13 +114,11 @@ bool jiffy_snapshot_export(const jiffy_snapshot *snapshot, const char *path, jif
     if (lstat(path, &file) == 0 && !S_ISREG(file.st_mode))
         return error_set(error, JIFFY_ERROR_INVALID, "%s is not a plain file; name one to write",
                          path);
-    if (!paths_format(partial, error, "%s.partial-XXXXXX", path))
-        return false;
-    int fd = mkostemp(partial, O_CLOEXEC); /* for its owner alone: it holds the guest's memory */
+    int fd = open_unnamed(path, partial, error);
     if (fd < 0)
-        return error_system(error, "cannot write %s", path);
+        return false;
     bool exported = pack_snapshot(snapshot, fd, path, error) &&
-                    ((fsync(fd) == 0 && rename(partial, path) == 0) ||
+                    ((fsync(fd) == 0 && give_name(fd, partial, path)) ||
                      error_system(error, "cannot write %s", path));
     if (!exported)
         unlink(partial);

@@ -36,7 +36,8 @@ bool frame_refuse(const struct channel_frame *frame, jiffy_error *error)
                          "discard this sandbox",
                          frame->type, frame->size);
     memcpy(&error_number, frame->payload, sizeof(error_number));
-    return error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_GUEST,
-                     "in the guest: %.*s", (int)(frame->size - sizeof(error_number)),
-                     frame->payload + sizeof(error_number));
+    error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_GUEST,
+              "in the guest: %.*s", (int)(frame->size - sizeof(error_number)),
+              frame->payload + sizeof(error_number));
+    return error_blame(error, (int)error_number);
 }

@@ -77,6 +77,13 @@ static int reap(struct monitor *monitor, jiffy_error *link_loss)
     return signal;
 }
 
+static void add_loss_to_reason(struct monitor *monitor)
+{
+    jiffy_error *why = &monitor->why_ended;
+    if (*monitor->at_stake)
+        error_set(why, why->code, "%.600s; %s", why->message, monitor->at_stake);
+}
+
 enum hearing {
     HEARD_REPORT,
     HEARD_NOTHING, /* the socket has closed */
@@ -129,6 +136,7 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
         ending_explain(&monitor->report, monitor->subject, why);
     else if (heard == HEARD_NOTHING)
         ending_explain_signal(signal, why);
+    add_loss_to_reason(monitor);
     return false;
 }
 
@@ -138,6 +146,7 @@ static bool explain_absence(struct monitor *monitor, uint64_t deadline, jiffy_er
     if (!monitor->ended && receive_report(monitor, deadline, NULL)) {
         reap(monitor, NULL); /* an answer to nothing */
         ending_explain_signal(0, &monitor->why_ended);
+        add_loss_to_reason(monitor);
     }
     return error_copy(error, &monitor->why_ended);
 }
@@ -208,9 +217,9 @@ static bool make_stream(int ends[2], jiffy_error *error)
 static bool send_connection(struct monitor *monitor, struct control_request request, int socket,
                             jiffy_error *error)
 {
-    if (monitor->stop_reason)
-        return error_copy(error, monitor->stop_reason);
-    if (io_send_message(monitor->jailed.socket, &request, sizeof(request), &socket, 1, 0))
+    errno = EPIPE;
+    if (!monitor->stop_reason &&
+        io_send_message(monitor->jailed.socket, &request, sizeof(request), &socket, 1, 0))
         return true;
     if (errno == ETIMEDOUT)
         return error_set(error, JIFFY_ERROR_LIMIT,
@@ -297,6 +306,13 @@ bool monitor_await_jail(struct monitor *monitor, jiffy_error *error)
     return jailed_await(&monitor->jailed, clock_deadline(MONITOR_PATIENCE_MS), error);
 }
 
+void monitor_put_at_stake(struct monitor *monitor, const char *warning)
+{
+    pthread_mutex_lock(&monitor->lock);
+    snprintf(monitor->at_stake, sizeof(monitor->at_stake), "%s", warning);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error)
 {
     pthread_mutex_lock(&monitor->lock);
@@ -332,6 +348,7 @@ void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
     if (!monitor->ended) {
         reap(monitor, NULL);
         monitor->why_ended = *reason;
+        add_loss_to_reason(monitor);
     }
     pthread_mutex_unlock(&monitor->lock);
 }

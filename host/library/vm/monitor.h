@@ -10,6 +10,7 @@
 #include "host/library/vm/network.h"
 
 #define MONITOR_PATIENCE_MS 30000
+#define MONITOR_AT_STAKE_SIZE 400
 
 struct monitor {
     pthread_mutex_t lock; /* held from a request until its answer */
@@ -24,6 +25,7 @@ struct monitor {
     const jiffy_error *_Atomic stop_reason;
     _Atomic bool ended;
     jiffy_error why_ended;
+    char at_stake[MONITOR_AT_STAKE_SIZE]; /* what an ending would lose now; it joins the reason */
 };
 
 struct monitor_plan {
@@ -66,6 +68,9 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
 
 /* For a monitor without a machine, which only tries out its jail. */
 bool monitor_await_jail(struct monitor *monitor, jiffy_error *error);
+
+/* Sets what an ending would lose from now on, which may be the empty text. */
+void monitor_put_at_stake(struct monitor *monitor, const char *warning);
 
 /* Says why the VM ended or, if it has not, that the guest did `what`. Returns false. */
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error);

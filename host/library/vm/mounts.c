@@ -27,7 +27,7 @@ static bool parse(const char *text, struct mount *mount, jiffy_error *error)
     if (!mount_text_parse(text, mount))
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the volume '%.200s' is malformed; write NAME:/FOLDER or NAME:/FOLDER:ro, "
-                         "with a path of under %d bytes",
+                         "with a path of under %d bytes that is not /, /dev, /proc or /sys",
                          text, MOUNT_PATH_SIZE);
     return store_check_name("volume", mount->name, true, error);
 }
@@ -142,6 +142,21 @@ const struct mount *mounts_find_writable(const struct mounts *mounts)
         if (!mounts->items[i].is_read_only)
             return &mounts->items[i];
     return NULL;
+}
+
+void mounts_warn_of_loss(const struct mounts *mounts, char warning[MONITOR_AT_STAKE_SIZE])
+{
+    char names[MONITOR_AT_STAKE_SIZE] = "";
+    for (uint32_t i = 0; i < mounts->count; i++) {
+        size_t used = strlen(names);
+        if (!mounts->items[i].is_read_only)
+            snprintf(names + used, sizeof(names) - used, "%s the volume '%.64s'", used ? " or" : "",
+                     mounts->items[i].name);
+    }
+    *warning = '\0';
+    if (*names)
+        snprintf(warning, MONITOR_AT_STAKE_SIZE, "what it had not synced to%.350s may be lost",
+                 names);
 }
 
 static bool has_prefix(const char *note, const char *prefix)

@@ -20,5 +20,8 @@ void mounts_close_files(struct monitor_plan *plan);
 /* Or NULL. */
 const struct mount *mounts_find_writable(const struct mounts *mounts);
 
+/* The warning for an ending that has not written them out. Empty if none is writable. */
+void mounts_warn_of_loss(const struct mounts *mounts, char warning[MONITOR_AT_STAKE_SIZE]);
+
 /* Notes them in a checkpoint, in place of its base's. Fails if any is writable. */
 bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error *error);

@@ -1,15 +1,17 @@
 """The files of a sandbox. Carries guest-controlled bytes: their contents and names."""
 
 import builtins
+import errno
 from typing import Literal
 
 from . import _values as values
 from ._library import Handle, Pointer, call, call_for_bytes, ffi, lib, text
 from ._values import Path, Size, Struct
 from ._waiting import in_thread, until_cancelled
-from .errors import NotFoundError
+from .errors import JiffyError
 from .results import FileInfo
 
+_NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _TYPES: dict[int, Literal["file", "folder", "symlink", "other"]] = {
     lib.JIFFY_FILE_REGULAR: "file",
     lib.JIFFY_FILE_FOLDER: "folder",
@@ -56,10 +58,13 @@ class AsyncFiles:
         return _describe(info, str(path).rstrip("/").rpartition("/")[2])
 
     async def exists(self, path: Path) -> bool:
+        """Raises only if the sandbox cannot answer."""
         try:
             await self.stat(path)
-        except NotFoundError:
-            return False
+        except JiffyError as error:
+            if error.errno in _NO_SUCH_PATH:
+                return False
+            raise
         return True
 
     async def list(self, path: Path = ".") -> builtins.list[FileInfo]:

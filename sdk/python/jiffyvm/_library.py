@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .errors import BY_CODE, JiffyError, StateError
+from .errors import StateError, make_error
 
 Pointer: TypeAlias = Any
 
@@ -38,8 +38,8 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
         del arguments  # or a traceback would keep a handle open
     if answer:
         return answer
-    kind = BY_CODE.get(text(lib.jiffy_code_name(error.code)), JiffyError)
-    raise kind(ffi.string(error.message).decode(errors="replace"))
+    message = ffi.string(error.message).decode(errors="replace")
+    raise make_error(text(lib.jiffy_code_name(error.code)), message, error.error_number)
 
 
 def call_for_names(function: Callable[..., Any]) -> list[str]:

@@ -74,7 +74,7 @@ class AsyncProcess:
             ended.signal,
             ended.timed_out,
             ended.oom_killed,
-            collector.truncated,
+            collector.truncated or ended.truncated,
             ended.output_quota_hit,
             (ended.start_us + ended.run_us) / 1e6,
             text(ended.id),

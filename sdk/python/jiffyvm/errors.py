@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import functools
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:  # for annotations only
@@ -12,6 +14,7 @@ class JiffyError(Exception):
     """The base of them all. `code` is the name that `jiffy --json` gives the error."""
 
     code: ClassVar[str] = "unknown"
+    errno: int | None = None  # if a file or a system call is the cause
 
 
 class InvalidError(JiffyError, ValueError):
@@ -137,3 +140,29 @@ class CodeError(JiffyError):
 
 
 BY_CODE = {kind.code: kind for kind in JiffyError.__subclasses__()} | {"no_kvm": NoKvmError}
+
+_USUAL_CLASSES: dict[int, type[OSError]] = {
+    errno.EISDIR: IsADirectoryError,
+    errno.ENOTDIR: NotADirectoryError,
+    errno.EACCES: PermissionError,
+    errno.EPERM: PermissionError,
+    errno.EEXIST: FileExistsError,
+}
+
+
+@functools.cache
+def _combine(kind: type[JiffyError], usual: type[OSError]) -> type[JiffyError]:
+    def reduce(error: JiffyError) -> tuple[object, ...]:
+        return make_error, (error.code, str(error), error.errno)
+
+    return type(kind.__name__, (kind, usual), {"__reduce__": reduce, "__module__": __name__})
+
+
+def make_error(code: str, message: str, number: int | None) -> JiffyError:
+    """It has the class for its code, and the one that Python gives its errno."""
+    kind = BY_CODE.get(code, JiffyError)
+    if number in _USUAL_CLASSES and not issubclass(kind, OSError):
+        kind = _combine(kind, _USUAL_CLASSES[number])
+    error = kind(message)
+    error.errno = number or None
+    return error

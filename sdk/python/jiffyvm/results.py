@@ -50,7 +50,7 @@ class Result(_Streams):
     signal: int
     timed_out: bool
     oom_killed: bool
-    truncated: bool  # a stream was longer than `output_limit`
+    truncated: bool  # output is missing, because of `output_limit` or `output_quota`
     output_quota_hit: bool
     duration: float  # seconds
     sandbox_id: str
@@ -64,7 +64,9 @@ class Result(_Streams):
         if self.ok:
             return self
         how = "timed out" if self.timed_out else f"ended with status {self.exit_code}"
-        if self.oom_killed:
+        if self.output_quota_hit:
+            how += " when its output passed `output_quota`"
+        elif self.oom_killed:
             how += " when the guest ran out of memory"
         said = printable(self.stderr or self.stdout)
         raise CommandError(f"the command {how}" + (f": {said}" if said else ""), self)

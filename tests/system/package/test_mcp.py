@@ -48,6 +48,11 @@ def session(jiffy):
         yield session
 
 
+def test_an_unknown_argument_is_refused(session):
+    refusal = session.text("run_command", fails=True, command="true", workspace_id="w")
+    assert "no argument 'workspace_id'" in refusal
+
+
 def test_the_tools_take_nothing_that_widens_a_limit(session):
     tools = session.portal.call(session.client.list_tools).tools
     assert {tool.name: sorted(tool.input_schema["properties"]) for tool in tools} == {

@@ -1,6 +1,7 @@
 """The jiffyvm package's sandboxes, processes, files, pools and snapshots, with real guests."""
 
 import asyncio
+import errno
 import os
 import pickle
 import signal
@@ -104,6 +105,27 @@ def test_a_blocked_call_leaves_other_threads_free(box):
         assert waiting.wait(60)
         box.run("echo through >/pipe").check()
         assert reader.result().stdout == "\nthrough\n"
+
+
+def test_a_file_error_has_its_usual_class_as_well(jiffyvm, box):
+    with pytest.raises(IsADirectoryError):
+        box.files.read("/etc")
+    with pytest.raises(PermissionError):
+        box.files.read("/proc/sys/vm/drop_caches")
+    with pytest.raises(jiffyvm.GuestError) as caught:
+        box.files.list("/etc/hosts")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, NotADirectoryError)
+    assert (copy.errno, str(copy)) == (errno.ENOTDIR, str(caught.value))
+    assert not box.files.exists("/etc/hosts/below")
+    assert not box.files.exists("/missing")
+
+
+def test_output_that_was_cut_is_no_success(jiffyvm, box):
+    result = box.run("seq 1000", output_quota="1K")
+    assert (result.exit_code, result.truncated) == (137, True)
+    with pytest.raises(jiffyvm.CommandError, match="output_quota"):
+        result.check()
 
 
 def test_files_go_in_and_out(jiffyvm, box, tmp_path):

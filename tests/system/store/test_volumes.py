@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import assert_refused, wait_until
+from harness import assert_refused, fields, wait_until
 from kept import Box, stop_all
 
 
@@ -47,12 +47,14 @@ def test_a_writer_is_alone_and_what_it_synced_survives_a_kill(clones):
     assert clones.run_output("cat /work/file", "-v", "work:/work") == "synced\n"
     assert_clean(clones)
     wait_until(lambda: box.entry["state"] == "ended")
+    assert "synced to the volume 'work' may be lost" in box.entry["error"]["message"]
+    assert_refused(box.call("true"), "volume 'work'")
     assert [entry["name"] for entry in clones.json("prune")["removed"]] == [box.name]
 
 
 @pytest.mark.long
 def test_a_paused_sandbox_that_runs_out_of_time_writes_its_volume_out(clones):
-    box = Box.start(clones, "-v", "work:/work", "--idle-timeout=15s")
+    box = Box.start(clones, "-v", "work:/work", "--lifetime=25s")
     box.output("echo unsynced >/work/file; mount -t tmpfs hidden /work")
     clones.output("pause", box.name)
     wait_until(lambda: clones.json("volume", "ls")[0]["users"] == "none")
@@ -99,8 +101,49 @@ def test_a_set_up_that_keeps_a_volume_mounted_elsewhere_makes_no_snapshot(clones
     assert_refused(result, "unmount the volume", "busy", after_progress=True)
 
 
+def test_a_volume_is_written_out_whatever_a_command_has_removed_or_used_up(clones):
+    box = Box.start(clones, "-v", "work:/work")
+    box.output(
+        "echo kept >/work/file; cd /sys/fs/cgroup; echo 0 >pids.max; echo 0 >cgroup.max.depth;"
+        "echo 0 >/proc/sys/fs/file-max"
+    )
+    box.stop()
+    script = "cat /work/file >/work/copy; rm /dev/null /dev/vdb; umount -l /sys /dev /proc"
+    clones.run_output(script, "-v", "work:/work")
+    assert_clean(clones)
+    assert clones.run_output("cat /work/copy", "-v", "work:/work:ro") == "kept\n"
+
+
 def test_stop_says_when_it_cannot_write_a_volume_out(clones):
     box = Box.start(clones, "-v", "work:/work")
-    box.output("echo 0 >/sys/fs/cgroup/pids.max")
-    assert_refused(clones.call("stop", box.name), "may be lost")
+    box.output("cd /sys/block/vdb/device; basename $(pwd -P) >driver/unbind")
+    assert_refused(clones.call("stop", box.name), "volume 'work' may be lost")
     assert clones.json("ps") == []
+
+
+@pytest.mark.parametrize("victim", ["monitor", "keeper"])
+def test_stop_names_the_volume_of_a_sandbox_that_was_killed(clones, victim):
+    box = Box.start(clones, "-v", "work:/work")
+    monitor = box.monitor
+    pid = monitor.name if victim == "monitor" else fields(monitor / "status")["PPid"]
+    os.kill(int(pid), signal.SIGKILL)
+    wait_until(lambda: box.entry["state"] == "ended")
+    assert "volume 'work'" in box.entry["error"]["message"]
+    assert_refused(clones.call("stop", box.name), "volume 'work' may be lost")
+    assert clones.json("ps") == []
+    wait_until(lambda: clones.json("volume", "ls")[0]["users"] == "none")
+
+
+def test_a_signal_during_a_copy_out_spares_the_volume_and_leaves_no_part(clones, folder):
+    script = "echo kept >/work/file; mkdir /out; truncate -s 1000M /out/large"
+    options = ("-v", "work:/work", f"--copy-out=/out/.:{folder}")
+    process = clones.start(*clones.run_arguments(script, *options))
+    wait_until(lambda: list(folder.iterdir()))
+    process.terminate()
+    assert (process.wait(), list(folder.iterdir())) == (-signal.SIGTERM, [])
+    assert clones.run_output("cat /work/file", "-v", "work:/work:ro") == "kept\n"
+
+
+@pytest.mark.parametrize("path", ["/.", "//", "/a/..", "/../.", "/proc", "/a/../dev/", "/./sys"])
+def test_a_mount_point_that_cannot_work_is_refused(base, path):
+    assert_refused(base.run("true", "-v", f"work:{path}"), "is not /, /dev, /proc or /sys")

@@ -80,6 +80,17 @@ def _explaining(tool: Tool) -> Tool:
     return explain
 
 
+class _StrictServer(MCPServer[None]):
+    """The SDK ignores an argument that a tool lacks, so a misspelt workspace is a fresh VM."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no argument {unknown[0]!r}; it has {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
 class Tools:
     def __init__(self, workspaces: Workspaces, timeout: float, output_limit: int) -> None:
         self._workspaces = workspaces
@@ -214,7 +225,7 @@ class Tools:
             tools += [self.write_file, self.close_workspace]
         if modules:
             facts.append(f"Python has already imported: {', '.join(modules)}.")
-        server: MCPServer[None] = MCPServer(
+        server = _StrictServer(
             "jiffy", instructions=" ".join(facts), version=__version__, log_level="WARNING"
         )
         for tool in tools:
