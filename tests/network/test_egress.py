@@ -58,6 +58,7 @@ def test_the_log_has_each_look_up_and_connection_with_its_bytes(guest, tmp_path)
     assert (tmp_path / "log").read_text() == box.text
     assert all(entry.pop("time").endswith("Z") and entry.pop("id") == "box" for entry in log)
     assert log[-1].pop("duration_ms") >= 0
+    assert log[-1].pop("error") == "ECONNRESET"
     assert log == [
         {"event": "lookup", "allowed": True, "name": "good.test", "type": "A", "addresses": [WEB]},
         {"event": "connect", "allowed": True, **ends},

@@ -410,6 +410,6 @@ void streams_watch(void)
 
 void streams_end(void)
 {
-    while (stream_count > 0)
-        finish(stream_count - 1, 0);
+    for (unsigned i = stream_count; i-- > 0;)
+        finish(i, streams[i]->relays[GATEWAY_OUT].has_passed_end ? 0 : ECONNRESET);
 }

@@ -125,7 +125,8 @@ def test_the_command_line_overrides_them(layered):
 
 def test_start_runs_the_images_command_and_exec_and_forks_keep_the_rest(layered):
     box = Box.start(layered, "-e", "A=own", "--copy=/etc/passwd:note")
-    log = wait_until(lambda: layered.output("logs", box.name))
+    wait_until(lambda: "A=own\n" in layered.output("logs", box.name))
+    log = layered.output("logs", box.name)
     assert "arguments=[first][by default][]\n" in log
     assert "A=own\n" in log
 
