@@ -6,10 +6,10 @@
 
 #include <signal.h>
 
+#include "common/interruption.h"
 #include "common/relay.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/encode.h"
-#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 

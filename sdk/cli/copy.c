@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/interruption.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/interruption.h"
 #include "sdk/cli/output.h"
 
 static jiffy_copy_options rules_of(const struct options *options)

@@ -3,13 +3,13 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/interruption.h"
 #include "common/io.h"
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/encode.h"
 #include "sdk/cli/entrypoint.h"
-#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/output.h"
 

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "common/interruption.h"
 #include "common/paths.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/interruption.h"
 #include "sdk/cli/output.h"
 
 #define MANY SIZE_MAX

@@ -10,7 +10,6 @@ jiffy = executable(
     'doctor.c',
     'encode.c',
     'entrypoint.c',
-    'interruption.c',
     'kept.c',
     'main.c',
     'network.c',

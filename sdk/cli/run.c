@@ -1,10 +1,10 @@
 /* jiffy run: one command in a new clone. */
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/interruption.h"
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/entrypoint.h"
-#include "sdk/cli/interruption.h"
 #include "sdk/cli/network.h"
 
 /* The default image has no command of its own, which it takes no boot to find out. */

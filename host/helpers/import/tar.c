@@ -55,7 +55,8 @@ static la_ssize_t supply_padding(const struct stream *stream, const void **resul
         return 0;
     entries_are_past_end = true;
     *result = zeros;
-    return (TAR_BLOCK_SIZE - stream->unpacked % TAR_BLOCK_SIZE) % TAR_BLOCK_SIZE;
+    la_ssize_t begun = (la_ssize_t)(stream->unpacked % TAR_BLOCK_SIZE);
+    return begun ? TAR_BLOCK_SIZE - begun : 0;
 }
 
 static la_ssize_t read_unpacked(struct archive *archive, void *context, const void **result)

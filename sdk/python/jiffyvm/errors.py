@@ -151,18 +151,19 @@ _USUAL_CLASSES: dict[int, type[OSError]] = {
 
 
 @functools.cache
-def _combine(kind: type[JiffyError], usual: type[OSError]) -> type[JiffyError]:
+def _combine(code: str, number: int) -> type[JiffyError]:
     def reduce(error: JiffyError) -> tuple[object, ...]:
         return make_error, (error.code, str(error), error.errno)
 
-    return type(kind.__name__, (kind, usual), {"__reduce__": reduce, "__module__": __name__})
+    bases = BY_CODE.get(code, JiffyError), _USUAL_CLASSES[number]
+    return type(bases[0].__name__, bases, {"__reduce__": reduce, "__module__": __name__})
 
 
 def make_error(code: str, message: str, number: int | None) -> JiffyError:
     """It has the class for its code, and the one that Python gives its errno."""
     kind = BY_CODE.get(code, JiffyError)
-    if number in _USUAL_CLASSES and not issubclass(kind, OSError):
-        kind = _combine(kind, _USUAL_CLASSES[number])
+    if number and number in _USUAL_CLASSES and not issubclass(kind, OSError):
+        kind = _combine(code, number)
     error = kind(message)
     error.errno = number or None
     return error

@@ -1,5 +1,5 @@
 /* Lets a signal end the command only after it has cleaned up, and has written its volumes out. */
-#include "sdk/cli/interruption.h"
+#include "common/interruption.h"
 
 #include <errno.h>
 #include <signal.h>
