@@ -60,9 +60,12 @@ def base():
 
 @pytest.fixture(scope="module")
 def url():
-    """pip looks in its cache only if it has both the package's name and the commit."""
+    """pip looks in its cache only if it has both the package's name and the commit.
+
+    With a name, older releases of pip refuse a URL that has no host.
+    """
     commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
-    return f"jiffyvm @ git+{ROOT.as_uri()}@{commit}"
+    return f"jiffyvm @ git+{ROOT.as_uri().replace('://', '://localhost')}@{commit}"
 
 
 @pytest.fixture(scope="module")
