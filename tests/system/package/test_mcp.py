@@ -64,7 +64,8 @@ def test_the_tools_take_nothing_that_widens_a_limit(session):
     }
     assert all(tool.description for tool in tools)
     link = "cat /sys/class/net/eth0/operstate"
-    assert session.text("run_command", command=link, net=True, allow=["*"]).endswith("down")
+    assert session.text("run_command", command=link).endswith("down")
+    assert "no argument 'allow'" in session.text("run_command", True, command=link, allow=["*"])
 
 
 def test_each_call_gets_a_fresh_vm(session):
