@@ -9,6 +9,7 @@
 #include <ext2fs/ext2fs.h>
 
 #include "common/error.h"
+#include "common/io.h"
 
 #define LOG_KIB_PER_BLOCK 2
 #define BYTES_PER_BLOCK (1024 << LOG_KIB_PER_BLOCK)
@@ -93,8 +94,8 @@ bool ext4_format(int fd, off_t size, bool has_journal, const char *folder, jiffy
     if (ftruncate(fd, size) < 0)
         return error_system(error, "cannot make a sparse disk in %s", folder);
 
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    char path[IO_PATH_SIZE];
+    io_path(path, fd, "");
     struct ext2_super_block wanted = describe(size);
     ext2_filsys system;
     errcode_t status = ext2fs_initialize(path, EXT2_FLAG_64BITS, &wanted, unix_io_manager, &system);

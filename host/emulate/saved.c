@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/io.h"
 #include "common/paths.h"
 
 #define MACHINES_MAX 6
@@ -76,8 +77,8 @@ static void evict(void)
 
 void saved_publish(int fd, uint64_t key)
 {
-    char source[32], path[PATH_MAX];
-    snprintf(source, sizeof(source), "/proc/self/fd/%d", fd);
+    char source[IO_PATH_SIZE], path[PATH_MAX];
+    io_path(source, fd, "");
     if (find_file(path, key) && fsync(fd) == 0 &&
         linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
         evict();

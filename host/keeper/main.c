@@ -52,7 +52,7 @@ static _Noreturn void leave_word(void)
     jiffy_error why = {0};
     pthread_mutex_lock(&ending);
     jiffy_sandbox_check(sandbox, &why);
-    if (((struct local *)sandbox)->is_sealed)
+    if (!monitor_has_anything_at_stake(&((struct local *)sandbox)->monitor))
         unlinkat(folder, KEEPER_AT_STAKE, 0);
     int fd = openat(folder, KEEPER_ENDING, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
     io_write_at(fd, &why, sizeof(why), 0);

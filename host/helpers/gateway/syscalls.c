@@ -2,10 +2,9 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "jailer/policy.h"
+#include "host/helpers/syscalls.h"
 
 /* clang-format off */
 #define SOCKET(family, type) \
@@ -56,11 +55,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "fcntl", {WITH(1, F_SETFL)}},
     {POLICY_MAIN, "fcntl", {WITH(1, F_SETFD)}},
 
-    /* malloc. */
-    {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
-    {POLICY_MAIN, "mremap"},
-    {POLICY_MAIN, "munmap"},
+    SYSCALLS_OF_MALLOC,
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "jailer/policy.h"
+#include "host/helpers/syscalls.h"
 
 const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "exit_group"},
@@ -33,12 +32,8 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "unlink"},
     {POLICY_MAIN, "close"},
 
-    /* malloc, and the first use of a library's lock. */
-    {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
-    {POLICY_MAIN, "mremap"},
-    {POLICY_MAIN, "munmap"},
-    {POLICY_MAIN, "futex", {WITH(1, FUTEX_WAKE_PRIVATE)}},
+    SYSCALLS_OF_MALLOC,
+    {POLICY_MAIN, "futex", {WITH(1, FUTEX_WAKE_PRIVATE)}}, /* a lock's first use */
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);

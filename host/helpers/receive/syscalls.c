@@ -1,10 +1,9 @@
 /* Every system call that jiffy-receive may make, and why. It can read no file, even in its folder.
  */
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "common/wire/tree_entry.h"
-#include "jailer/policy.h"
+#include "host/helpers/syscalls.h"
 
 const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "exit_group"},
@@ -24,10 +23,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "fchmod", {WITHOUT(1, S_ISUID | S_ISGID)}},
     {POLICY_MAIN, "utimensat"},
 
-    /* malloc. */
-    {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
-    {POLICY_MAIN, "munmap"},
+    SYSCALLS_OF_MALLOC,
     {POLICY_MAIN, "getrandom"},
 };
 

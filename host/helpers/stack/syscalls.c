@@ -1,9 +1,8 @@
 /* Every system call that the stack may make, and why. It can make no socket and open no file. */
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "jailer/policy.h"
+#include "host/helpers/syscalls.h"
 
 const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "exit_group"},
@@ -29,11 +28,7 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "fcntl", {WITH(1, F_GETFD)}},
     {POLICY_MAIN, "fcntl", {WITH(1, F_SETFD)}},
 
-    /* malloc. */
-    {POLICY_MAIN, "brk"},
-    {POLICY_MAIN, "mmap", {WITHOUT(2, PROT_EXEC)}},
-    {POLICY_MAIN, "mremap"},
-    {POLICY_MAIN, "munmap"},
+    SYSCALLS_OF_MALLOC,
 };
 
 const size_t policy_rule_count = sizeof(policy_rules) / sizeof(*policy_rules);

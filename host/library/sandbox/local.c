@@ -69,8 +69,7 @@ static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *er
         if (local->owes_seal && local->paused)
             monitor_ask(&local->monitor, CONTROL_RESUME, 0, MONITOR_PATIENCE_MS, NULL, NULL);
         is_whole = !local->owes_seal || mounting_seal(&local->monitor, error);
-        local->is_sealed |= local->owes_seal && is_whole;
-        if (local->is_sealed)
+        if (local->owes_seal && is_whole)
             monitor_put_at_stake(&local->monitor, "");
         local->owes_seal = false;
         pthread_mutex_unlock(&local->changing);

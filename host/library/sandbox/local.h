@@ -18,7 +18,6 @@ struct local {
     struct mounts mounts;
     uint64_t held_since;
     _Atomic bool owes_seal; /* a writable volume is mounted */
-    _Atomic bool is_sealed; /* and has been written out */
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;

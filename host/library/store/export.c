@@ -98,9 +98,9 @@ static int open_unnamed(const char *path, char partial[PATH_MAX], jiffy_error *e
 
 static bool give_name(int fd, const char *partial, const char *path)
 {
-    char own[32];
+    char own[IO_PATH_SIZE];
     struct stat file;
-    snprintf(own, sizeof(own), "/proc/self/fd/%d", fd);
+    io_path(own, fd, "");
     return fstat(fd, &file) == 0 &&
            (file.st_nlink > 0 ||
             linkat(AT_FDCWD, own, AT_FDCWD, partial, AT_SYMLINK_FOLLOW) == 0) &&

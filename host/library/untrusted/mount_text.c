@@ -5,26 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Not the root by another name, and nothing that the agent needs. */
-static bool can_take_volume(const char *path)
-{
-    static const char *const own[] = {"dev", "proc", "sys"};
-    size_t depth = 0;
-    bool is_agents = false;
-    for (size_t size; *path; path += size + (path[size] == '/')) {
-        size = strcspn(path, "/");
-        bool is_own_folder = size == 0 || (size == 1 && path[0] == '.');
-        bool is_parent = size == 2 && path[0] == '.' && path[1] == '.';
-        if (is_parent)
-            depth -= depth > 0;
-        else if (!is_own_folder && ++depth == 1)
-            is_agents = false;
-        for (size_t i = 0; depth == 1 && i < sizeof(own) / sizeof(*own); i++)
-            is_agents |= size == strlen(own[i]) && memcmp(path, own[i], size) == 0;
-    }
-    return depth > 1 || (depth == 1 && !is_agents);
-}
-
 bool mount_text_parse(const char *text, struct mount *mount)
 {
     const char *colon = strchr(text, ':');
@@ -40,8 +20,7 @@ bool mount_text_parse(const char *text, struct mount *mount)
     *mount = (struct mount){.is_read_only = strcmp(mode, ":ro") == 0};
     snprintf(mount->name, sizeof(mount->name), "%.*s", (int)(colon - text), text);
     memcpy(mount->path, path, length);
-    return can_take_volume(mount->path) &&
-           (!*mode || mount->is_read_only || strcmp(mode, ":rw") == 0);
+    return !*mode || mount->is_read_only || strcmp(mode, ":rw") == 0;
 }
 
 bool mount_text_parse_note(const char *note, struct mount *mount)

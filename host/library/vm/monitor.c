@@ -313,6 +313,14 @@ void monitor_put_at_stake(struct monitor *monitor, const char *warning)
     pthread_mutex_unlock(&monitor->lock);
 }
 
+bool monitor_has_anything_at_stake(struct monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->lock);
+    bool has_anything = *monitor->at_stake != '\0';
+    pthread_mutex_unlock(&monitor->lock);
+    return has_anything;
+}
+
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error)
 {
     pthread_mutex_lock(&monitor->lock);

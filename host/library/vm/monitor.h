@@ -71,6 +71,7 @@ bool monitor_await_jail(struct monitor *monitor, jiffy_error *error);
 
 /* Sets what an ending would lose from now on, which may be the empty text. */
 void monitor_put_at_stake(struct monitor *monitor, const char *warning);
+bool monitor_has_anything_at_stake(struct monitor *monitor);
 
 /* Says why the VM ended or, if it has not, that the guest did `what`. Returns false. */
 bool monitor_explain(struct monitor *monitor, const char *what, jiffy_error *error);

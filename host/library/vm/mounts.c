@@ -16,6 +16,29 @@
 _Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX, "the monitor has a slot for each");
 _Static_assert(JIFFY_VOLUMES_MAX == MOUNTS_MAX, "a note can name each");
 
+/*
+ * Not the root by another name, and nothing that the agent needs. A checkpoint's notes are not held
+ * to this: their volumes are mounted already.
+ */
+static bool can_take_volume(const char *path)
+{
+    static const char *const own[] = {"dev", "proc", "sys"};
+    size_t depth = 0;
+    bool is_agents = false;
+    for (size_t size; *path; path += size + (path[size] == '/')) {
+        size = strcspn(path, "/");
+        bool is_own_folder = size == 0 || (size == 1 && path[0] == '.');
+        bool is_parent = size == 2 && path[0] == '.' && path[1] == '.';
+        if (is_parent)
+            depth -= depth > 0;
+        else if (!is_own_folder && ++depth == 1)
+            is_agents = false;
+        for (size_t i = 0; depth == 1 && i < sizeof(own) / sizeof(*own); i++)
+            is_agents |= size == strlen(own[i]) && memcmp(path, own[i], size) == 0;
+    }
+    return depth > 1 || (depth == 1 && !is_agents);
+}
+
 static bool parse(const char *text, struct mount *mount, jiffy_error *error)
 {
     if (*text == '/' || *text == '.' || *text == '~')
@@ -24,7 +47,7 @@ static bool parse(const char *text, struct mount *mount, jiffy_error *error)
             "the volume '%.200s' starts with a path of the host, which no guest can "
             "share; use --copy, or make a volume with: jiffy volume create NAME FOLDER",
             text);
-    if (!mount_text_parse(text, mount))
+    if (!mount_text_parse(text, mount) || !can_take_volume(mount->path))
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the volume '%.200s' is malformed; write NAME:/FOLDER or NAME:/FOLDER:ro, "
                          "with a path of under %d bytes that is not /, /dev, /proc or /sys",
