@@ -1,7 +1,7 @@
 project(
   'jiffy',
   'c',
-  version: '0.4.0',
+  version: '0.5.0',
   meson_version: '>= 1.0',
   default_options: [
     'c_std=gnu11',

@@ -57,7 +57,7 @@ static const char *cure(int error_number)
     switch (error_number) {
     case ENOSPC:
     case EDQUOT:
-        return "; free some space, or set JIFFY_HOME to a folder on a larger disk";
+        return "; " ERROR_SPACE_CURE;
     case EMFILE:
         return "; raise the limit with ulimit -n";
     case EAGAIN:

@@ -4,6 +4,7 @@
 #include "sdk/include/jiffy.h"
 
 /* For EAGAIN, which is how the kernel refuses a new process or thread. */
+#define ERROR_SPACE_CURE "free some space, or set JIFFY_HOME to a folder on a larger disk"
 #define ERROR_TASKS_CURE                                                                           \
     "a limit on tasks may be reached, so raise it (a cgroup's pids.max, a container's "            \
     "--pids-limit, or ulimit -u)"

@@ -150,10 +150,12 @@ static int start(struct block *block, struct block_request *request)
 
 static int resume(struct block *block, struct block_request *request, int64_t result)
 {
-    if (request->kind == DISK_IO_DISCARD && result == -EOPNOTSUPP) /* it is only a hint */
+    /* Told that a write has failed, Linux would drop those pages and let sync succeed. */
+    bool stores = request->kind == DISK_IO_WRITE || request->kind == DISK_IO_FLUSH;
+    errno = (int)-result;
+    block->device.host->need(!stores || result >= 0, "write to a guest's disk");
+    if (request->kind == DISK_IO_FLUSH || request->kind == DISK_IO_DISCARD) /* only a hint */
         return VIRTIO_BLK_S_OK;
-    if (request->kind == DISK_IO_DISCARD || request->kind == DISK_IO_FLUSH)
-        return result == 0 ? VIRTIO_BLK_S_OK : VIRTIO_BLK_S_IOERR;
     if (result <= 0 || !scatter_skip(request->data, (uint64_t)result))
         return VIRTIO_BLK_S_IOERR;
     return continue_transfer(block, request);

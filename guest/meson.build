@@ -30,6 +30,7 @@ agent_sources = files(
   'agent/main.c',
   'agent/modprobe.c',
   'agent/network.c',
+  'agent/wall_clock.c',
 )
 agent = executable(
   'jiffy-agent',

@@ -7,7 +7,7 @@ TESTS = Path(__file__).resolve().parent
 # Each test file belongs to the first part that has a pattern for it.
 PARTS = {
     "workloads": ["system/test_workloads.py"],
-    "patience": ["system/test_patience.py"],
+    "patience": ["system/test_patience.py", "system/test_mishaps.py"],
     "network": ["network/*", "system/test_network*"],
     "jail": ["system/jail/*"],
     "package": ["system/package/*"],

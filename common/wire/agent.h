@@ -20,7 +20,7 @@
 
 #include <stdint.h>
 
-#define AGENT_VERSION 2
+#define AGENT_VERSION 3
 #define AGENT_VERSION_NETWORK 2 /* the first that sets up a network */
 #define AGENT_VERSION_VOLUMES 2 /* and mounts volumes */
 
@@ -84,8 +84,12 @@ struct agent_window {
  *
  *   mount VOLUME PATH ro|rw, unmount VOLUME PATH
  *   sync, seal                          write all of them out; after the second, writers block
+ *
+ * From version 3, send lists on standard error the files that vanished, and AGENT_AS_USER before an
+ * operation runs it with the user's own permissions. An earlier agent fails that with ENOSYS.
  */
 #define AGENT_EXECUTE_BUILTIN 8u
+#define AGENT_AS_USER "as-user"
 #define AGENT_LOG_SIZE (256 << 10)
 
 /* Followed by NUL-terminated strings: the folder, the user, the arguments, the environment. */

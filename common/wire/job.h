@@ -1,6 +1,7 @@
 /*
- * What a helper that does one job tells its caller, after its verdict: jiffy-import, jiffy-unpack
- * and jiffy-receive. It reads a stranger's bytes meanwhile, so the caller trusts none of this.
+ * What a helper that does one job tells its caller, after its verdict: jiffy-import, jiffy-unpack,
+ * jiffy-receive and jiffy-tar. It reads a stranger's bytes meanwhile, so the caller trusts none of
+ * this.
  */
 #pragma once
 

@@ -21,6 +21,7 @@
 #define KEEPER_FOLDER "sandboxes"
 #define KEEPER_SOCKET "socket"
 #define KEEPER_AT_STAKE "at-stake" /* a warning, until its writable volumes are written out */
+#define KEEPER_ROOM "room"         /* the space for the next, since the disk may be full by then */
 #define KEEPER_ENDING "ending"     /* a jiffy_error, once the VM has ended of itself */
 
 #define KEEPER_NAME_SIZE 128

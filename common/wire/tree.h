@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define TREE_DEPTH_MAX 128
+#define TREE_TEXT_SIZE 640
 #define TREE_ENTRY_COST 4096 /* what each entry counts against a size limit, beside its bytes */
 
 enum tree_type {
@@ -33,13 +34,23 @@ struct tree_entry {
     uint8_t type, name_size;
 };
 
+/* A line for the user, which names the first few of something and counts the rest. */
+struct tree_list {
+    unsigned unlisted;
+    char text[TREE_TEXT_SIZE];
+};
+
+/*
+ * An entry that cannot be read or written does not stop the rest. So a function below that returns
+ * true has got to the end of its tree, which is whole only if `failures` is empty.
+ */
 struct tree_stream {
     /* Moves exactly `size` bytes in or out. */
     bool (*move)(void *context, void *bytes, size_t size);
     void *context;
-    /* After a failure that is not the stream's own. */
-    int error_number;
-    char failure[384];
+    int error_number;          /* of the first failure */
+    struct tree_list failures; /* other than those of `move` */
+    struct tree_list vanished; /* names that a sender found listed, and then gone */
 };
 
 struct tree_rules {
@@ -70,6 +81,9 @@ bool tree_receive(struct tree_stream *stream, const char *source, const char *de
 
 /* Records what could not be done, with errno. Returns false. */
 bool tree_fail(struct tree_stream *stream, const char *action, const char *name);
+
+/* Adds a name to `vanished`. */
+void tree_note_vanished(struct tree_stream *stream, const char *name);
 
 /* Whether it is one name that is neither . nor .. and holds no slash or NUL. */
 bool tree_name_is_plain(const char *name, size_t size);

@@ -29,6 +29,7 @@ struct tree_receiver *tree_make_receiver(struct tree_stream *stream, const struc
         return NULL;
     struct tree_receiver *receiver = malloc(sizeof(*receiver));
     if (receiver) {
+        memset(receiver, 0, offsetof(struct tree_receiver, data));
         receiver->stream = stream;
         receiver->rules = *rules;
         snprintf(receiver->temporary, sizeof(receiver->temporary), ".jiffy-%016lx", random);
@@ -38,18 +39,27 @@ struct tree_receiver *tree_make_receiver(struct tree_stream *stream, const struc
 
 bool tree_take(struct tree_receiver *receiver, void *bytes, size_t size)
 {
-    return receiver->stream->move(receiver->stream->context, bytes, size);
+    receiver->is_broken |= !receiver->stream->move(receiver->stream->context, bytes, size);
+    return !receiver->is_broken;
+}
+
+static bool fail_over_entry(struct tree_receiver *receiver, const char *action)
+{
+    char path[sizeof(receiver->folder) + sizeof(receiver->name)];
+    stpcpy(stpcpy(path, receiver->folder), receiver->name);
+    return tree_fail(receiver->stream, action, path);
 }
 
 bool tree_fail_to_write(struct tree_receiver *receiver)
 {
-    return tree_fail(receiver->stream, "write", receiver->name);
+    return fail_over_entry(receiver, "write");
 }
 
 bool tree_refuse(struct tree_receiver *receiver, int error_number)
 {
-    errno = error_number;
-    return tree_fail(receiver->stream, "accept", receiver->name);
+    receiver->is_broken = true;
+    errno = receiver->stream->error_number = error_number;
+    return fail_over_entry(receiver, "accept");
 }
 
 bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry)
@@ -65,6 +75,15 @@ bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry)
         return tree_refuse(receiver, E2BIG);
     *room -= TREE_ENTRY_COST + entry->size;
     return entry->modified_ns < NANOSECONDS || tree_refuse(receiver, EBADMSG);
+}
+
+bool tree_take_target(struct tree_receiver *receiver, uint64_t size)
+{
+    if (size == 0 || size >= PATH_MAX)
+        return tree_refuse(receiver, EBADMSG);
+    receiver->data[size] = '\0';
+    return tree_take(receiver, receiver->data, size) &&
+           (strlen(receiver->data) == size || tree_refuse(receiver, EBADMSG));
 }
 
 void tree_times_of(const struct tree_entry *entry, struct timespec times[2])
@@ -87,6 +106,22 @@ static bool is_zero(const char *bytes, size_t size)
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
+bool tree_skip_contents(struct tree_receiver *receiver, uint64_t size)
+{
+    for (uint64_t count; size > 0 && !receiver->is_broken; size -= count) {
+        count = size < sizeof(receiver->data) ? size : sizeof(receiver->data);
+        tree_take(receiver, receiver->data, count);
+    }
+    return !receiver->is_broken;
+}
+
+static bool give_up_on_file(struct tree_receiver *receiver, uint64_t bytes_left)
+{
+    tree_fail_to_write(receiver);
+    tree_skip_contents(receiver, bytes_left);
+    return false;
+}
+
 /* A piece that is all zeros becomes a hole. The last is always written, which sets the size. */
 static bool take_contents(struct tree_receiver *receiver, int fd, uint64_t size)
 {
@@ -96,18 +131,23 @@ static bool take_contents(struct tree_receiver *receiver, int fd, uint64_t size)
             return false;
         bool is_hole = offset + count < size && is_zero(receiver->data, count);
         if (!is_hole && !io_write_at(fd, receiver->data, count, offset))
-            return tree_fail_to_write(receiver);
+            return give_up_on_file(receiver, size - offset - count);
     }
     return true;
+}
+
+bool tree_write_file(struct tree_receiver *receiver, int fd, const struct tree_entry *entry)
+{
+    return take_contents(receiver, fd, entry->size) &&
+           (tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
 }
 
 bool tree_make_file(struct tree_receiver *receiver, int parent, const struct tree_entry *entry)
 {
     int fd = openat(parent, receiver->temporary, TREE_FILE_FLAGS, 0600);
     if (fd < 0)
-        return tree_fail_to_write(receiver);
-    bool made = take_contents(receiver, fd, entry->size) &&
-                (tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
+        return give_up_on_file(receiver, entry->size);
+    bool made = tree_write_file(receiver, fd, entry);
     return (close(fd) == 0 || tree_fail_to_write(receiver)) && made;
 }
 

@@ -1,4 +1,4 @@
-/* The steps of receiving one entry of a tree, which tree_receive.c and tree_fill.c share. */
+/* The steps of receiving one entry of a tree, which all who read one share. */
 #pragma once
 
 #include <limits.h>
@@ -11,9 +11,11 @@
 
 struct tree_receiver {
     struct tree_stream *stream;
-    struct tree_rules rules; /* its size_max is what is left */
-    char temporary[32];      /* a file appears whole, by a rename from this name */
-    char name[NAME_MAX + 1]; /* of the current entry */
+    struct tree_rules rules;   /* its size_max is what is left */
+    char temporary[32];        /* a file appears whole, by a rename from this name */
+    char name[NAME_MAX + 1];   /* of the current entry */
+    char folder[NAME_MAX + 1]; /* the start of the path to it, for messages */
+    bool is_broken;            /* the stream has ended early or been refused, so nothing goes on */
     char data[AGENT_DATA_MAX];
 };
 
@@ -21,7 +23,7 @@ struct tree_receiver {
 struct tree_receiver *tree_make_receiver(struct tree_stream *stream,
                                          const struct tree_rules *rules);
 
-/* Both record a failure over the current entry, and return false. */
+/* Both record a failure over the current entry, and return false. The second is final. */
 bool tree_fail_to_write(struct tree_receiver *receiver);
 bool tree_refuse(struct tree_receiver *receiver, int error_number);
 
@@ -30,10 +32,17 @@ bool tree_take(struct tree_receiver *receiver, void *bytes, size_t size);
 /* With its name, which is not checked. Counts it against the limit. */
 bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry);
 
+/* Of a link. It goes into `data`, with a NUL. */
+bool tree_take_target(struct tree_receiver *receiver, uint64_t size);
+
 void tree_times_of(const struct tree_entry *entry, struct timespec times[2]);
 bool tree_set_attributes(const struct tree_receiver *receiver, int fd,
                          const struct tree_entry *entry);
 
+bool tree_skip_contents(struct tree_receiver *receiver, uint64_t size);
+
+/* Both take the contents from the stream even if they cannot write them. */
+bool tree_write_file(struct tree_receiver *receiver, int fd, const struct tree_entry *entry);
 /* Under the temporary name. */
 bool tree_make_file(struct tree_receiver *receiver, int parent, const struct tree_entry *entry);
 

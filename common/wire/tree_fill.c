@@ -10,26 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/io.h"
 #include "common/wire/tree_entry.h"
 
 /* The folders that are open, from the top. A new one's mode and time are set when it is left. */
 struct path {
     unsigned depth;
     struct level {
-        int fd;
+        int fd; /* -1 for one that could not be made, whose contents are passed over */
         bool is_new;
+        size_t outer_length; /* of the receiver's `folder` */
         struct tree_entry entry;
     } levels[TREE_DEPTH_MAX + 1];
 };
-
-static bool take_target(struct tree_receiver *receiver, uint64_t size)
-{
-    if (size == 0 || size >= PATH_MAX)
-        return tree_refuse(receiver, EBADMSG);
-    receiver->data[size] = '\0';
-    return tree_take(receiver, receiver->data, size) &&
-           (strlen(receiver->data) == size || tree_refuse(receiver, EBADMSG));
-}
 
 static bool make_symlink(struct tree_receiver *receiver, int parent, const struct tree_entry *entry)
 {
@@ -57,7 +50,9 @@ static bool make_hard_link(struct tree_receiver *receiver, int top, int parent)
             next = openat(folder, name, O_PATH | tree_folder_flags(receiver));
         else if (tree_name_is_plain(name, strlen(name)))
             made = linkat(folder, name, parent, receiver->temporary, 0) == 0;
-        if (next < 0 && !made)
+        if (next < 0 && !made && errno == EBADMSG)
+            tree_refuse(receiver, EBADMSG);
+        else if (next < 0 && !made)
             tree_fail_to_write(receiver);
         if (folder != top)
             close(folder);
@@ -66,63 +61,64 @@ static bool make_hard_link(struct tree_receiver *receiver, int top, int parent)
     return made;
 }
 
-static bool enter_folder(struct tree_receiver *receiver, struct path *path,
+static void enter_folder(struct tree_receiver *receiver, struct path *path,
                          const struct tree_entry *entry)
 {
-    if (path->depth == TREE_DEPTH_MAX)
-        return tree_refuse(receiver, ELOOP);
-    bool is_new;
-    int fd = tree_open_folder(receiver, path->levels[path->depth].fd, &is_new);
-    if (fd >= 0)
-        path->levels[++path->depth] = (struct level){fd, is_new, *entry};
-    return fd >= 0;
+    if (path->depth == TREE_DEPTH_MAX) {
+        tree_refuse(receiver, ELOOP);
+        return;
+    }
+    bool is_new = false;
+    int parent = path->levels[path->depth].fd;
+    int fd = parent < 0 ? -1 : tree_open_folder(receiver, parent, &is_new);
+    size_t length = strlen(receiver->folder);
+    path->levels[++path->depth] = (struct level){fd, is_new, length, *entry};
+    if (length + entry->name_size + sizeof("/") <= sizeof(receiver->folder))
+        stpcpy(stpcpy(receiver->folder + length, receiver->name), "/");
 }
 
-static bool leave_folder(struct tree_receiver *receiver, struct path *path)
+static void leave_folder(struct tree_receiver *receiver, struct path *path)
 {
-    const struct level *level = &path->levels[path->depth--];
-    bool left = !level->is_new || tree_set_attributes(receiver, level->fd, &level->entry) ||
-                tree_fail_to_write(receiver);
-    close(level->fd);
-    return left;
+    struct level *level = &path->levels[path->depth--];
+    if (level->fd >= 0 && level->is_new && !tree_set_attributes(receiver, level->fd, &level->entry))
+        tree_fail_to_write(receiver);
+    receiver->folder[level->outer_length] = '\0';
+    io_close(&level->fd);
 }
 
-static bool create(struct tree_receiver *receiver, struct path *path,
-                   const struct tree_entry *entry)
+static void create_leaf(struct tree_receiver *receiver, const struct path *path,
+                        const struct tree_entry *entry)
 {
     int parent = path->levels[path->depth].fd;
-    bool made;
-    switch (entry->type) {
-    case TREE_FOLDER:
-        return enter_folder(receiver, path, entry);
-    case TREE_FILE:
-        return tree_settle(receiver, parent, tree_make_file(receiver, parent, entry));
-    case TREE_SYMLINK:
-        made = take_target(receiver, entry->size) && make_symlink(receiver, parent, entry);
-        return tree_settle(receiver, parent, made);
-    case TREE_HARD_LINK:
-        made = take_target(receiver, entry->size) &&
-               make_hard_link(receiver, path->levels[0].fd, parent);
-        made = tree_settle(receiver, parent, made);
+    if (entry->type != TREE_FILE && entry->type != TREE_SYMLINK && entry->type != TREE_HARD_LINK) {
+        tree_refuse(receiver, EBADMSG);
+    } else if (parent < 0) {
+        tree_skip_contents(receiver, entry->size);
+    } else if (entry->type == TREE_FILE) {
+        tree_settle(receiver, parent, tree_make_file(receiver, parent, entry));
+    } else if (!tree_take_target(receiver, entry->size)) {
+        return;
+    } else if (entry->type == TREE_SYMLINK) {
+        tree_settle(receiver, parent, make_symlink(receiver, parent, entry));
+    } else {
+        tree_settle(receiver, parent, make_hard_link(receiver, path->levels[0].fd, parent));
         unlinkat(parent, receiver->temporary, 0); /* a rename onto the same file keeps both names */
-        return made;
-    default:
-        return tree_refuse(receiver, EBADMSG);
     }
 }
 
 static bool take_entries(struct tree_receiver *receiver, struct path *path)
 {
-    struct tree_entry entry;
-    for (bool goes_on = true; goes_on && tree_take_entry(receiver, &entry);) {
+    for (struct tree_entry entry; !receiver->is_broken && tree_take_entry(receiver, &entry);) {
         if (entry.type == TREE_END && path->depth == 0)
             return true;
         if (entry.type == TREE_END)
-            goes_on = leave_folder(receiver, path);
+            leave_folder(receiver, path);
         else if (!tree_name_is_plain(receiver->name, entry.name_size))
-            goes_on = tree_refuse(receiver, EBADMSG);
+            tree_refuse(receiver, EBADMSG);
+        else if (entry.type == TREE_FOLDER)
+            enter_folder(receiver, path, &entry);
         else
-            goes_on = create(receiver, path, &entry);
+            create_leaf(receiver, path, &entry);
     }
     return false;
 }
@@ -133,7 +129,7 @@ bool tree_fill(struct tree_stream *stream, int folder, const struct tree_rules *
     struct tree_receiver *receiver = tree_make_receiver(stream, rules);
     bool is_filled = receiver ? take_entries(receiver, &path) : tree_fail(stream, "write", ".");
     while (path.depth > 0)
-        close(path.levels[path.depth--].fd);
+        io_close(&path.levels[path.depth--].fd);
     free(receiver);
     return is_filled;
 }

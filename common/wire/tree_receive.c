@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/io.h"
 #include "common/wire/tree_entry.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -48,11 +49,27 @@ static bool create_folder(struct tree_receiver *receiver, int parent,
     int fd = tree_open_folder(receiver, parent, &is_new);
     if (fd < 0)
         return false;
-    bool is_created =
-        fill(receiver->stream, fd, &receiver->rules) &&
-        (!is_new || tree_set_attributes(receiver, fd, entry) || tree_fail_to_write(receiver));
+    bool is_filled = fill(receiver->stream, fd, &receiver->rules);
+    if (is_new && !tree_set_attributes(receiver, fd, entry))
+        tree_fail_to_write(receiver);
     close(fd);
-    return is_created;
+    return is_filled;
+}
+
+/* Where it can, this writes it without a name, so that a kill leaves nothing of it behind. */
+static bool make_only_file(struct tree_receiver *receiver, int parent,
+                           const struct tree_entry *entry)
+{
+    char path[IO_PATH_SIZE];
+    int fd = openat(parent, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+    if (fd < 0 || access(io_path(path, fd, ""), F_OK) < 0) {
+        io_close(&fd);
+        return tree_make_file(receiver, parent, entry);
+    }
+    bool is_made = tree_write_file(receiver, fd, entry) &&
+                   (linkat(AT_FDCWD, path, parent, receiver->temporary, AT_SYMLINK_FOLLOW) == 0 ||
+                    tree_fail_to_write(receiver));
+    return (close(fd) == 0 || tree_fail_to_write(receiver)) && is_made;
 }
 
 /* The top's name is never the stream's, and it is never a link that a later copy might follow. */
@@ -82,7 +99,7 @@ static bool create_top(struct tree_receiver *receiver, const char *source, const
     else if (is_folder) /* the source ends with /. and stands for its contents */
         is_created = fill(receiver->stream, parent, &receiver->rules);
     else if (has_name)
-        is_created = tree_settle(receiver, parent, tree_make_file(receiver, parent, &entry));
+        is_created = tree_settle(receiver, parent, make_only_file(receiver, parent, &entry));
     else
         is_created = tree_refuse(receiver, EBADMSG);
     close(parent);

@@ -31,44 +31,27 @@ struct sender {
     char data[AGENT_DATA_MAX];
 };
 
-bool tree_fail(struct tree_stream *stream, const char *action, const char *name)
-{
-    stream->error_number = errno;
-    snprintf(stream->failure, sizeof(stream->failure), "cannot %s '%.250s': %m", action, name);
-    return false;
-}
-
-struct tree_entry tree_describe(const struct stat *file, const char *name)
-{
-    return (struct tree_entry){
-        .size = (uint64_t)file->st_size,
-        .modified = file->st_mtim.tv_sec,
-        .modified_ns = (uint32_t)file->st_mtim.tv_nsec,
-        .uid = file->st_uid,
-        .gid = file->st_gid,
-        .mode = file->st_mode & ALLPERMS,
-        .type = S_ISREG(file->st_mode)   ? TREE_FILE
-                : S_ISDIR(file->st_mode) ? TREE_FOLDER
-                : S_ISLNK(file->st_mode) ? TREE_SYMLINK
-                                         : TREE_OTHER,
-        .name_size = (uint8_t)strlen(name),
-    };
-}
-
 static bool put(struct sender *sender, const void *bytes, size_t size)
 {
     return sender->stream->move(sender->stream->context, (void *)bytes, size);
 }
 
-static bool fail(struct sender *sender, const char *name)
+static void record_failure(struct sender *sender, const char *name)
 {
-    return tree_fail(sender->stream, "read", sender->depth > 0 ? sender->path : name);
+    tree_fail(sender->stream, "read", sender->depth > 0 ? sender->path : name);
 }
 
-/* A folder that is in use lists files that are gone a moment later. Those are left out. */
-static bool fail_unless_gone(struct sender *sender, const char *name)
+/*
+ * For an entry of which nothing has been sent. Returns whether the rest goes on. A folder that is
+ * in use lists files that are gone a moment later, which is no failure.
+ */
+static bool leave_out(struct sender *sender, const char *name)
 {
-    return (errno == ENOENT && sender->depth > 0) || fail(sender, name);
+    if (errno == ENOENT && sender->depth > 0)
+        tree_note_vanished(sender->stream, sender->path);
+    else
+        record_failure(sender, name);
+    return sender->depth > 0;
 }
 
 static bool put_entry(struct sender *sender, struct tree_entry entry, const char *name)
@@ -104,15 +87,20 @@ static const char *find_first_name(struct sender *sender, const struct stat *fil
     return known ? (*known)->path : NULL;
 }
 
+/* Its size has been sent. So as with tar, zeros make up for what can no longer be read. */
 static bool put_contents(struct sender *sender, int fd, uint64_t size, const char *name)
 {
-    while (size > 0) {
+    for (bool is_readable = true; size > 0;) {
         size_t wanted = size < sizeof(sender->data) ? size : sizeof(sender->data);
-        ssize_t count = TEMP_FAILURE_RETRY(read(fd, sender->data, wanted));
-        if (count == 0)
-            errno = ENODATA; /* it has shrunk meanwhile */
-        if (count <= 0)
-            return fail(sender, name);
+        ssize_t count =
+            is_readable ? TEMP_FAILURE_RETRY(read(fd, sender->data, wanted)) : (ssize_t)wanted;
+        if (count <= 0) {
+            errno = count == 0 ? ENODATA : errno; /* it has shrunk meanwhile */
+            tree_fail(sender->stream, "read the end of", sender->depth > 0 ? sender->path : name);
+            memset(sender->data, 0, sizeof(sender->data));
+            is_readable = false;
+            continue;
+        }
         if (!put(sender, sender->data, (size_t)count))
             return false;
         size -= (uint64_t)count;
@@ -132,8 +120,10 @@ static bool put_small_file(struct sender *sender, int fd, struct tree_entry entr
             break;
     }
     entry.size = buffer_size(&contents);
-    bool sent = count == 0 ? put_entry(sender, entry, name) : fail(sender, name);
-    sent = sent && (entry.size == 0 || put(sender, buffer_front(&contents), entry.size));
+    bool sent = count != 0
+                    ? leave_out(sender, name)
+                    : put_entry(sender, entry, name) &&
+                          (entry.size == 0 || put(sender, buffer_front(&contents), entry.size));
     buffer_free(&contents);
     return sent;
 }
@@ -159,7 +149,7 @@ static bool put_children(struct sender *sender, int fd) /* NOLINT(misc-no-recurs
     DIR *folder = fdopendir(fd);
     if (!folder) {
         close(fd);
-        return fail(sender, ".");
+        return tree_fail(sender->stream, "read", ".");
     }
     size_t length = strlen(sender->path), room = sizeof(sender->path) - length;
     bool sent = true;
@@ -171,11 +161,12 @@ static bool put_children(struct sender *sender, int fd) /* NOLINT(misc-no-recurs
         int added = snprintf(sender->path + length, room, "%s%s", length ? "/" : "", name);
         errno = ENAMETOOLONG;
         sent = (size_t)added < room && sender->depth <= TREE_DEPTH_MAX ? put_any(sender, fd, name)
-                                                                       : fail(sender, name);
+                                                                       : leave_out(sender, name);
     }
     sender->path[length] = '\0';
     sender->depth--;
-    sent = sent && (errno == 0 || fail(sender, "."));
+    if (sent && errno != 0)
+        record_failure(sender, ".");
     closedir(folder);
     return sent && put_entry(sender, (struct tree_entry){.type = TREE_END}, "");
 }
@@ -186,7 +177,7 @@ static bool put_any(struct sender *sender, int parent, const char *name)
     bool is_top = sender->depth == 0;
     struct stat file;
     if (fstatat(parent, name, &file, is_top ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_unless_gone(sender, name);
+        return leave_out(sender, name);
     struct tree_entry entry = tree_describe(&file, is_top ? "" : name);
 
     if (entry.type == TREE_OTHER) {
@@ -195,14 +186,14 @@ static bool put_any(struct sender *sender, int parent, const char *name)
     }
     if (entry.type == TREE_SYMLINK) {
         ssize_t size = readlinkat(parent, name, sender->data, PATH_MAX - 1);
-        return size < 0 ? fail_unless_gone(sender, name)
+        return size < 0 ? leave_out(sender, name)
                         : put_link(sender, entry, name, sender->data, (size_t)size);
     }
 
     int fd = openat(parent, name,
                     O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_top ? 0 : O_NOFOLLOW));
     if (fd < 0)
-        return fail_unless_gone(sender, name);
+        return leave_out(sender, name);
     bool is_folder = entry.type == TREE_FOLDER;
     if (is_folder)
         entry.size = 0;

@@ -9,19 +9,19 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/wire/reseed_device.h"
 #include "guest/agent/hooks.h"
 #include "guest/agent/network.h"
+#include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
 #include "guest/server/entropy.h"
 
 #define BOOT_ID_FILE "/dev/.boot_id"
-#define NANOSECONDS 1000000000
-#define SETTLING_US                                                                                \
-    100000 /* for the kernel's deferred work, which every clone would do otherwise */
+
+/* For the kernel's deferred work, which every clone would do otherwise. */
+#define SETTLING_US 100000
 
 static volatile struct reseed_device *device; /* NULL under another monitor */
 static uint64_t generation;
@@ -47,10 +47,7 @@ static bool renew_boot_id(void)
 
 static bool become_unique(struct agent_seed *offer)
 {
-    struct timespec time = {(time_t)(offer->time_ns / NANOSECONDS),
-                            (long)(offer->time_ns % NANOSECONDS)};
-    bool unique =
-        entropy_reseed(offer->seed) && renew_boot_id() && clock_settime(CLOCK_REALTIME, &time) == 0;
+    bool unique = wall_clock_set(offer->time_ns) && entropy_reseed(offer->seed) && renew_boot_id();
     lacks_interface = unique && !network_follow(offer->link);
     explicit_bzero(offer, sizeof(*offer));
     return unique;
@@ -156,4 +153,10 @@ const char *clone_refusal(void)
         return "there is no reseed device, and the host has sent no seed";
     return lacks_interface ? "there is no eth0 to give the network to; the kernel needs virtio-net"
                            : refusal;
+}
+
+void clone_follow_clock(void)
+{
+    if (device)
+        wall_clock_follow(device->time_ns);
 }

@@ -10,3 +10,6 @@ const char *clone_init(void);
 void clone_freeze(struct channel *channel, uint32_t flags);
 bool clone_take_seed(const struct channel_frame *frame);
 const char *clone_refusal(void);
+
+/* Does nothing without the reseed device, which tells the time. */
+void clone_follow_clock(void);

@@ -1,6 +1,7 @@
 /* What programs expect of a system, because udev or a container's runtime provides it. */
 #include "guest/agent/conventions.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/major.h>
 #include <stdio.h>
@@ -19,6 +20,11 @@ static const struct {
     {"/dev/loop-control", 237, 0660},
 };
 
+static const char *const links[][2] = {
+    {"/proc/kcore", "/dev/core"},
+    {"/proc/mounts", "/etc/mtab"},
+};
+
 /* As in Docker, any user may listen on any port, and ping. */
 static const char *const settings[][2] = {
     {"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"},
@@ -32,8 +38,9 @@ void conventions_apply(void)
         mknod(nodes[i].path, S_IFCHR, makedev(MISC_MAJOR, nodes[i].minor));
         chmod(nodes[i].path, nodes[i].mode); /* a driver that is built in has made it for root */
     }
-    if (symlink("/proc/kcore", "/dev/core") < 0)
-        perror("jiffy-agent: cannot link /dev/core");
+    for (size_t i = 0; i < sizeof(links) / sizeof(*links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0 && errno != EEXIST)
+            perror(links[i][1]);
     for (size_t i = 0; i < sizeof(settings) / sizeof(*settings); i++) {
         int fd = open(settings[i][0], O_WRONLY | O_CLOEXEC);
         if (fd >= 0) {

@@ -9,10 +9,12 @@
 
 #include <linux/vm_sockets.h>
 
+#include "common/clock.h"
 #include "guest/agent/clone.h"
 #include "guest/agent/conventions.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/modprobe.h"
+#include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
 #include "guest/server/modules.h"
 #include "guest/server/server.h"
@@ -51,9 +53,9 @@ static const char *set_up(void)
         (problem = clone_init()))
         return problem;
     modprobe_register();
-    conventions_apply();
     if (!identity_init())
         return "cannot set the host name";
+    conventions_apply();
     if (!server_init(&services) || !cgroup_confine())
         return "cannot set up cgroups; the kernel needs the memory and pids controllers";
     return NULL;
@@ -83,6 +85,19 @@ static bool greet(const char *problem, int error_number)
     return true;
 }
 
+static _Noreturn void serve(int listener)
+{
+    for (uint64_t next_look = 0;;) {
+        bool has_request = server_turn(listener, next_look);
+        if (has_request || clock_now() >= next_look) {
+            clone_follow_clock();
+            next_look = clock_deadline(WALL_CLOCK_PERIOD_MS);
+        }
+        if (has_request)
+            accept_host(listener);
+    }
+}
+
 int main(int count, char **arguments)
 {
     if (getpid() != 1 && count > 1 && strcmp(basename(arguments[0]), "modprobe") == 0)
@@ -99,8 +114,7 @@ int main(int count, char **arguments)
         perror("jiffy-agent: cannot reach the host; the kernel needs virtio-mmio and vsock");
         return EXIT_FAILURE;
     }
-    while (!problem)
-        if (server_turn(listener))
-            accept_host(listener);
+    if (!problem)
+        serve(listener);
     return EXIT_FAILURE;
 }

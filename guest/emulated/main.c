@@ -145,7 +145,7 @@ static const char *serve(int session)
     server_add(
         fcntl(session, F_DUPFD_CLOEXEC, 0)); /* the port stays open until its last bytes are out */
     while (server_has_connections())
-        if (server_turn(call.errors))
+        if (server_turn(call.errors, CLOCK_NEVER))
             forward_errors();
 
     kill(-1, SIGKILL);

@@ -40,6 +40,7 @@ enum {
 }; /* bits of the exit status */
 enum {
     GRACE_MS = 5000,
+    SOON_MS = 20,
     ATTEMPTS = 3,
     LISTENER = 3
 };
@@ -181,20 +182,46 @@ static int conclude(int status)
     return status;
 }
 
+/* How many processes the kernel has killed for want of memory, or -1. */
+static long count_memory_kills(void)
+{
+    static const char label[] = "\noom_kill ";
+    char text[16384] = "";
+    int fd = open("/proc/vmstat", O_RDONLY | O_CLOEXEC);
+    size_t size = 0;
+    for (ssize_t count; (count = read(fd, text + size, sizeof(text) - 1 - size)) > 0;)
+        size += (size_t)count;
+    close(fd);
+    const char *found = strstr(text, label);
+    return found ? strtol(found + strlen(label), NULL, 10) : -1;
+}
+
+/* Counting would slow the shortest calls, which have no time to use the memory up. */
+static int follow_cell(int fd, pid_t pid, int64_t deadline)
+{
+    static const char out_of_memory[] = "\xff\0jiffy\xfeO\0"; /* a record with no body */
+    long kills = await_answer(fd, now_ms() + SOON_MS) ? -1 : count_memory_kills();
+    char done;
+    if (!await_answer(fd, deadline))
+        return give_up(fd, pid);
+    if (read(fd, &done, 1) == 1)
+        return 0;
+    if (kills >= 0 && count_memory_kills() > kills &&
+        write(STDERR_FILENO, out_of_memory, sizeof(out_of_memory)) < 0)
+        return FAILED;
+    return ENDED;
+}
+
 static int run_cell(int64_t timeout_ms)
 {
     int64_t deadline = timeout_ms ? now_ms() + timeout_ms : 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         int fd = reach_interpreter();
         pid_t pid = 0;
-        char done;
         if (send_streams(fd) && !await_answer(fd, deadline))
             return give_up(fd, 0);
-        if (read(fd, &pid, sizeof(pid)) == sizeof(pid)) {
-            if (!await_answer(fd, deadline))
-                return give_up(fd, pid);
-            return read(fd, &done, 1) == 1 ? 0 : ENDED;
-        }
+        if (read(fd, &pid, sizeof(pid)) == sizeof(pid))
+            return follow_cell(fd, pid, deadline);
         close(fd); /* it ended before it took the request */
     }
     dprintf(STDERR_FILENO, "the interpreter ended as it started\n");

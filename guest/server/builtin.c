@@ -29,11 +29,15 @@ static bool move_out(void *context, void *bytes, size_t size)
     return fwrite(bytes, 1, size, stdout) == size;
 }
 
-static void make_parents(const char *path, const struct user *owner)
+/* Any other failure shows when the path is used. This one would show as "no such file". */
+static bool make_parents(const char *path, const struct user *owner, struct tree_stream *stream)
 {
     char copy[PATH_MAX];
     snprintf(copy, sizeof(copy), "%s", path);
-    user_make_folders(path[0] && path[strlen(path) - 1] == '/' ? path : dirname(copy), owner);
+    bool names_folder = path[0] && path[strlen(path) - 1] == '/';
+    return user_make_folders(names_folder ? path : dirname(copy), owner) ||
+           (errno != EACCES && errno != EROFS && errno != ENOSPC) ||
+           tree_fail(stream, "make the folders for", path);
 }
 
 static bool pour(int source, int sink)
@@ -59,7 +63,8 @@ static bool read_file(char **operands, const struct user *owner, struct tree_str
 static bool write_file(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     mode_t mode = (mode_t)strtoul(operands[1], NULL, 8);
-    make_parents(operands[0], owner);
+    if (!make_parents(operands[0], owner, stream))
+        return false;
     bool is_new = access(operands[0], F_OK) < 0;
     int fd = open(operands[0], O_WRONLY | O_CREAT | O_TRUNC, 0644);
     return (fd >= 0 && (!is_new || fchown(fd, owner->uid, owner->gid) == 0) &&
@@ -88,9 +93,12 @@ static bool list_folder(char **operands, const struct user *owner, struct tree_s
     struct dirent **children;
     int folder = open(operands[0], O_RDONLY | O_DIRECTORY);
     int count = folder < 0 ? -1 : scandirat(folder, ".", &children, NULL, alphasort);
-    for (int i = 0; i < count; i++) /* one that has just gone is left out */
-        if (tree_name_is_plain(children[i]->d_name, strlen(children[i]->d_name)))
-            print_entry(folder, children[i]->d_name, children[i]->d_name);
+    for (int i = 0; i < count; i++) {
+        const char *name = children[i]->d_name;
+        if (tree_name_is_plain(name, strlen(name)) && !print_entry(folder, name, name) &&
+            errno == EACCES) /* one that has just gone is left out */
+            return tree_fail(stream, "list", operands[0]);
+    }
     return count >= 0 || tree_fail(stream, "list", operands[0]);
 }
 
@@ -111,14 +119,16 @@ static bool send_tree(char **operands, const struct user *owner, struct tree_str
 {
     (void)owner;
     stream->move = move_out;
-    return tree_send(stream, operands[0]);
+    bool is_sent = tree_send(stream, operands[0]);
+    fputs(stream->vanished.text, stderr);
+    return is_sent;
 }
 
 static bool receive_tree(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     stream->move = move_in;
-    make_parents(operands[1], owner);
-    return tree_receive(stream, operands[0], operands[1],
+    return make_parents(operands[1], owner, stream) &&
+           tree_receive(stream, operands[0], operands[1],
                         &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid, true},
                         tree_fill);
 }
@@ -142,6 +152,11 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
         {"receive", 2, receive_tree},   {"log", 0, print_log},      {"mount", 3, volume_mount},
         {"unmount", 2, volume_unmount}, {"sync", 0, volume_sync},   {"seal", 0, volume_seal},
     };
+    if (strcmp(arguments[0], AGENT_AS_USER) == 0 && arguments[1]) {
+        if (!user_become(owner))
+            return tree_fail(stream, "become the user", owner->name);
+        arguments++;
+    }
     size_t count = 0;
     while (arguments[count + 1])
         count++;

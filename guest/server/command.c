@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -88,8 +87,7 @@ static void become_user(const struct command_request *request, const struct user
     for (int fd = has_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, user->uid, (gid_t)-1) < 0)
             give_up(failure, "cannot hand the streams to", request->user);
-    if (setgroups(user->group_count, user->groups) < 0 || setgid(user->gid) < 0 ||
-        setuid(user->uid) < 0)
+    if (!user_become(user))
         give_up(failure, "cannot become the user", request->user);
 }
 
@@ -98,11 +96,12 @@ static _Noreturn void run_builtin(char **arguments, const struct user *owner, in
     /* With no execve to do it, the other sessions' pipes would stay open. */
     dup2(failure, END_FAILURE);
     close_range(END_FAILURE + 1, ~0u, 0);
-    struct tree_stream stream = {.failure = "the copy broke off"};
-    if (builtin_run(arguments, owner, &stream))
+    struct tree_stream stream = {0};
+    if (builtin_run(arguments, owner, &stream) && !*stream.failures.text)
         _exit(EXIT_SUCCESS);
-    struct command_failure report = {stream.error_number};
-    snprintf(report.text, sizeof(report.text), "%s", stream.failure);
+    struct command_failure report = {stream.error_number, "the copy broke off"};
+    if (*stream.failures.text)
+        memcpy(report.text, stream.failures.text, sizeof(report.text));
     report_failure(END_FAILURE, &report);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "common/wire/channel.h"
+#include "common/wire/tree.h"
 
 struct command_request {
     struct agent_execute options;
@@ -25,7 +26,7 @@ struct command {
 /* Why the command never reached its program. */
 struct command_failure {
     int error_number;
-    char text[384];
+    char text[TREE_TEXT_SIZE];
 };
 
 bool command_init(void);

@@ -70,11 +70,10 @@ static void reap(void)
                 session_process_ended(&sessions[i], status);
 }
 
-bool server_turn(int listener)
+bool server_turn(int listener, uint64_t deadline)
 {
     static struct pollfd watches[WATCH_SESSIONS + SESSIONS_MAX * SESSION_WATCHES];
     struct pollfd *session_watches = &watches[WATCH_SESSIONS];
-    uint64_t deadline = CLOCK_NEVER;
     watches[WATCH_LISTENER] = (struct pollfd){listener, POLLIN, 0};
     watches[WATCH_CHILDREN] = (struct pollfd){children, POLLIN, 0};
     for (size_t i = 0; i < session_count; i++) {

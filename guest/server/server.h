@@ -9,8 +9,9 @@ bool server_init(const struct session_services *services);
 /* Takes over a non-blocking stream that is about to carry a request. */
 void server_add(int connection);
 
-/* Waits for work and does it. True if `listener`, which may be -1, has become readable. */
-bool server_turn(int listener);
+/* Waits for work until the deadline, and does it. True if `listener`, or -1, has become readable.
+ */
+bool server_turn(int listener, uint64_t deadline);
 
 /* Whether any session has yet to send its last frame. */
 bool server_has_connections(void);

@@ -1,6 +1,7 @@
 /* Resolves USER[:GROUP]. It reads the files itself, since a static program cannot use NSS. */
 #include "guest/server/user.h"
 
+#include <errno.h>
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
@@ -87,14 +88,23 @@ bool user_resolve(const char *specification, struct user *user)
     return true;
 }
 
-void user_make_folders(const char *path, const struct user *owner)
+bool user_become(const struct user *user)
+{
+    return setgroups(user->group_count, user->groups) == 0 && setgid(user->gid) == 0 &&
+           setuid(user->uid) == 0;
+}
+
+bool user_make_folders(const char *path, const struct user *owner)
 {
     char partial[PATH_MAX];
     for (size_t i = 0; path[i] && i + 1 < sizeof(partial); i++) {
         partial[i] = path[i];
         partial[i + 1] = '\0';
-        if ((path[i + 1] == '/' || path[i + 1] == '\0') && mkdir(partial, 0755) == 0 &&
-            chown(partial, owner->uid, owner->gid) < 0)
-            return;
+        if (path[i + 1] != '/' && path[i + 1] != '\0')
+            continue;
+        if (mkdir(partial, 0755) == 0 ? chown(partial, owner->uid, owner->gid) < 0
+                                      : errno != EEXIST)
+            return false;
     }
+    return true;
 }

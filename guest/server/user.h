@@ -22,5 +22,7 @@ struct user {
  */
 bool user_resolve(const char *specification, struct user *user);
 
-/* mkdir -p. If it fails, whatever uses the folder says so. */
-void user_make_folders(const char *path, const struct user *owner);
+bool user_become(const struct user *user);
+
+/* mkdir -p. Sets errno if it fails. */
+bool user_make_folders(const char *path, const struct user *owner);

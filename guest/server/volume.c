@@ -97,7 +97,7 @@ bool volume_mount(char **operands, const struct user *owner, struct tree_stream 
     bool needs_recovery = errno == EROFS && is_read_only;
     tree_fail(stream, "mount a volume on", path);
     if (needs_recovery)
-        snprintf(stream->failure, sizeof(stream->failure),
+        snprintf(stream->failures.text, sizeof(stream->failures.text),
                  "the last writer of the volume for '%.200s' was killed; use it once without :ro",
                  path);
     return false;

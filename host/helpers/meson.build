@@ -24,6 +24,7 @@ import_sources = files(
 )
 import_dependencies = [archive, ext2fs, jansson, nettle, sqlite, zlib]
 unpack_sources = files('unpack/unpack.c')
+tar_sources = files('tar/extract.c', 'tar/pack.c')
 
 # They link none of libjiffy.
 helper_support = static_library(
@@ -51,8 +52,10 @@ helpers = {
       files(
         'gateway/flows.c',
         'gateway/gateway.c',
+        'gateway/hint.c',
         'gateway/journal.c',
         'gateway/resolver.c',
+        'gateway/resolver_tcp.c',
         'gateway/streams.c',
       ),
     ],
@@ -61,6 +64,7 @@ helpers = {
   'import': [import_sources, import_dependencies],
   'unpack': [unpack_sources, [zstd]],
   'receive': [tree_fill_sources, []],
+  'tar': [tar_sources, [archive]],
 }
 
 helper_programs = []

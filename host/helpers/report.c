@@ -1,6 +1,7 @@
 /* What a helper tells its caller. */
 #include "host/helpers/report.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,4 +82,15 @@ void report_success(void)
 {
     report_send(&(struct job_message){JOB_DONE});
     _exit(EXIT_SUCCESS);
+}
+
+void report_tree(const struct tree_stream *stream, bool is_complete)
+{
+    if (is_complete && !*stream->failures.text)
+        report_success();
+    struct job_message failure = {JOB_FAILED};
+    failure.error_number = *stream->failures.text ? stream->error_number : EBADMSG;
+    snprintf(failure.text, sizeof(failure.text), "%s", stream->failures.text);
+    report_send(&failure);
+    abort();
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "common/wire/job.h"
+#include "common/wire/tree.h"
 #include "sdk/include/jiffy.h"
 
 void report_send(const struct job_message *message);
@@ -20,3 +21,6 @@ __attribute__((format(printf, 2, 3))) void report_step(uint64_t total, const cha
 void report_progress(uint64_t done);
 
 _Noreturn void report_success(void);
+
+/* Succeeds if the tree `is_complete` and no entry of it has failed. */
+_Noreturn void report_tree(const struct tree_stream *stream, bool is_complete);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -24,7 +25,7 @@ _Static_assert(1 + KEEPER_SNAPSHOT_FILES <= MESSAGE_DESCRIPTORS_MAX,
 
 static struct keeper_start start;
 static jiffy_sandbox *sandbox;
-static int folder;
+static int folder, room;
 
 /* Whoever takes it ends the process, and never lets go. */
 static pthread_mutex_t ending = PTHREAD_MUTEX_INITIALIZER;
@@ -54,10 +55,10 @@ static _Noreturn void leave_word(void)
     jiffy_sandbox_check(sandbox, &why);
     if (!monitor_has_anything_at_stake(&((struct local *)sandbox)->monitor))
         unlinkat(folder, KEEPER_AT_STAKE, 0);
-    int fd = openat(folder, KEEPER_ENDING, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
-    io_write_at(fd, &why, sizeof(why), 0);
-    flock(folder,
-          LOCK_UN); /* before the socket closes, so that who finds it closed can remove it */
+    if (io_write_at(room, &why, sizeof(why), 0))
+        renameat(folder, KEEPER_ROOM, folder, KEEPER_ENDING);
+    /* Before the socket closes, so that whoever finds it closed can remove the folder. */
+    flock(folder, LOCK_UN);
     _exit(EXIT_SUCCESS);
 }
 
@@ -157,19 +158,28 @@ static void accept_one(int listener)
         close(connection);
 }
 
-/* For whoever finds that the VM or this process was killed. */
-static bool leave_warning(jiffy_error *error)
+/* Returns the file, open, or -1. */
+static int leave_file(const char *name, const void *bytes, size_t size, jiffy_error *error)
+{
+    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
+    if (fd >= 0 && io_write_at(fd, bytes, size, 0))
+        return fd;
+    error_system(error, "cannot write to the folder of the sandbox '%s'", start.name);
+    io_close(&fd);
+    return -1;
+}
+
+/* The warning is for whoever finds that the VM or this process was killed. */
+static bool prepare_for_ending(jiffy_error *error)
 {
     char warning[MONITOR_AT_STAKE_SIZE];
     mounts_warn_of_loss(&start.mounts, warning);
+    if ((room = leave_file(KEEPER_ROOM, &(jiffy_error){0}, sizeof(jiffy_error), error)) < 0)
+        return false;
     if (!*warning)
         return true;
-    int fd = openat(folder, KEEPER_AT_STAKE, O_WRONLY | O_CREAT | O_CLOEXEC, STORE_FILE_MODE);
-    bool is_left =
-        (fd >= 0 && io_write_at(fd, warning, strlen(warning), 0)) ||
-        error_system(error, "cannot write to the folder of the sandbox '%s'", start.name);
-    io_close(&fd);
-    return is_left;
+    int fd = leave_file(KEEPER_AT_STAKE, warning, strlen(warning), error);
+    return fd >= 0 && close(fd) == 0;
 }
 
 /* Returns the listening socket, or -1. */
@@ -192,7 +202,7 @@ static int take_over(jiffy_error *error)
         .mounts = start.mounts,
     };
     jiffy_cancel_on(STDIN_FILENO); /* readable if the caller gives up */
-    sandbox = snapshot && leave_warning(error) ? clone_start(snapshot, &order, error) : NULL;
+    sandbox = snapshot && prepare_for_ending(error) ? clone_start(snapshot, &order, error) : NULL;
     jiffy_cancel_on(-1);
     jiffy_snapshot_close(snapshot);
     int listener = sandbox ? keeper_open_socket(folder, true) : -1;

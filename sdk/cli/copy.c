@@ -3,16 +3,24 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/error.h"
 #include "common/interruption.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/output.h"
 
+static void print_note(void *context, const char *note)
+{
+    (void)context;
+    output_note("%s", note);
+}
+
 static jiffy_copy_options rules_of(const struct options *options)
 {
     return JIFFY_OPTIONS(jiffy_copy_options, .folder = options->folder, .user = options->user,
-                         .size_limit = options->copy_limit);
+                         .size_limit = options->copy_limit, .as_user = options->as_user,
+                         .on_note = print_note);
 }
 
 /* In SRC:DST, only the host's path may hold further colons. */
@@ -52,16 +60,46 @@ static size_t sandbox_prefix(const char *operand)
     return operand[length] == ':' && operand[0] != '.' ? length : 0;
 }
 
+static bool is_stream(const char *operand)
+{
+    return strcmp(operand, "-") == 0;
+}
+
+static bool check_operands(const char *source, const char *destination, bool prints_json,
+                           jiffy_error *error)
+{
+    const char *problem = NULL;
+    if ((sandbox_prefix(source) > 0) == (sandbox_prefix(destination) > 0))
+        problem = "exactly one side of a copy must be in a sandbox; write it as NAME:PATH";
+    else if (is_stream(destination) && prints_json)
+        problem = "a tar stream and --json cannot share standard output; leave one out";
+    else if ((is_stream(source) && isatty(STDIN_FILENO)) ||
+             (is_stream(destination) && isatty(STDOUT_FILENO)))
+        problem = "- stands for a tar stream, which is not for a terminal; use a pipe or a file";
+    return !problem || error_set(error, JIFFY_ERROR_INVALID, "%s", problem);
+}
+
+static bool copy_in(jiffy_sandbox *sandbox, const char *source, const char *destination,
+                    const jiffy_copy_options *rules, jiffy_error *error)
+{
+    return is_stream(source) ? jiffy_copy_in_tar(sandbox, STDIN_FILENO, destination, rules, error)
+                             : jiffy_copy_in(sandbox, source, destination, rules, error);
+}
+
+static bool copy_out(jiffy_sandbox *sandbox, const char *source, const char *destination,
+                     const jiffy_copy_options *rules, jiffy_error *error)
+{
+    return is_stream(destination) ? jiffy_copy_out_tar(sandbox, source, STDOUT_FILENO, rules, error)
+                                  : jiffy_copy_out(sandbox, source, destination, rules, error);
+}
+
 int command_copy(const struct options *options)
 {
     const char *source = options->operands.items[0], *destination = options->operands.items[1];
     size_t from = sandbox_prefix(source), to = sandbox_prefix(destination);
     jiffy_error error;
-    if ((from > 0) == (to > 0)) {
-        error_set(&error, JIFFY_ERROR_INVALID,
-                  "exactly one side of a copy must be in a sandbox; write it as NAME:PATH");
+    if (!check_operands(source, destination, options->json, &error))
         return output_error(&error);
-    }
 
     jiffy_copy_options rules = rules_of(options);
     rules.timeout_ms = options->timeout_ms ? options->timeout_ms : JIFFY_FOREVER;
@@ -69,8 +107,8 @@ int command_copy(const struct options *options)
     interruption_defer();
     jiffy_sandbox *sandbox = jiffy_kept_attach(name, &error);
     bool copied =
-        sandbox && (from ? jiffy_copy_out(sandbox, source + from + 1, destination, &rules, &error)
-                         : jiffy_copy_in(sandbox, source, destination + to + 1, &rules, &error));
+        sandbox && (from ? copy_out(sandbox, source + from + 1, destination, &rules, &error)
+                         : copy_in(sandbox, source, destination + to + 1, &rules, &error));
     jiffy_sandbox_close(sandbox);
     if (copied && options->json)
         output_json(json_pack("{ss}", "name", name));

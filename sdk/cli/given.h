@@ -17,7 +17,7 @@ struct options {
     jiffy_restore restore;
     uint64_t start_timeout_ms, timeout_ms;
     struct option_list environment, environment_files, volumes;
-    const char *folder, *user, *entrypoint;
+    const char *folder, *user, *as_user, *entrypoint;
     uint64_t size;
     bool all, report;
     bool interactive, terminal;

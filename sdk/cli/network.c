@@ -57,16 +57,15 @@ void network_explain_refusal(jiffy_sandbox *sandbox)
         last = is_refusal ? entry : last;
     }
 
-    const char *reason, *name = NULL, *address = "a packet";
+    const char *reason, *hint, *name = NULL, *address = "a packet";
     int port = 0;
-    if (last && json_unpack(last, "{sss?ss?ss?i}", "reason", &reason, "name", &name, "address",
-                            &address, "port", &port) == 0) {
+    if (last && json_unpack(last, "{sssss?ss?ss?i}", "reason", &reason, "hint", &hint, "name",
+                            &name, "address", &address, "port", &port) == 0) {
         char suffix[16] = "";
         if (port)
             snprintf(suffix, sizeof(suffix), ":%d", port);
-        output_note("the network's policy refused %s%s (%s); --allow opens a host, and --net-log "
-                    "lists every attempt",
-                    name ? name : address, suffix, reason);
+        output_note("the network's policy refused %s%s (%s): %s; --net-log lists every attempt",
+                    name ? name : address, suffix, reason, hint);
     }
     json_decref(last);
     jiffy_free(log);

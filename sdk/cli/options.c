@@ -50,6 +50,8 @@ static const struct option_entry {
      "the working folder (default: the image's, or /)"},
     {OPTIONS_COMMAND | OPTIONS_COPY, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
      "by name or number (default: the image's, or root)"},
+    {OPTIONS_COPY, 0, "as-user", "USER[:GROUP]", value_text, FIELD(as_user),
+     "with that user's permissions (default: root's)"},
     {OPTIONS_TIMEOUT, 0, "timeout", "TIME", value_duration, FIELD(timeout_ms),
      "end it after, say, 30s (default: never)"},
     {OPTIONS_COPY_IN, 0, "copy", "SRC:DST", value_pair, FIELD(copies_in),

@@ -515,21 +515,56 @@ jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiff
 /* A folder goes with all that is in it. */
 bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *error);
 
+typedef struct jiffy_file_options {
+    size_t size;
+    /* Act with the permissions of this USER[:GROUP], or with "" of the image's. Default: root's. */
+    const char *as_user;
+} jiffy_file_options;
+
+/* The five above, with options. */
+char *jiffy_file_read_with(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
+                           const jiffy_file_options *options, jiffy_error *error);
+bool jiffy_file_write_with(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                           uint32_t mode, const jiffy_file_options *options, jiffy_error *error);
+jiffy_file_info *jiffy_file_stat_with(jiffy_sandbox *sandbox, const char *path,
+                                      const jiffy_file_options *options, jiffy_error *error);
+jiffy_file_info **jiffy_file_list_with(jiffy_sandbox *sandbox, const char *path,
+                                       const jiffy_file_options *options, jiffy_error *error);
+bool jiffy_file_remove_with(jiffy_sandbox *sandbox, const char *path,
+                            const jiffy_file_options *options, jiffy_error *error);
+
 typedef struct jiffy_copy_options {
     size_t size;
     const char *folder;  /* in the guest, for a relative path; default: the image's, or / */
     const char *user;    /* who owns what is copied in; default: the image's user, or root */
     uint64_t size_limit; /* of a copy out, where each entry counts 4 KiB more; default: 1 GiB */
     uint64_t timeout_ms; /* default: 10 minutes */
+    const char *as_user; /* as for a file, in place of `user` */
+
+    /* Optional. Gets one line, on the caller's thread, if files vanished and were left out. */
+    void (*on_note)(void *context, const char *note);
+    void *context;
 } jiffy_copy_options;
 
-/* A file or a whole tree, with modes, times and links. The paths work as with cp -r. */
+/*
+ * A file or a whole tree, with modes, times and links. The paths work as with cp -r. An entry that
+ * cannot be read or written does not stop the rest; the call then fails, and names it.
+ */
 bool jiffy_copy_in(jiffy_sandbox *sandbox, const char *source, const char *destination,
                    const jiffy_copy_options *options, jiffy_error *error);
 
 /* Whatever the guest sends, this writes nothing outside the destination and no set-id bit. */
 bool jiffy_copy_out(jiffy_sandbox *sandbox, const char *source, const char *destination,
                     const jiffy_copy_options *options, jiffy_error *error);
+
+/*
+ * The same, from a tar stream into a folder, and from a file or a tree to a tar stream. The
+ * descriptor must be a blocking one, and stays the caller's.
+ */
+bool jiffy_copy_in_tar(jiffy_sandbox *sandbox, int fd, const char *destination,
+                       const jiffy_copy_options *options, jiffy_error *error);
+bool jiffy_copy_out_tar(jiffy_sandbox *sandbox, const char *source, int fd,
+                        const jiffy_copy_options *options, jiffy_error *error);
 
 /* Pools: clones that are restored, reseeded and warm before they are needed, and used once */
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORE = ["vmm", "devices", "snapshot", "jailer"]
-JAILED = [f"host/helpers/{name}" for name in ("stack", "import", "unpack", "receive")]
+JAILED = [f"host/helpers/{name}" for name in ("stack", "import", "unpack", "receive", "tar")]
 NETWORKED = ["host/helpers/gateway"]
 UNTRUSTED = "host/library/untrusted"
 

@@ -83,10 +83,7 @@ static size_t compose(uint8_t header[MACHINE_HEADER_MAX])
 
 static void spoil_file(void)
 {
-    unsigned choice = fuzz_below(16);
-    if (choice == 15)
-        fcntl(disk.files[DISK_OWN_FILE], F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-    else if (choice == 14)
+    if (fuzz_below(16) >= 14)
         EXPECT(ftruncate(disk.files[DISK_OWN_FILE], DISK_SIZE / 2 + 1) == 0);
 }
 

@@ -9,7 +9,6 @@
 
 #define SERVER 0xc0000201u /* 192.0.2.1 */
 #define ALLOWED "ok.test"
-#define DNS_SIZE_MAX 512
 
 static struct policy policy;
 
@@ -94,8 +93,13 @@ static void take_query(uint8_t *bytes, size_t size)
            question.asked_size <= sizeof(question.asked));
     EXPECT(!question.has_plain_name ||
            policy_may_look_up(&policy, question.name) == is_allowed(question.name));
-    uint8_t answer[DNS_SIZE_MAX];
-    question_answer(&question, QUESTION_ANSWERED, addresses, COUNT(addresses), answer);
+    /* A server's reply starts as the query does, so the same bytes serve as one. */
+    struct question_findings findings = {QUESTION_ANSWERED, bytes, size, addresses,
+                                         CHOOSE(0, 1, COUNT(addresses))};
+    uint8_t *answer = malloc(question.datagram_max);
+    EXPECT(question_answer(&question, &findings, answer, question.datagram_max) <=
+           question.datagram_max);
+    free(answer);
 }
 
 static bool has_allowed_ending(const uint8_t *bytes, size_t size)
@@ -122,7 +126,9 @@ static void take_stream(uint8_t *bytes, size_t size)
         was_named = was_named || (memchr(bytes, '.', cleared) && inspector.name_size > 0) ||
                     has_allowed_ending(bytes, cleared);
         EXPECT(cleared <= held && (!web_only || cleared == 0 || was_named));
-        if (inspector.state == INSPECTOR_UPGRADE)
+        if (inspector.state == INSPECTOR_MOVING)
+            inspector_start_over(&inspector);
+        if (inspector.state == INSPECTOR_UPGRADE || inspector.state == INSPECTOR_EXPECTING)
             inspector_hear(&inspector, switches ? INSPECTOR_SWITCH : "HTTP/1.1 200",
                            strlen(INSPECTOR_SWITCH));
     }

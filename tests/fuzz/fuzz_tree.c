@@ -90,7 +90,7 @@ void fuzz_one(void)
     struct tree_rules rules = {1 << 20, ACCESSPERMS, (uid_t)-1, (gid_t)-1};
     struct tree_stream stream = {take_input};
     tree_receive(&stream, sources[choice % 2], destinations[choice / 2], &rules, tree_fill);
-    EXPECT(strlen(stream.failure) < sizeof(stream.failure));
+    EXPECT(strlen(stream.failures.text) < sizeof(stream.failures.text));
     expect_untouched();
     empty(AT_FDCWD, "scratch/inside");
 }

@@ -11,7 +11,7 @@ PROGRAMS = Path(os.environ["JIFFY_BUILD"]) / "tests/fuzz"
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
 FINDINGS = PROGRAMS / "findings"
 CORPORA = PROGRAMS / "corpora"
-LENGTHS = {"import": 16384}  # a tar file has 512 bytes for each name
+LENGTHS = {"import": 16384, "tar": 16384}  # a tar file has 512 bytes for each name
 SETTINGS = {"ASAN_OPTIONS": "quarantine_size_mb=16"}  # no run frees more, and it spares page faults
 
 

@@ -21,6 +21,7 @@ fuzzers = {
   'net': [],
   'registers': [],
   'snapshot': [],
+  'tar': ['-larchive'],
   'transport': [],
   'tree': ['-Wl,--wrap=symlinkat'],
   'untrusted': [],
@@ -32,7 +33,7 @@ fuzzed_sources = device_sources + snapshot_sources + egress_sources + packet_sou
 fuzzed_sources += untrusted_sources
 foreach folder, names : {
   'common': ['buffer', 'error', 'io', 'text'],
-  'common/wire': ['channel', 'name', 'rule', 'tree_entry', 'tree_fill', 'tree_receive'],
+  'common/wire': ['channel', 'name', 'rule', 'tree', 'tree_entry', 'tree_fill', 'tree_receive'],
   'host/helpers/stack': ['connections'],
   'host/library/agent': ['grace', 'process', 'request', 'result'],
   'host/library/sandbox': ['files'],
@@ -52,6 +53,7 @@ own_sources = {
   'control': files('../../vmm/control.c'),
   'export': unpack_sources + files('helper.c'),
   'import': import_sources + files('helper.c'),
+  'tar': tar_sources + files('helper.c'),
 }
 
 objects = {}

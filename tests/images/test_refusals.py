@@ -178,3 +178,10 @@ def test_what_docker_saved_after_it_was_unpacked(store):
         ["tar", "-x"], input=old_docker_save({"a:1": [LAYER]}), cwd=store.work, check=True
     )
     assert "give that file" in store.refusal(store.work)
+
+
+@pytest.mark.parametrize("kind", ["image", "snapshot", "volume"])
+def test_the_emulated_host_says_why_it_lacks_what_was_made_outside(store, kind):
+    store.environment["JIFFY_EMULATED"] = "1"
+    said = store.call(kind, "rm", "outside").stderr
+    assert b"'outside' on the emulated host, which has a store of its own" in said

@@ -77,7 +77,7 @@ def test_a_name_that_is_not_allowed_is_not_even_looked_up(guest, world):
 def test_a_look_up_carries_nothing_out_but_the_name(guest, world):
     box = guest("--allow=good.test")
     assert look_up(box, "GoOd.TeSt") == (0, [WEB])
-    assert look_up(box, "good.test", kind=16) == (0, [])
+    assert look_up(box, "good.test", kind=28) == (0, [])
     assert look_up(box, "", labels=[b"good.test"]) == (3, [])
     assert world.resolver.seen == [("good.test", 1)]
 
@@ -152,6 +152,50 @@ def test_each_request_on_a_connection_is_checked(guest, world):
         with pytest.raises(ConnectionResetError):
             answers.read()
     assert world.http.seen == [("good.test", "/hello")]
+
+
+def test_a_connection_goes_on_after_a_stray_line_and_after_a_declined_body(guest, world):
+    box = guest("--allow=good.test")
+    look_up(box, "good.test")
+    head = b"POST /private HTTP/1.1\r\nHost: good.test\r\nContent-Length: 20\r\n"
+    with box.connect(WEB, 80) as web, web.makefile("rb") as answers:
+        web.sendall(head + b"\r\n" + bytes(20) + b"\r\n")
+        assert b"\r\n" in iter(answers.readline, b"")
+        assert answers.read(32).decode() == digest(bytes(20))
+        web.sendall(head + b"Expect: 100-continue\r\n\r\n")
+        assert b" 401 " in answers.readline()
+        assert b"\r\n" in iter(answers.readline, b"")
+        web.sendall(head + b"Authorization: x\r\n\r\n" + b"x" * 20)
+        assert b"\r\n" in iter(answers.readline, b"")
+        assert answers.read(32).decode() == digest(b"x" * 20)
+    assert box.refusals() == set()
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        (["--http2-prior-knowledge", "http://good.test:7/"], b"PRI * HTTP/2.0"),
+        (["--proxy", "good.test:7", "https://elsewhere.example/"], b"CONNECT elsewhere.example"),
+        (["--proxy", "good.test:7", "http://elsewhere.example/"], b"GET http://elsewhere.example"),
+    ],
+)
+def test_a_named_port_takes_plain_http_2_and_a_proxy(guest, world, options, start):
+    box = guest("--allow=good.test:7")
+    box.curl("--max-time", "1", *options)
+    assert b"".join(world.echo.seen).startswith(start)
+
+
+def test_a_refusal_says_what_to_change(guest):
+    box = guest("--allow=good.test", "--allow=private.test")
+    for url in ("evil.test", "private.test", f"{OTHER_RESOLVER}:81", f"{GATEWAY}:8000"):
+        box.curl(url)
+    box.curl("--proxy", "good.test:7", "https://elsewhere.example/")
+    box.curl("--http2-prior-knowledge", "good.test")
+    hints = dict.fromkeys(hint.split("add ")[1] for (hint,) in box.events("hint", allowed=False))
+    assert [hint.removeprefix("--allow ") for hint in hints] == [
+        *("evil.test", "10.1.2.3", f"{OTHER_RESOLVER}:81", "127.0.0.1:8000"),
+        *("good.test:7", f"{WEB}:80"),
+    ]
 
 
 def test_another_protocol_needs_its_port_named(guest):

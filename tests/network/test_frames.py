@@ -123,7 +123,7 @@ def test_the_library_gives_the_newest_whole_lines_of_a_long_log(attach, tmp_path
     box = attach("--net", f"--net-log={tmp_path}/log")
     for number in range(5000):
         name = f"{number}.{'.'.join(['x' * 60] * 3)}"
-        box.link.send(frame(datagram(encode_query(name, kind=16), 53), to=GATEWAY))
+        box.link.send(frame(datagram(encode_query(name, kind=28), 53), to=GATEWAY))
         box.link.recv(1000)
     log, whole = box.finish(), (tmp_path / "log").read_text()
     assert whole.count("\n") == 5000 > len(log)

@@ -102,20 +102,65 @@ def encode_query(name, kind=1, labels=None):
     return struct.pack("!6H", 0x1234, 0x100, 1, 0, 0, 0) + encoded + struct.pack("!xHH", kind, 1)
 
 
+def encode_name(name):
+    return encode_query(name)[12:-4]
+
+
+A, CNAME, MX, TXT, AAAA, SRV = 1, 5, 15, 16, 28, 33
+ALIASES = {"alias.test": "www.good.test"}
+OTHER_RECORDS = {
+    ("good.test", TXT): [b"\x09colour=ok"],
+    ("good.test", MX): [b"\0\12\4mail\xc0\x0c"],  # which points to the question's name
+    ("_db._tcp.good.test", SRV): [struct.pack("!3H", 1, 2, 7001) + encode_name("www.good.test")],
+    ("large.test", TXT): [b"\xfa" + bytes([letter]) * 250 for letter in b"abcdefghijklmnopqrstuvwx"],
+    ("large.test", A): [bytes([203, 0, 113, number]) for number in range(100)],
+}
+
+
+def encode_record(owner, kind, data):
+    return owner + struct.pack("!HHIH", kind, 1, 300, len(data)) + data
+
+
+def find_records(name, kind):
+    """None if there is no such name."""
+    owner, records = b"\xc0\x0c", []
+    if name in ALIASES:
+        name = ALIASES[name]
+        records.append(encode_record(owner, CNAME, encode_name(name)))
+        owner = encode_name(name)
+    if name not in RECORDS and not any(name == known for known, _ in OTHER_RECORDS):
+        return None
+    found = OTHER_RECORDS.get((name, kind), [])
+    if kind == A and name in RECORDS:
+        found = map(socket.inet_aton, RECORDS[name])
+    return records + [encode_record(owner, kind, data) for data in found]
+
+
 class Resolver(socketserver.BaseRequestHandler):
+    """Each answer brings an address that nobody asked for, as real ones do."""
+
     def handle(self):
-        query, connection = self.request
+        if isinstance(self.request, tuple):
+            self.request[1].sendto(self.answer(self.request[0], 512), self.client_address)
+            return
+        while prefix := self.request.recv(2, socket.MSG_WAITALL):
+            query = self.request.recv(int.from_bytes(prefix, "big"), socket.MSG_WAITALL)
+            answer = self.answer(query, 65535)
+            self.request.sendall(len(answer).to_bytes(2, "big") + answer)
+
+    def answer(self, query, capacity):
         labels, position = [], 12
         while length := query[position]:
             labels.append(query[position + 1 : position + 1 + length].decode())
             position += 1 + length
-        name = ".".join(labels)
-        self.server.seen.append((name, query[position + 2]))
-        found = RECORDS.get(name, [])
-        header = query[:2] + struct.pack("!5H", 0x8180 if found else 0x8183, 1, len(found), 0, 0)
-        record = struct.pack("!HHHIH", 0xC00C, 1, 1, 300, 4)
-        records = b"".join(record + socket.inet_aton(address) for address in found)
-        connection.sendto(header + query[12 : position + 5] + records, self.client_address)
+        name, kind = ".".join(labels), query[position + 2]
+        self.server.seen.append((name, kind))
+        records, question = find_records(name, kind), query[12 : position + 5]
+        flags = 0x8183 if records is None else 0x8180
+        rest = b"".join(records or []) + encode_record(b"\4mail\xc0\x0c", A, bytes([10, 9, 9, 9]))
+        if 12 + len(question) + len(rest) > capacity:
+            return query[:2] + struct.pack("!5H", flags | 0x200, 1, 0, 0, 0) + question
+        return query[:2] + struct.pack("!5H", flags, 1, len(records or []), 0, 1) + question + rest
 
 
 class Web(http.server.SimpleHTTPRequestHandler):
@@ -143,6 +188,18 @@ class Web(http.server.SimpleHTTPRequestHandler):
         else:
             super().do_GET()
 
+    def parse_request(self):
+        self.close_connection = False
+        return self.raw_requestline != b"\r\n" and super().parse_request()  # RFC 9112, section 2.2
+
+    def handle_expect_100(self):
+        if self.path != "/private" or "Authorization" in self.headers:
+            return super().handle_expect_100()
+        self.send_response(401)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        return False
+
     def do_POST(self):
         self.server.seen.append((self.headers["Host"], self.path))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -164,6 +221,7 @@ class Echo(socketserver.BaseRequestHandler):
             self.request[1].sendto(self.request[0], self.client_address)
             return
         while data := self.request.recv(1 << 16):
+            self.server.seen[:] = self.server.seen or [data]
             self.request.sendall(data)
 
 
@@ -238,6 +296,7 @@ class World:
             )
             ip("link set lo up", *addresses, "link set downlink up")
             self.resolver = serve(socketserver.UDPServer, (RESOLVER, 53), Resolver)
+            self.tcp_resolver = serve(StreamServer, (RESOLVER, 53), Resolver)
             self.other_resolver = serve(socketserver.UDPServer, (OTHER_RESOLVER, 53), Resolver)
             self.http = serve(StreamServer, (WEB, 80), web, may_go_on=self.may_go_on)
             self.https = serve(StreamServer, (WEB, 443), web, tls=self.make_tls())

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "host/library/store/draft.h"
+#include "host/library/untrusted/mount_text.h"
+#include "host/library/vm/mounts.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 
@@ -97,9 +99,17 @@ static void a_manifest_has_at_most_256_mib(void **state)
     assert_error(&error, JIFFY_ERROR_DAMAGED, "is not one of Jiffy's");
 }
 
+static void only_a_new_mount_is_held_to_the_places_that_can_take_a_volume(void **state)
+{
+    (void)state;
+    assert_false(mounts_parse(JIFFY_STRINGS("work:/sys:ro"), &(struct mounts){0}, &error));
+    assert_true(mount_text_parse_note("1f:work:/sys:ro", &(struct mount){0}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_a_new_mount_is_held_to_the_places_that_can_take_a_volume),
         SCRATCH_TEST(a_command_has_at_most_2_mib),
         SCRATCH_TEST(a_listing_has_at_most_64_mib),
         SCRATCH_TEST(an_import_is_no_larger_than_a_machine_can_be),

@@ -47,10 +47,12 @@ static void serve_tree(struct standin *self)
     bool sends = strcmp(standin_argument(self, 0), "send") == 0;
     struct tree_stream stream = {sends ? give : take, self};
     standin_start(self);
-    if (sends ? tree_send(&stream, source)
-              : tree_receive(&stream, source, standin_argument(self, 2), &rules, tree_fill))
+    bool is_complete =
+        sends ? tree_send(&stream, source)
+              : tree_receive(&stream, source, standin_argument(self, 2), &rules, tree_fill);
+    if (is_complete && !*stream.failures.text)
         standin_exit(self, (struct agent_exited){0});
-    else if (channel_queue_failure(&self->channel, stream.error_number, stream.failure))
+    else if (channel_queue_failure(&self->channel, stream.error_number, stream.failures.text))
         channel_flush(&self->channel);
     buffer_free(&input);
 }
@@ -295,8 +297,67 @@ static void files_that_vanish_meanwhile_are_left_out(void **state)
     scratch_write_text("from/b", "b");
     scratch_write_text("from/file", "c");
     int entries = 0;
-    assert_true(tree_send(&(struct tree_stream){remove_all_and_count, &entries}, "from"));
+    struct tree_stream stream = {remove_all_and_count, &entries};
+    assert_true(tree_send(&stream, "from"));
     assert_int_equal(entries, 3); /* the folder, the file that was open, and the end */
+    assert_string_equal(stream.failures.text, "");
+    assert_non_null(strstr(stream.vanished.text, "'; '")); /* two names */
+}
+
+static bool shrink_and_count(void *total, void *bytes, size_t size)
+{
+    (void)bytes;
+    assert_int_equal(truncate("from/file", 1), 0);
+    *(size_t *)total += size;
+    return true;
+}
+
+static void a_file_that_shrinks_meanwhile_keeps_the_stream_in_step_and_fails(void **state)
+{
+    (void)state;
+    assert_int_equal(truncate("from/file", 1 << 20), 0);
+    size_t total = 0;
+    struct tree_stream stream = {shrink_and_count, &total};
+    assert_true(tree_send(&stream, "from/file"));
+    assert_int_equal(total, sizeof(struct tree_entry) + (1 << 20));
+    assert_non_null(strstr(stream.failures.text, "cannot read the end of 'from/file'"));
+}
+
+static void entries_that_cannot_be_written_are_listed_and_stop_no_other(void **state)
+{
+    (void)state;
+    const char *const folders[] = {"from/a", "from/b", "from/b/c", "to", "to/a", "to/a/large"};
+    for (size_t i = 0; i < COUNT(folders); i++)
+        scratch_make_folder(folders[i]);
+    const char *const files[] = {"from/a/large", "from/a/other", "from/b/c/lost", "from/z", "to/b"};
+    for (size_t i = 0; i < COUNT(files); i++)
+        scratch_write_text(files[i], "text");
+    assert_int_equal(truncate("from/a/large", 1 << 20), 0);
+
+    assert_false(try_copy("from/.", "to"));
+    assert_non_null(strstr(error.message, "cannot write 'a/large': Is a directory"));
+    assert_non_null(strstr(error.message, "cannot write 'b': Not a directory"));
+    assert_null(strstr(error.message, "lost"));
+    scratch_assert_text("to/a/other", "text");
+    scratch_assert_text("to/z", "text");
+    assert_int_equal(scratch_count("to/a"), 2);
+}
+
+static void failures_beyond_one_line_are_counted(void **state)
+{
+    (void)state;
+    scratch_make_folder("to");
+    for (int i = 100; i < 200; i++) {
+        char path[16];
+        snprintf(path, sizeof(path), "from/%d", i);
+        scratch_write_text(path, "");
+        snprintf(path, sizeof(path), "to/%d", i);
+        scratch_make_folder(path);
+    }
+    assert_false(try_copy("from/.", "to"));
+    assert_non_null(strstr(error.message, "Is a directory; and 83 more"));
+    assert_int_equal(error.error_number, EISDIR);
+    scratch_assert_text("to/file", "contents");
 }
 
 static void an_error_has_its_errno(void **state)
@@ -329,6 +390,9 @@ int main(void)
         TREE_TEST(a_sparse_file_stays_sparse),
         TREE_TEST(a_file_whose_size_means_nothing_arrives_whole),
         TREE_TEST(files_that_vanish_meanwhile_are_left_out),
+        TREE_TEST(a_file_that_shrinks_meanwhile_keeps_the_stream_in_step_and_fails),
+        TREE_TEST(entries_that_cannot_be_written_are_listed_and_stop_no_other),
+        TREE_TEST(failures_beyond_one_line_are_counted),
         TREE_TEST(an_error_has_its_errno),
     };
     direction = jiffy_copy_out;

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import HOUR, finish, succeeded
+from kept import Box
 
 # Each vCPU has a timer of its own, so each takes a turn.
 SCRIPT = """
@@ -46,3 +47,26 @@ def test_time_is_right_an_hour_later_with_one_vcpu(base, an_hour_later):
 def test_time_is_right_an_hour_later_with_four_vcpus(large, an_hour_later):
     clones, host_clock = an_hour_later(large)
     assert_keeps_time(clones, 4, host_clock)
+
+
+def step_clock(seconds):
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
+
+
+@pytest.mark.long
+@pytest.mark.own_host
+def test_the_wall_clock_follows_a_step_of_the_hosts_and_keeps_a_commands_own_setting(base):
+    box = Box.start(base)
+    box.output("date -s @$(($(date +%s) - 1000))")
+    lead = int(box.output("date +%s")) - time.time()
+    assert -1030 < lead < -1000
+    script = "t=$(date +%s); echo ready; while [ $(($(date +%s) - t)) -lt 3000 ]; do sleep 1; done"
+    running = base.run_until_ready(script)
+    step_clock(HOUR)
+    try:
+        assert abs(int(box.output("date +%s")) - time.time() - lead) < 10
+        succeeded(finish(running))
+    finally:
+        step_clock(-HOUR)
+    assert abs(int(box.output("date +%s")) - time.time() - lead) < 10
+    box.stop()

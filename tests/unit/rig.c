@@ -1,6 +1,7 @@
 /* A machine without KVM for the unit tests. */
 #include "tests/unit/rig.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,8 +16,10 @@ static int first_descriptor;
 
 static void need(int done, const char *action)
 {
-    if (!done)
+    if (!done && !rig.expects_ending)
         fail_msg("a device cannot %s", action);
+    if (!done)
+        rig.ending = errno;
 }
 
 static void set_interrupt(unsigned line, bool level)

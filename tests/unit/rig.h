@@ -24,6 +24,8 @@ struct rig {
     struct device_host host;
     bool raised, woken;
     unsigned edges; /* how often the line has risen */
+    bool expects_ending;
+    int ending; /* the errno with which a device would have ended the monitor */
     uint64_t free_address;
 };
 

@@ -237,13 +237,12 @@ TEST(a_file_that_ends_early_gives_an_error)
     assert_int_equal(request(IN, 0, 2 * SECTOR), IOERR);
 }
 
-TEST(a_failed_write_leaves_the_overlay_as_it_was)
+TEST(a_write_that_the_host_cannot_store_ends_the_monitor)
 {
-    start_overlay();
-    assert_int_equal(fcntl(disk.files[DISK_OWN_FILE], F_ADD_SEALS, F_SEAL_GROW), 0);
-    assert_int_equal(request(OUT, 20, SECTOR), IOERR);
-    assert_int_equal(disk.changed[0], 0);
-    check_sectors(0, SECTORS);
+    start_on(DISK_WRITABLE, open("/dev/full", O_RDWR));
+    rig.expects_ending = true;
+    request(OUT, 20, SECTOR);
+    assert_int_equal(rig.ending, ENOSPC);
 }
 
 TEST(a_quota_counts_each_block_once_and_refuses_whole_requests)
@@ -274,9 +273,13 @@ TEST(the_file_is_synchronized_on_a_flush_or_else_on_every_write)
 {
     start_on(DISK_WRITABLE, open("/dev/null", O_RDWR));
     assert_int_equal(request(OUT, 0, SECTOR), OK);
-    assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0), IOERR);
+    rig.expects_ending = true;
+    request(VIRTIO_BLK_T_FLUSH, 0, 0);
+    assert_int_equal(rig.ending, EINVAL);
+    rig.ending = 0;
     driver_start(&block.device, DRIVER_MODERN, VIRTQUEUE_SIZE_MAX);
-    assert_int_equal(request(OUT, 0, SECTOR), IOERR);
+    request(OUT, 0, SECTOR);
+    assert_int_equal(rig.ending, EINVAL);
 }
 
 TEST(a_discard_frees_space_and_spares_its_neighbours)
@@ -485,7 +488,7 @@ int main(void)
         BLOCK_TEST(a_malformed_request_fails_and_its_head_comes_back),
         BLOCK_TEST(a_request_without_a_status_byte_is_not_carried_out),
         BLOCK_TEST(a_file_that_ends_early_gives_an_error),
-        BLOCK_TEST(a_failed_write_leaves_the_overlay_as_it_was),
+        BLOCK_TEST(a_write_that_the_host_cannot_store_ends_the_monitor),
         BLOCK_TEST(a_quota_counts_each_block_once_and_refuses_whole_requests),
         BLOCK_TEST(a_flush_succeeds),
         BLOCK_TEST(the_file_is_synchronized_on_a_flush_or_else_on_every_write),

@@ -11,6 +11,9 @@
 #define CHUNKED "POST / HTTP/1.1\r\n" GOOD "Transfer-Encoding: chunked\r\n\r\n"
 #define UPGRADE GET GOOD "Upgrade: WebSocket\r\n\r\n"
 
+#define EXPECTING "PUT / HTTP/1.1\r\n" GOOD "Expect: 100-continue\r\nContent-Length: 35\r\n\r\n"
+#define TRUNCATED 2 /* in the third byte of a DNS message */
+
 static struct inspector inspector;
 
 static void begin(enum policy_verdict verdict)
@@ -80,9 +83,9 @@ TEST(what_servers_might_read_differently_is_refused)
     EXPECT("", "GET http://evil.test/ HTTP/1.1\r\n" GOOD "\r\n", "malformed");
     EXPECT("", "GET http://good.test@evil.test/ HTTP/1.1\r\n" GOOD "\r\n", "malformed");
     EXPECT("", "GET @evil.test/ HTTP/1.1\r\n" GOOD "\r\n", "malformed");
-    EXPECT("", "CONNECT evil.test:443 HTTP/1.1\r\n" GOOD "\r\n", "malformed");
+    EXPECT("", "CONNECT evil.test:443 HTTP/1.1\r\n" GOOD "\r\n", "not_web");
     EXPECT("", "GET  / HTTP/1.1\r\n", "malformed");
-    EXPECT("", "PRI * HTTP/2.0\r\n", "malformed");
+    EXPECT("", "PRI * HTTP/2.0\r\n", "not_web");
     EXPECT("", GET GOOD "Content-Length: 1\r\nContent-Length: 1\r\n\r\n", "malformed");
     EXPECT("", GET GOOD "Content-Length: +1\r\n\r\n", "malformed");
     EXPECT("", GET GOOD "Content-Length: 18446744073709551617\r\n\r\n", "malformed");
@@ -157,6 +160,58 @@ TEST(a_named_port_takes_other_protocols_at_once_but_no_other_host)
     }
 }
 
+TEST(a_named_port_passes_plain_http_2_and_what_is_meant_for_a_proxy)
+{
+    static const char *const passed[] = {
+        "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\1\2",
+        "CONNECT other.test:443 HTTP/1.1\r\nHost: other.test:443\r\n\r\n\x16\x03",
+        "CONNECT other.test:22 HTTP/1.0\r\n\r\nSSH-2.0-x\r\n",
+        "GET http://other.test/ HTTP/1.1\r\nHost: other.test\r\n\r\n",
+    };
+    for (size_t i = 0; i < COUNT(passed); i++) {
+        begin(POLICY_CHECK_WEB);
+        assert_int_equal(feed(passed[i], strlen(passed[i]), 100), strlen(passed[i]));
+    }
+    static const char upgrade[] = GET GOOD "Upgrade: h2c\r\nContent-Length: 1\r\n\r\nx";
+    begin(POLICY_CHECK_WEB);
+    assert_int_equal(feed(upgrade, strlen(upgrade), 100), strlen(upgrade));
+    inspector_hear(&inspector, INSPECTOR_SWITCH, strlen(INSPECTOR_SWITCH));
+    assert_int_equal(feed(passed[0], strlen(passed[0]), 1), strlen(passed[0]));
+}
+
+TEST(empty_lines_between_requests_pass_and_hide_nothing)
+{
+    EXPECT(GET GOOD "Content-Length: 1\r\n\r\nx\r\n\r\n" GET GOOD "\r\n", "", "none");
+    EXPECT(GET GOOD "Content-Length: 1\r\n\r\nx\r\n", EVIL_REQUEST, "wrong_name");
+}
+
+TEST(a_request_in_place_of_a_declined_body_is_checked_and_gets_a_new_connection)
+{
+    static const struct {
+        enum policy_verdict verdict;
+        const char *answer;
+        bool is_body;
+    } cases[] = {
+        {POLICY_WEB_ONLY, "", true},
+        {POLICY_WEB_ONLY, "HTTP/1.1 100 Continue", true},
+        {POLICY_WEB_ONLY, "HTTP/1.1 401 Unauthorized", false},
+        {POLICY_CHECK_WEB, "HTTP/1.1 401 Unauthorized", false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        begin(cases[i].verdict);
+        assert_int_equal(feed(EXPECTING, strlen(EXPECTING), 100), strlen(EXPECTING));
+        inspector_hear(&inspector, cases[i].answer, strlen(cases[i].answer));
+        assert_int_equal(feed(EVIL_REQUEST, 35, 35), cases[i].is_body ? 35 : 0);
+        bool moves = !cases[i].is_body && cases[i].verdict == POLICY_WEB_ONLY;
+        assert_int_equal(inspector.state == INSPECTOR_MOVING, moves);
+        if (moves) {
+            inspector_start_over(&inspector);
+            assert_int_equal(feed(EVIL_REQUEST, 35, 35), 0);
+        }
+        assert_int_equal(inspector.refusal == NULL, cases[i].is_body);
+    }
+}
+
 #define NAME(text) "\0\0\0\x0e\0\x0c\0\0\x09" text /* of 9 letters */
 #define OTHER_EXTENSION "\0\x2b\0\x03\x02\x03\x04"
 
@@ -227,10 +282,12 @@ TEST(a_query_is_read_within_its_bounds_and_its_answer_fits_a_datagram)
     struct question question;
     assert_true(question_parse(&question, query, sizeof(query)));
     assert_int_equal(strlen(question.name), 253);
-    assert_int_equal(question_answer(&question, QUESTION_ANSWERED,
-                                     (uint32_t[QUESTION_ADDRESSES_MAX]){0}, QUESTION_ADDRESSES_MAX,
-                                     answer),
-                     511);
+    struct question_findings findings = {.addresses = (uint32_t[16]){0}, .address_count = 15};
+    assert_int_equal(question_answer(&question, &findings, answer, question.datagram_max), 511);
+    assert_false(answer[2] & TRUNCATED);
+    findings.address_count++;
+    assert_int_equal(question_answer(&question, &findings, answer, question.datagram_max), 511);
+    assert_true(answer[2] & TRUNCATED);
 
     for (size_t size = 1; size < sizeof(query); size++) {
         uint8_t *copy = memcpy(malloc(size), query, size);
@@ -253,6 +310,9 @@ int main(void)
         RIG_TEST(a_websocket_passes_only_once_the_server_has_switched_on_the_first_request),
         RIG_TEST(an_upgrade_that_cannot_be_followed_does_not_reach_the_server),
         RIG_TEST(a_named_port_takes_other_protocols_at_once_but_no_other_host),
+        RIG_TEST(a_named_port_passes_plain_http_2_and_what_is_meant_for_a_proxy),
+        RIG_TEST(empty_lines_between_requests_pass_and_hide_nothing),
+        RIG_TEST(a_request_in_place_of_a_declined_body_is_checked_and_gets_a_new_connection),
         RIG_TEST(a_hello_passes_only_with_one_allowed_name_however_it_is_cut),
         RIG_TEST(no_change_of_one_byte_in_a_hello_lets_another_name_pass),
         RIG_TEST(a_query_is_read_within_its_bounds_and_its_answer_fits_a_datagram),

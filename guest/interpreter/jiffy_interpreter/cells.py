@@ -11,7 +11,9 @@ import traceback
 from types import CodeType, ModuleType
 
 from .figures import Figures
+from .patching import Patcher, fork_by_default
 from .records import Records
+from .sites import Sites
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +35,10 @@ class Cells:
         sys.modules["__main__"] = main = ModuleType("__main__")  # where pickle looks for classes
         self.namespace = vars(main)
         self.namespace["__builtins__"] = builtins
-        sys.meta_path.insert(0, self.figures)
+        patcher = Patcher(
+            {"matplotlib.pyplot": self.figures.patch, "multiprocessing.context": fork_by_default}
+        )
+        sys.meta_path[:0] = [Sites(), patcher]
 
     def execute(self, code: CodeType) -> object:
         value = eval(code, self.namespace)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 from .records import Records
@@ -15,26 +14,16 @@ if TYPE_CHECKING:
 
 
 class Figures:
-    """As an import hook, it makes pyplot.show send the figures."""
-
     def __init__(self, records: Records) -> None:
         self.records = records
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "matplotlib.pyplot" else None
-        if spec and spec.loader:
-            loader: Any = spec.loader
-            execute = loader.exec_module
+    def patch(self, pyplot: ModuleType) -> None:
+        """Makes pyplot.show send the figures."""
 
-            def show(*_arguments: object, **_options: object) -> None:  # pyplot sets attributes
-                self.send_open()
+        def show(*_arguments: object, **_options: object) -> None:  # pyplot sets attributes on it
+            self.send_open()
 
-            def execute_and_patch(module: ModuleType) -> None:
-                execute(module)
-                vars(module)["show"] = show
-
-            loader.exec_module = execute_and_patch
-        return spec
+        vars(pyplot)["show"] = show
 
     def send(self, figure: Any) -> None:
         file = io.BytesIO()

@@ -3,12 +3,14 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "host/helpers/gateway/hello.h"
 #include "host/helpers/gateway/request.h"
 
 #define VERSION_MARK "HTTP/"
 #define CRLF "\r\n"
+#define HTTP2_PREFACE "PRI * HTTP/2.0" CRLF /* RFC 9113, section 3.4 */
 
 void inspector_init(struct inspector *inspector, const struct policy *policy,
                     enum policy_verdict verdict, uint32_t address, uint16_t port)
@@ -63,6 +65,12 @@ static size_t sniff(struct inspector *inspector, const char *bytes, size_t size)
         return 0;
     if (bytes[0] == HELLO_RECORD_TYPE && bytes[1] == HELLO_MAJOR_VERSION)
         return pass(inspector, 0, INSPECTOR_HELLO);
+    if (memcmp(bytes, HTTP2_PREFACE, MIN(size, strlen(HTTP2_PREFACE))) == 0) {
+        if (size < strlen(HTTP2_PREFACE))
+            return 0;
+        return inspector->web_only ? refuse(inspector, "not_web")
+                                   : pass(inspector, 0, INSPECTOR_DONE);
+    }
     size_t line = line_size(bytes, size);
     bool is_text = !iscntrl((unsigned char)bytes[0]) || isspace((unsigned char)bytes[0]);
     if (line > 0 && is_text && memmem(bytes, line, VERSION_MARK, strlen(VERSION_MARK)))
@@ -104,8 +112,53 @@ static size_t check_hello(struct inspector *inspector, const char *bytes, size_t
                : 0;
 }
 
+static enum inspector_state after_request(const struct inspector *inspector)
+{
+    return inspector->may_switch ? INSPECTOR_UPGRADE : INSPECTOR_HEAD;
+}
+
+static enum inspector_state start_of_body(const struct inspector *inspector)
+{
+    if (inspector->is_chunked)
+        return INSPECTOR_CHUNK_SIZE;
+    return inspector->remaining > 0 ? INSPECTOR_BODY : after_request(inspector);
+}
+
+static size_t take_request(struct inspector *inspector, char *head, size_t size)
+{
+    struct request request;
+    if (!request_parse(head, size, &request))
+        return refuse(inspector, "malformed");
+    /* Whoever names a proxy's port in a rule leaves the rest to that proxy. */
+    if (request.is_for_proxy && !inspector->web_only)
+        return pass(inspector, size, INSPECTOR_DONE);
+    if (request.is_tunnel)
+        return refuse(inspector, "not_web");
+    if (request.leaves_host)
+        return refuse(inspector, "malformed");
+    if (!check_name(inspector, request.host, request.host_size))
+        return 0;
+
+    /* Only the server's very first bytes are sure to be the start of an answer. */
+    inspector->may_switch = request.upgrade && !inspector->has_request &&
+                            (request.wants_websocket || !inspector->web_only);
+    /* Otherwise the server is to go on in HTTP/1, which can be checked. */
+    if (request.upgrade && !inspector->may_switch)
+        head[request.upgrade - head] = 'X';
+    inspector->has_request = true;
+    inspector->remaining = request.length;
+    inspector->is_chunked = request.chunked;
+    if (!request.expects_continue || (!request.chunked && request.length == 0))
+        return pass(inspector, size, start_of_body(inspector));
+    inspector->answer_size = 0;
+    return pass(inspector, size, INSPECTOR_EXPECTING);
+}
+
 static size_t check_head(struct inspector *inspector, char *bytes, size_t size)
 {
+    /* Some clients end a body with an empty line, which servers skip (RFC 9112, section 2.2). */
+    if (size >= strlen(CRLF) && memcmp(bytes, CRLF, strlen(CRLF)) == 0)
+        return strlen(CRLF);
     size_t head = 0;
     for (size_t line = 0; line != strlen(CRLF); head += line) {
         if ((line = line_size(bytes + head, size - head)) == 0)
@@ -114,23 +167,23 @@ static size_t check_head(struct inspector *inspector, char *bytes, size_t size)
             (head == 0 && !request_has_valid_line(bytes, line - strlen(CRLF))))
             return refuse(inspector, "malformed");
     }
-    struct request request;
-    if (!request_parse(bytes, head, &request))
-        return refuse(inspector, "malformed");
-    if (!check_name(inspector, request.host, request.host_size))
-        return 0;
+    return take_request(inspector, bytes, head);
+}
 
-    /* Only the server's very first bytes are sure to be the start of an answer. */
-    bool may_switch = request.wants_websocket && !inspector->has_request;
-    if (request.upgrade && !may_switch) /* so the server goes on in HTTP/1, which can be checked */
-        bytes[request.upgrade - bytes] = 'X';
-    inspector->has_request = true;
-    inspector->remaining = request.length;
-    return pass(inspector, head,
-                request.chunked      ? INSPECTOR_CHUNK_SIZE
-                : request.length > 0 ? INSPECTOR_BODY
-                : may_switch         ? INSPECTOR_UPGRADE
-                                     : INSPECTOR_HEAD);
+/*
+ * A client that gets a final answer in place of "100 Continue" may drop the body, and send its next
+ * request. Some servers would take the start of that for the body, and then read a request hidden
+ * further on. So where the Host matters, it goes to the server on a new connection.
+ */
+static size_t await_body(struct inspector *inspector, const char *bytes, size_t size)
+{
+    size_t line = line_size(bytes, size);
+    bool was_declined = inspector->answer_size == sizeof(inspector->answer) &&
+                        inspector->answer[strlen("HTTP/1.1 ")] != '1';
+    if (!was_declined || !has_crlf(bytes, line) ||
+        !request_has_valid_line(bytes, line - strlen(CRLF)))
+        return pass(inspector, 0, start_of_body(inspector));
+    return pass(inspector, 0, inspector->web_only ? INSPECTOR_MOVING : INSPECTOR_HEAD);
 }
 
 static size_t pass_content(struct inspector *inspector, size_t size, enum inspector_state next)
@@ -156,7 +209,7 @@ static size_t check_framing(struct inspector *inspector, const char *bytes, size
     if (inspector->state == INSPECTOR_CHUNK_END && length == 0)
         return pass(inspector, line, INSPECTOR_CHUNK_SIZE);
     if (inspector->state == INSPECTOR_TRAILER && length == 0)
-        return pass(inspector, line, INSPECTOR_HEAD);
+        return pass(inspector, line, after_request(inspector));
     if (inspector->state == INSPECTOR_TRAILER && request_has_valid_field(bytes, length))
         return line;
     return refuse(inspector, "malformed");
@@ -181,8 +234,12 @@ static size_t step(struct inspector *inspector, char *bytes, size_t size)
         return check_hello(inspector, bytes, size);
     case INSPECTOR_HEAD:
         return check_head(inspector, bytes, size);
+    case INSPECTOR_EXPECTING:
+        return await_body(inspector, bytes, size);
+    case INSPECTOR_MOVING:
+        return 0;
     case INSPECTOR_BODY:
-        return pass_content(inspector, size, INSPECTOR_HEAD);
+        return pass_content(inspector, size, after_request(inspector));
     case INSPECTOR_CHUNK:
         return pass_content(inspector, size, INSPECTOR_CHUNK_END);
     case INSPECTOR_UPGRADE:
@@ -211,4 +268,11 @@ void inspector_hear(struct inspector *inspector, const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size && inspector->answer_size < sizeof(inspector->answer); i++)
         inspector->answer[inspector->answer_size++] = bytes[i];
+}
+
+void inspector_start_over(struct inspector *inspector)
+{
+    inspector->state = INSPECTOR_HEAD;
+    inspector->has_request = false;
+    inspector->answer_size = 0;
 }

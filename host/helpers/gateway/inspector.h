@@ -12,6 +12,8 @@ enum inspector_state {
     INSPECTOR_FIRST_LINE, /* of what does not seem to be HTTP */
     INSPECTOR_HELLO,
     INSPECTOR_HEAD,
+    INSPECTOR_EXPECTING, /* the body of a request with Expect, which may never come */
+    INSPECTOR_MOVING,    /* nothing passes until inspector_start_over */
     INSPECTOR_BODY,
     INSPECTOR_CHUNK_SIZE,
     INSPECTOR_CHUNK,
@@ -31,7 +33,8 @@ struct inspector {
     uint64_t remaining; /* of a body or a chunk */
     size_t matched;     /* in the first line, of "HTTP/" */
     bool has_words, has_request;
-    size_t answer_size; /* of the server's first bytes */
+    bool is_chunked, may_switch; /* of the current request */
+    size_t answer_size;          /* of the server's first bytes, or of its first since an Expect */
     char answer[sizeof(INSPECTOR_SWITCH) - 1];
 
     const char *refusal; /* for the log, once the connection must end */
@@ -51,3 +54,6 @@ size_t inspector_clear(struct inspector *inspector, char *bytes, size_t size);
 
 /* Takes what the server sends. */
 void inspector_hear(struct inspector *inspector, const char *bytes, size_t size);
+
+/* In INSPECTOR_MOVING, once the server has a new connection in place of the old. */
+void inspector_start_over(struct inspector *inspector);

@@ -11,12 +11,14 @@
 #include "common/text.h"
 #include "common/wire/rule.h"
 #include "host/helpers/gateway/bucket.h"
+#include "host/helpers/gateway/hint.h"
 #include "host/helpers/helper.h"
 
 #define ADMITTED_PER_SECOND 1000
 #define ADMITTED_AT_ONCE 10000
 #define REFUSALS_PER_SECOND 10
 #define REFUSALS_AT_ONCE 1000
+#define ADDRESSES_MAX 48 /* a line takes no more */
 
 struct net_totals *journal_totals;
 struct net_activity *journal_activity;
@@ -102,7 +104,7 @@ static json_t *show_address(uint32_t address)
 static json_t *show_addresses(const struct journal_entry *entry)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < entry->address_count; i++)
+    for (size_t i = 0; i < entry->address_count && i < ADDRESSES_MAX; i++)
         json_array_append_new(list, show_address(entry->addresses[i]));
     return list;
 }
@@ -129,6 +131,11 @@ void journal_write(const struct journal_entry *entry)
                           entry->port ? json_integer(entry->port) : NULL, "guest_port",
                           entry->guest_port ? json_integer(entry->guest_port) : NULL, "addresses",
                           entry->addresses ? show_addresses(entry) : NULL));
+    if (entry->refusal) {
+        char hint[HINT_SIZE];
+        hint_compose(entry, hint);
+        json_object_set_new(object, "hint", json_string(hint));
+    }
     if (entry->began)
         json_object_update_new(object, json_pack("{sIsIsI}", "sent", entry->sent, "received",
                                                  entry->received, "duration_ms",

@@ -12,6 +12,7 @@
 #include "host/helpers/gateway/gateway.h"
 #include "host/helpers/gateway/journal.h"
 #include "host/helpers/gateway/resolver.h"
+#include "host/helpers/gateway/resolver_tcp.h"
 #include "host/helpers/gateway/streams.h"
 #include "host/helpers/helper.h"
 
@@ -86,10 +87,12 @@ static bool take_turn(uint64_t deadline)
     streams_watch();
     flows_watch();
     resolver_watch();
+    resolver_tcp_watch();
     gateway_wait();
 
     streams_serve();
     flows_serve();
+    resolver_tcp_serve();
     resolver_serve();
     return (!stack_events || take_messages()) && !control_events;
 }

@@ -89,12 +89,9 @@ bool request_has_valid_field(const char *line, size_t size)
     return !has_control(rest) && memchr(line, ':', size) && is_token(take_until(&rest, ':'));
 }
 
-/* A server takes the host in a whole URL over the header's. CONNECT would leave it to a proxy. */
-static bool stays_on_host(struct text line, struct text host)
+/* A server takes the host in a whole URL over the header's. */
+static bool stays_on_host(struct text target, struct text host)
 {
-    struct text method = take_until(&line, ' '), target = take_until(&line, ' ');
-    if (is(method, "CONNECT"))
-        return false;
     if (starts_with(target, "/") || is(target, "*"))
         return true;
     if (!starts_with(target, "http://"))
@@ -134,9 +131,15 @@ bool request_parse(const char *head, size_t size, struct request *request)
         } else if (is(name, "Upgrade")) {
             request->upgrade = name.bytes;
             request->wants_websocket = is(value, "websocket");
+        } else if (is(name, "Expect")) {
+            request->expects_continue = is(value, "100-continue");
         }
     }
-    if (hosts > 1 || !stays_on_host(first, host))
+    request->is_tunnel = is(take_until(&first, ' '), "CONNECT");
+    struct text target = take_until(&first, ' ');
+    request->is_for_proxy = request->is_tunnel || starts_with(target, "http://");
+    request->leaves_host = !stays_on_host(target, host);
+    if (hosts > 1)
         return false;
 
     struct text name = take_until(&host, ':');

@@ -12,7 +12,10 @@ struct request {
     size_t host_size;
     uint64_t length;     /* of the body */
     const char *upgrade; /* the start of that header's line, or NULL */
-    bool chunked, wants_websocket;
+    bool chunked, wants_websocket, expects_continue;
+    bool is_for_proxy; /* it is a CONNECT, or has a whole URL */
+    bool is_tunnel;    /* the first of those */
+    bool leaves_host;  /* its target is neither a path nor a URL of its Host */
 };
 
 /* Whether a line, without its end, is METHOD TARGET HTTP/1.x, or NAME:VALUE. */

@@ -14,6 +14,7 @@
 #include "host/helpers/gateway/gateway.h"
 #include "host/helpers/gateway/inspector.h"
 #include "host/helpers/gateway/journal.h"
+#include "host/helpers/gateway/resolver_tcp.h"
 
 #define RELAY_SIZE (64 << 10)
 #define KEEPALIVE_S 60 /* the stack answers the guest's probes, so a dead peer is ours to find */
@@ -82,6 +83,14 @@ static void reset_on_close(int remote, bool resets)
     setsockopt(remote, SOL_SOCKET, SO_LINGER, &(struct linger){resets, 0}, sizeof(struct linger));
 }
 
+static void set_options(int remote)
+{
+    reset_on_close(remote, true);
+    setsockopt(remote, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(remote, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
+    setsockopt(remote, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
 /* Takes over the socket, and logs the entry in any case. */
 static struct stream *add(struct journal_entry entry, int remote, enum policy_verdict verdict)
 {
@@ -100,10 +109,7 @@ static struct stream *add(struct journal_entry entry, int remote, enum policy_ve
     stream->relays[GATEWAY_OUT].source = -1;
     stream->relays[GATEWAY_IN].source = remote;
     inspector_init(&stream->inspector, &gateway_policy, verdict, entry.address, entry.port);
-    reset_on_close(remote, true);
-    setsockopt(remote, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(remote, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
-    setsockopt(remote, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    set_options(remote);
     return streams[stream_count++] = stream;
 }
 
@@ -111,12 +117,18 @@ void streams_open(const struct net_message *request)
 {
     struct journal_entry entry = {"connect", "tcp", .address = request->address,
                                   .port = request->port};
+    bool is_for_resolver = entry.address == NET_LOOPBACK && entry.port == NET_PORT_DNS;
     enum policy_verdict verdict =
         policy_judge(&gateway_policy, false, entry.address, entry.port, &entry.name);
+    if (is_for_resolver)
+        verdict = POLICY_OPEN;
     entry.name_size = strlen(entry.name);
     entry.refusal = policy_reason(verdict) ? policy_reason(verdict) : admit();
 
-    int remote = entry.refusal ? -1 : gateway_connect(SOCK_STREAM, entry.address, entry.port);
+    int remote = -1;
+    if (!entry.refusal)
+        remote = is_for_resolver ? resolver_tcp_connect()
+                                 : gateway_connect(SOCK_STREAM, entry.address, entry.port);
     struct stream *stream = add(entry, remote, verdict);
     if (stream)
         stream->token = request->detail;
@@ -258,16 +270,49 @@ static int fill(struct stream *stream, enum gateway_direction direction)
     return 0;
 }
 
+/* Puts a new connection to the server in the place of the old. Returns errno, or 0. */
+static int reconnect(struct stream *stream)
+{
+    struct relay *out = &stream->relays[GATEWAY_OUT], *in = &stream->relays[GATEWAY_IN];
+    if (out->start < out->cleared || in->ended)
+        return ECONNRESET;
+    if ((stream->inspector.refusal = journal_admit()))
+        return 0;
+    int remote = gateway_connect(SOCK_STREAM, stream->entry.address, stream->entry.port);
+    if (remote < 0)
+        return errno;
+    set_options(remote);
+    close(in->source);
+    in->source = remote;
+    inspector_start_over(&stream->inspector);
+    return 0;
+}
+
+/* Has the inspector look at what it holds back. Returns errno, or 0. */
+static int inspect(struct stream *stream)
+{
+    struct relay *out = &stream->relays[GATEWAY_OUT];
+    for (;;) {
+        out->cleared += inspector_clear(
+            &stream->inspector, stream->bytes[GATEWAY_OUT] + out->cleared, out->end - out->cleared);
+        if (stream->inspector.state != INSPECTOR_MOVING || stream->inspector.refusal)
+            return 0;
+        int error_number = reconnect(stream);
+        if (error_number)
+            return error_number;
+    }
+}
+
 /* Returns errno, or 0. */
 static int drain(struct stream *stream, enum gateway_direction direction)
 {
     struct relay *relay = &stream->relays[direction], *opposite = &stream->relays[!direction];
     char *bytes = stream->bytes[direction];
+    int error_number = direction == GATEWAY_OUT ? inspect(stream) : 0;
+    if (error_number)
+        return error_number;
     if (direction == GATEWAY_IN)
         relay->cleared = relay->end;
-    else
-        relay->cleared += inspector_clear(&stream->inspector, bytes + relay->cleared,
-                                          relay->end - relay->cleared);
 
     if (direction == GATEWAY_IN && stream->reset_deadline)
         relay->start = relay->end; /* a peer may read nothing until it has sent all */

@@ -2,11 +2,8 @@
  * jiffy-receive: fills a folder that is copied out of a guest, in a jail whose root is that folder.
  * Its start is a tree_rules, its one descriptor the stream, and it is followed as in job.h.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "common/wire/tree_entry.h"
 #include "host/helpers/helper.h"
@@ -30,14 +27,9 @@ int main(void)
     handshake_need(input && setvbuf(input, buffer, _IOFBF, sizeof(buffer)) == 0, "read its stream");
     helper_confine(DESCRIPTORS_MAX, ADDRESS_SPACE_MAX);
 
-    struct tree_stream stream = {read_stream, input, .error_number = EBADMSG};
+    struct tree_stream stream = {read_stream, input};
     int folder = openat(AT_FDCWD, ".", TREE_FOLDER_FLAGS);
-    if (folder < 0)
-        tree_fail(&stream, "write", ".");
-    else if (tree_fill(&stream, folder, &rules) && fgetc(input) == EOF)
-        report_success();
-
-    struct job_message failure = {JOB_FAILED, .error_number = stream.error_number};
-    snprintf(failure.text, sizeof(failure.text), "%s", stream.failure);
-    report_send(&failure);
+    bool is_complete = folder < 0 ? tree_fail(&stream, "write", ".")
+                                  : tree_fill(&stream, folder, &rules) && fgetc(input) == EOF;
+    report_tree(&stream, is_complete);
 }

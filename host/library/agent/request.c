@@ -8,7 +8,7 @@
 
 #define KNOWN_FLAGS                                                                                \
     (JIFFY_COMMAND_INPUT | JIFFY_COMMAND_TERMINAL | JIFFY_COMMAND_MAKE_FOLDER |                    \
-     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN | REQUEST_DEFAULTS)
+     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN | REQUEST_DEFAULTS | REQUEST_AS_USER)
 #define BUILTIN_TIMEOUT_MS 600000
 
 static uint32_t count_strings(const char *const *strings)
@@ -57,9 +57,12 @@ bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_
             return error_set(error, JIFFY_ERROR_INVALID,
                              "environment entry %u is malformed; write it as NAME=VALUE", i + 1);
 
+    bool is_as_user = command->flags & REQUEST_AS_USER;
+    execute.argument_count += is_as_user;
     if (!buffer_append(payload, &execute, sizeof(execute)) ||
         !buffer_append_string(payload, command->folder ? command->folder : "") ||
         !buffer_append_string(payload, command->user ? command->user : "") ||
+        (is_as_user && !buffer_append_string(payload, AGENT_AS_USER)) ||
         !append_strings(payload, command->arguments) ||
         !append_strings(payload, command->environment))
         return error_memory(error);
@@ -75,6 +78,15 @@ jiffy_command request_builtin(const char *const *arguments)
 {
     return JIFFY_OPTIONS(jiffy_command, .arguments = arguments, .timeout_ms = BUILTIN_TIMEOUT_MS,
                          .flags = REQUEST_BUILTIN);
+}
+
+void request_act_as(jiffy_command *builtin, const char *user)
+{
+    if (!user)
+        return;
+    builtin->user = user;
+    /* The agent would make that folder as root. */
+    builtin->flags = (builtin->flags | REQUEST_AS_USER) & ~JIFFY_COMMAND_MAKE_FOLDER;
 }
 
 bool request_check_builtin(const jiffy_command *command, const jiffy_result *result,

@@ -6,10 +6,13 @@
 
 #define REQUEST_BUILTIN (1u << 31) /* beside the JIFFY_COMMAND_ flags */
 #define REQUEST_DEFAULTS (1u << 30)
+#define REQUEST_AS_USER (1u << 29)      /* a builtin has the permissions of the command's user */
 #define REQUEST_SIZE_LIMIT (1ULL << 30) /* the default for what comes out of a guest */
 
 /* One of the agent's own operations, which common/wire/agent.h lists, and whether it succeeded. */
 jiffy_command request_builtin(const char *const *arguments);
+/* NULL leaves it as it is, and the empty name stands for the image's user. */
+void request_act_as(jiffy_command *builtin, const char *user);
 bool request_check_builtin(const jiffy_command *command, const jiffy_result *result,
                            jiffy_error *error);
 

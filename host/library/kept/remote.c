@@ -32,9 +32,10 @@ static bool explain_absence(int folder, const char *name, jiffy_error *error)
     int fd = openat(folder, KEEPER_ENDING, O_RDONLY | O_CLOEXEC);
     bool has_word = fd >= 0 && io_read_at(fd, &ending, sizeof(ending), 0);
     io_close(&fd);
-    if (has_word)
-        return error_set(error, ending.code, "the sandbox '%s' has ended: %.900s", name,
-                         ending.message);
+    if (has_word) {
+        error_set(error, ending.code, "the sandbox '%s' has ended: %.900s", name, ending.message);
+        return error_blame(error, ending.error_number);
+    }
     if (fstat(folder, &file) == 0 && file.st_nlink == 0)
         return error_set(error, JIFFY_ERROR_STATE, "the sandbox '%s' has been stopped", name);
     char warning[MONITOR_AT_STAKE_SIZE];

@@ -19,13 +19,24 @@ void jiffy_free(void *memory)
     free(memory);
 }
 
-/* `limit` bounds what it may print. */
-static jiffy_result *run_builtin(jiffy_sandbox *sandbox, const char *const *arguments, size_t limit,
-                                 const void *input, size_t input_size, jiffy_error *error)
+static bool prepare(jiffy_command *command, const char *const *arguments,
+                    const jiffy_file_options *given, jiffy_error *error)
 {
-    jiffy_command command = request_builtin(arguments);
-    command.input = input;
-    command.input_size = input_size;
+    jiffy_file_options options;
+    if (!error_check_options(&options, sizeof(options), given, error))
+        return false;
+    *command = request_builtin(arguments);
+    request_act_as(command, options.as_user);
+    return true;
+}
+
+/* `limit` bounds what it may print. */
+static jiffy_result *ask(jiffy_sandbox *sandbox, const char *const *arguments, size_t limit,
+                         const jiffy_file_options *options, jiffy_error *error)
+{
+    jiffy_command command;
+    if (!prepare(&command, arguments, options, error))
+        return NULL;
     command.output_limit = command.output_quota = limit;
     jiffy_result *result = jiffy_sandbox_run(sandbox, &command, error);
     if (result && request_check_builtin(&command, result, error))
@@ -48,19 +59,19 @@ static char *copy_bytes(const char *bytes, size_t count, size_t *size, jiffy_err
 }
 
 static char *read_output(jiffy_sandbox *sandbox, const char *const *arguments, size_t limit,
-                         size_t *size, jiffy_error *error)
+                         size_t *size, const jiffy_file_options *options, jiffy_error *error)
 {
-    jiffy_result *result = run_builtin(sandbox, arguments, limit, NULL, 0, error);
+    jiffy_result *result = ask(sandbox, arguments, limit, options, error);
     char *bytes = result ? copy_bytes(result->output, result->output_size, size, error) : NULL;
     jiffy_result_free(result);
     return bytes;
 }
 
-char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
-                      jiffy_error *error)
+char *jiffy_file_read_with(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
+                           const jiffy_file_options *options, jiffy_error *error)
 {
     return read_output(sandbox, JIFFY_STRINGS("read", path), limit ? limit : REQUEST_SIZE_LIMIT,
-                       size, error);
+                       size, options, error);
 }
 
 static char *read_network_log(jiffy_sandbox *sandbox, size_t *size, jiffy_error *error)
@@ -77,7 +88,7 @@ char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jif
 {
     struct sandbox_status status;
     if (log == JIFFY_LOG_OUTPUT)
-        return read_output(sandbox, JIFFY_STRINGS("log"), AGENT_LOG_SIZE, size, error);
+        return read_output(sandbox, JIFFY_STRINGS("log"), AGENT_LOG_SIZE, size, NULL, error);
     if (log == JIFFY_LOG_NETWORK)
         return read_network_log(sandbox, size, error);
     if (log != JIFFY_LOG_CONSOLE)
@@ -88,42 +99,75 @@ char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jif
 }
 
 static bool change(jiffy_sandbox *sandbox, const char *const *arguments, const void *input,
-                   size_t input_size, jiffy_error *error)
+                   size_t input_size, const jiffy_file_options *options, jiffy_error *error)
 {
-    jiffy_result *result = run_builtin(sandbox, arguments, 1, input, input_size, error);
-    jiffy_result_free(result);
-    return result != NULL;
+    jiffy_command command;
+    if (!prepare(&command, arguments, options, error))
+        return false;
+    command.input = input;
+    command.input_size = input_size;
+    command.output_limit = command.output_quota = 1;
+    return sandbox_run_builtin(sandbox, &command, error);
 }
 
-bool jiffy_file_write(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
-                      uint32_t mode, jiffy_error *error)
+bool jiffy_file_write_with(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                           uint32_t mode, const jiffy_file_options *options, jiffy_error *error)
 {
     char octal[16];
     snprintf(octal, sizeof(octal), "%o", mode & ALLPERMS);
-    return change(sandbox, JIFFY_STRINGS("write", path, octal), data, size, error);
+    return change(sandbox, JIFFY_STRINGS("write", path, octal), data, size, options, error);
 }
 
-bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+bool jiffy_file_remove_with(jiffy_sandbox *sandbox, const char *path,
+                            const jiffy_file_options *options, jiffy_error *error)
 {
-    return change(sandbox, JIFFY_STRINGS("remove", path), NULL, 0, error);
+    return change(sandbox, JIFFY_STRINGS("remove", path), NULL, 0, options, error);
 }
 
-jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+jiffy_file_info *jiffy_file_stat_with(jiffy_sandbox *sandbox, const char *path,
+                                      const jiffy_file_options *options, jiffy_error *error)
 {
-    jiffy_result *result = run_builtin(sandbox, JIFFY_STRINGS("stat", path),
-                                       sizeof(struct tree_entry), NULL, 0, error);
+    jiffy_result *result =
+        ask(sandbox, JIFFY_STRINGS("stat", path), sizeof(struct tree_entry), options, error);
     jiffy_file_info *info =
         result ? listing_parse_one(result->output, result->output_size, error) : NULL;
     jiffy_result_free(result);
     return info;
 }
 
-jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+jiffy_file_info **jiffy_file_list_with(jiffy_sandbox *sandbox, const char *path,
+                                       const jiffy_file_options *options, jiffy_error *error)
 {
-    jiffy_result *result =
-        run_builtin(sandbox, JIFFY_STRINGS("list", path), LISTING_MAX, NULL, 0, error);
+    jiffy_result *result = ask(sandbox, JIFFY_STRINGS("list", path), LISTING_MAX, options, error);
     jiffy_file_info **list =
         result ? listing_parse(result->output, result->output_size, error) : NULL;
     jiffy_result_free(result);
     return list;
+}
+
+char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,
+                      jiffy_error *error)
+{
+    return jiffy_file_read_with(sandbox, path, limit, size, NULL, error);
+}
+
+bool jiffy_file_write(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                      uint32_t mode, jiffy_error *error)
+{
+    return jiffy_file_write_with(sandbox, path, data, size, mode, NULL, error);
+}
+
+bool jiffy_file_remove(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    return jiffy_file_remove_with(sandbox, path, NULL, error);
+}
+
+jiffy_file_info *jiffy_file_stat(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    return jiffy_file_stat_with(sandbox, path, NULL, error);
+}
+
+jiffy_file_info **jiffy_file_list(jiffy_sandbox *sandbox, const char *path, jiffy_error *error)
+{
+    return jiffy_file_list_with(sandbox, path, NULL, error);
 }

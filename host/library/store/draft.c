@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -76,6 +78,16 @@ static bool place_page(struct draft *draft, enum snapshot_space space, uint32_t 
            extents_append(&draft->extents[space], extent);
 }
 
+/* In a tmpfs, touching a hole through a mapping takes space, and kills the VM if there is none. */
+static bool reserve_if_in_memory(const struct draft *draft, uint64_t position, uint64_t count)
+{
+    struct statfs system;
+    if (fstatfs(draft->layer, &system) < 0 || system.f_type != TMPFS_MAGIC)
+        return true;
+    return TEMP_FAILURE_RETRY(fallocate(draft->layer, 0, (off_t)position * SNAPSHOT_PAGE_SIZE,
+                                        (off_t)count * SNAPSHOT_PAGE_SIZE)) == 0;
+}
+
 static bool bridge_gap(struct draft *draft, enum snapshot_space space, uint32_t end)
 {
     const struct extents *extents = &draft->extents[space];
@@ -84,7 +96,12 @@ static bool bridge_gap(struct draft *draft, enum snapshot_space space, uint32_t 
         return true;
     const struct snapshot_extent *last = &extents_items(extents)[extents_count(extents) - 1];
     uint32_t first = last->first + last->count;
-    for (uint32_t page = first; end - first <= BRIDGED_GAP_MAX && page < end; page++)
+    if (first == end || end - first > BRIDGED_GAP_MAX)
+        return true;
+    if (space == SNAPSHOT_MEMORY &&
+        !reserve_if_in_memory(draft, new_layer(draft)->page_count, end - first))
+        return false;
+    for (uint32_t page = first; page < end; page++)
         if (!place_page(draft, space, page, zero_page))
             return false;
     return true;

@@ -59,13 +59,18 @@ static bool explain_failure(enum store_kind kind, const char *name, const char *
 {
     if (errno != ENOENT)
         return error_system(error, "cannot use %s", path);
+    const char *where =
+        secure_getenv("JIFFY_EMULATED")
+            ? " on the emulated host, which has a store of its own and does not see "
+              "what was made outside it"
+            : "";
     if (kind == STORE_IMAGE)
         return error_set(error, JIFFY_ERROR_NOT_FOUND,
-                         "there is no image '%s'; import it with: jiffy image import %s SOURCE",
-                         name, name);
+                         "there is no image '%s'%s; import it with: jiffy image import %s SOURCE",
+                         name, where, name);
     return error_set(error, JIFFY_ERROR_NOT_FOUND,
-                     "there is no %s '%s'; make it with: jiffy %s create %s", store_noun(kind),
-                     name, store_noun(kind), name);
+                     "there is no %s '%s'%s; make it with: jiffy %s create %s", store_noun(kind),
+                     name, where, store_noun(kind), name);
 }
 
 int store_open(enum store_kind kind, const char *name, jiffy_error *error)

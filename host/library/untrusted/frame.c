@@ -36,6 +36,10 @@ bool frame_refuse(const struct channel_frame *frame, jiffy_error *error)
                          "discard this sandbox",
                          frame->type, frame->size);
     memcpy(&error_number, frame->payload, sizeof(error_number));
+    if (error_number == ENOSYS)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "the guest's agent is from an earlier release, and cannot do this; make "
+                         "the snapshot again");
     error_set(error, error_number == ENOENT ? JIFFY_ERROR_NOT_FOUND : JIFFY_ERROR_GUEST,
               "in the guest: %.*s", (int)(frame->size - sizeof(error_number)),
               frame->payload + sizeof(error_number));

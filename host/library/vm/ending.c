@@ -30,6 +30,26 @@ static void explain_refusal(jiffy_code code, const char *snapshot, const char *p
                   problem);
 }
 
+static void explain_failure(const char *text, int error_number, jiffy_error *error)
+{
+    char meaning[128];
+    if (error_number == ENOSPC || error_number == EDQUOT) {
+        error_set(error, JIFFY_ERROR_SYSTEM,
+                  "the host's disk is full, so the sandbox was ended; " ERROR_SPACE_CURE);
+        error_blame(error, error_number);
+    } else if (error_number == EFAULT) { /* KVM's word for a page that the host cannot supply */
+        error_set(error, JIFFY_ERROR_MONITOR,
+                  "the monitor failed: %s: the guest's memory cannot be read; see whether the "
+                  "host's disk is full, if JIFFY_HOME is a tmpfs, and run jiffy snapshot verify",
+                  text);
+    } else {
+        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed: %s%s%s; %s", text,
+                  error_number ? ": " : "",
+                  error_number ? strerror_r(error_number, meaning, sizeof(meaning)) : "",
+                  error_number == EAGAIN ? ERROR_TASKS_CURE : "jiffy doctor checks this host");
+    }
+}
+
 void ending_explain(const struct report *last, const char *subject, jiffy_error *error)
 {
     static const char *const guest_endings[] = {
@@ -39,9 +59,8 @@ void ending_explain(const struct report *last, const char *subject, jiffy_error 
         [CONTROL_TRIPLE_FAULT] = "had a triple fault",
     };
     const struct control_report *report = &last->fields;
-    char text[REPORT_QUOTE_SIZE], meaning[128];
+    char text[REPORT_QUOTE_SIZE];
     text_escape(text, sizeof(text), report->text, last->text_size);
-    const char *cause = strerror_r(report->error_number, meaning, sizeof(meaning));
 
     switch (report->outcome) {
     case CONTROL_POWER_OFF:
@@ -68,10 +87,7 @@ void ending_explain(const struct report *last, const char *subject, jiffy_error 
         explain_refusal(JIFFY_ERROR_INCOMPATIBLE, subject, text, error);
         break;
     case CONTROL_FAILED:
-        error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed: %s%s%s; %s", text,
-                  report->error_number ? ": " : "", report->error_number ? cause : "",
-                  report->error_number == EAGAIN ? ERROR_TASKS_CURE
-                                                 : "jiffy doctor checks this host");
+        explain_failure(text, report->error_number, error);
         break;
     default:
         error_set(error, JIFFY_ERROR_MONITOR, "the monitor failed, and said: %s", text);

@@ -80,8 +80,10 @@ static int reap(struct monitor *monitor, jiffy_error *link_loss)
 static void add_loss_to_reason(struct monitor *monitor)
 {
     jiffy_error *why = &monitor->why_ended;
+    int error_number = why->error_number;
     if (*monitor->at_stake)
         error_set(why, why->code, "%.600s; %s", why->message, monitor->at_stake);
+    error_blame(why, error_number);
 }
 
 enum hearing {

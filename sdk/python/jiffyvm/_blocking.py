@@ -14,7 +14,7 @@ from ._source import SnapshotBase
 from ._values import Items, Path, Size
 from ._waiting import blocking, finish
 from .options import CloneOptions, Command, CommandOptions, SandboxOptions, SnapshotOptions
-from .results import Output
+from .results import Output, Result
 
 Core = TypeVar("Core")
 
@@ -42,6 +42,10 @@ class Files(_Blocking[AsyncFiles]):
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
 
+    def as_user(self, user: str = "") -> Files:
+        """The same files with the permissions of USER[:GROUP], by default the image's user."""
+        return Files._around(self._core.as_user(user))
+
 
 class Process(_Blocking[AsyncProcess]):
     """What `spawn` returns. Iterate over it for output as it comes, and `wait` for the result.
@@ -49,8 +53,11 @@ class Process(_Blocking[AsyncProcess]):
     Leaving its `with` block kills the command. One thread at a time may iterate or wait.
     """
 
-    wait = blocking(AsyncProcess.wait)
     close = blocking(AsyncProcess.close)
+
+    def wait(self) -> Result:
+        """The result holds all output up to `output_limit`, even what was iterated over."""
+        return finish(self._core.wait())
 
     def write(self, data: str | bytes) -> None:
         """Never waits. What the command has no room for is sent while you iterate or wait."""

@@ -103,7 +103,7 @@ class Cell(Collector):
         if status > _TIMED_OUT | _ENDED:
             said = printable(_decode(errors))
             raise GuestError(f"{FOLDER}/client ended with status {status}: {said}")
-        texts = {chr(kind): _decode(body) for kind, body in self._records if kind in b"VNMTL"}
+        texts = {chr(kind): _decode(body) for kind, body in self._records if kind in b"VNMTLO"}
         error = None
         if "N" in texts:
             frames = [_frame(body) for kind, body in self._records if kind == ord("F")]
@@ -120,4 +120,5 @@ class Cell(Collector):
             bool(status & _ENDED),
             "L" in texts,
             result.duration,
+            bool(status & _ENDED) and ("O" in texts or result.oom_killed),
         )

@@ -3,10 +3,12 @@
 import pathlib
 import secrets
 import signal
+from typing import TypeVar
 
 from . import _values as values
 from ._cell import FOLDER, NOT_INSTALLED, Cell
 from ._compatibility import Unpack
+from ._delivery import DeliveringProcess
 from ._files import AsyncFiles
 from ._library import Handle, lib, text
 from ._output import Collector
@@ -19,6 +21,8 @@ from .results import Execution, Result
 
 _INTERPRETER = pathlib.Path(__file__).parent / "guest"
 _SETUP_SECONDS = 600
+
+Kind = TypeVar("Kind", bound=AsyncProcess)
 
 
 def given_input(options: CommandOptions) -> bytes | None:
@@ -50,14 +54,15 @@ class Commands:
 
     async def _start_process(
         self,
+        kind: type[Kind],
         command: Struct,
         collector: Collector,
         given: bytes | None,
         keeps_input: bool = False,
         ending: int = signal.SIGKILL,
-    ) -> AsyncProcess:
-        def start() -> AsyncProcess:
-            return AsyncProcess(self._handle, command, collector, given, keeps_input)
+    ) -> Kind:
+        def start() -> Kind:
+            return kind(self._handle, command, collector, given, keeps_input)
 
         if not mode.is_blocking and self._is_kept:
             return await in_thread(start, lambda process: process.send_signal(ending))
@@ -66,7 +71,7 @@ class Commands:
     async def _complete(
         self, command: Struct, collector: Collector, given: bytes | None, ending: int
     ) -> Result:
-        process = await self._start_process(command, collector, given, ending=ending)
+        process = await self._start_process(AsyncProcess, command, collector, given, ending=ending)
         try:
             return await process.wait()
         finally:
@@ -91,7 +96,12 @@ class Commands:
     ) -> AsyncProcess:
         """Starts a command. With `stdin`, its input stays open for `write`."""
         struct = command_struct(command, timeout, options)
-        return await self._start_process(struct, Collector(options), given_input(options), stdin)
+        collector, given = Collector(options), given_input(options)
+        if not collector.listener:
+            return await self._start_process(AsyncProcess, struct, collector, given, stdin)
+        process = await self._start_process(DeliveringProcess, struct, collector, given, stdin)
+        process.begin()
+        return process
 
     async def run_code(
         self, code: str, *, timeout: float | None = None, **options: Unpack[CodeOptions]

@@ -2,6 +2,8 @@
 
 import builtins
 import errno
+import functools
+import logging
 from typing import Literal
 
 from . import _values as values
@@ -11,7 +13,7 @@ from ._waiting import in_thread, until_cancelled
 from .errors import JiffyError
 from .results import FileInfo
 
-_NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
 _TYPES: dict[int, Literal["file", "folder", "symlink", "other"]] = {
     lib.JIFFY_FILE_REGULAR: "file",
     lib.JIFFY_FILE_FOLDER: "folder",
@@ -24,22 +26,45 @@ def _describe(info: Pointer, name: str) -> FileInfo:
     return FileInfo(name, kind, info.size, info.mode, info.uid, info.gid, modified)
 
 
+@functools.cache
+def _note_logger() -> Pointer:
+    def log(_context: Pointer, note: Pointer) -> None:
+        logging.getLogger("jiffyvm").warning("%s", text(note))
+
+    return ffi.callback("void(void *, const char *)", log)
+
+
 class AsyncFiles:
     """A sandbox's `files`. These act as root, and give new files to the image's user."""
 
-    def __init__(self, sandbox: Handle) -> None:
+    def __init__(self, sandbox: Handle, user: str | None = None) -> None:
         self._sandbox = sandbox
+        self._user = user
+
+    def as_user(self, user: str = "") -> "AsyncFiles":
+        """The same files with the permissions of USER[:GROUP], by default the image's user."""
+        return AsyncFiles(self._sandbox, user)
+
+    def _options(self, kind: str) -> Struct:
+        options = Struct(kind)
+        options.fields.as_user = options.text("user", self._user)
+        return options
 
     async def _call(self, function: Pointer, path: Path, *arguments: object) -> Pointer:
-        name = values.encode("a path", path)
-        return await in_thread(lambda: call(function, self._sandbox.pointer, name, *arguments))
+        name, options = values.encode("a path", path), self._options("jiffy_file_options *")
+        return await in_thread(
+            lambda: call(function, self._sandbox.pointer, name, *arguments, options.fields)
+        )
 
     async def read_bytes(self, path: Path, *, limit: Size | None = None) -> bytes:
         """Raises LimitError for a file over `limit`, by default 1 GiB."""
-        arguments = values.encode("a path", path), values.size("limit", limit)
-        return await in_thread(
-            lambda: call_for_bytes(lib.jiffy_file_read, self._sandbox, *arguments)
-        )
+        name, options = values.encode("a path", path), self._options("jiffy_file_options *")
+        most = values.size("limit", limit)
+
+        def read(sandbox: Pointer, size: Pointer, error: Pointer) -> Pointer:
+            return lib.jiffy_file_read_with(sandbox, name, most, size, options.fields, error)
+
+        return await in_thread(lambda: call_for_bytes(read, self._sandbox))
 
     async def read(self, path: Path, *, limit: Size | None = None) -> str:
         """As UTF-8. Raises UnicodeDecodeError for anything else."""
@@ -49,12 +74,12 @@ class AsyncFiles:
         """Creates missing folders. By default, a new file gets 0o644 and an old one its own."""
         data = values.content("write", data)
         await self._call(
-            lib.jiffy_file_write, path, data, len(data), values.count("mode", mode, 12)
+            lib.jiffy_file_write_with, path, data, len(data), values.count("mode", mode, 12)
         )
 
     async def stat(self, path: Path) -> FileInfo:
         """Describes a symbolic link itself."""
-        info = ffi.gc(await self._call(lib.jiffy_file_stat, path), lib.jiffy_free)
+        info = ffi.gc(await self._call(lib.jiffy_file_stat_with, path), lib.jiffy_free)
         return _describe(info, str(path).rstrip("/").rpartition("/")[2])
 
     async def exists(self, path: Path) -> bool:
@@ -69,7 +94,7 @@ class AsyncFiles:
 
     async def list(self, path: Path = ".") -> builtins.list[FileInfo]:
         """Sorted by name."""
-        listing = ffi.gc(await self._call(lib.jiffy_file_list, path), lib.jiffy_free)
+        listing = ffi.gc(await self._call(lib.jiffy_file_list_with, path), lib.jiffy_free)
         entries: builtins.list[FileInfo] = []
         while info := listing[len(entries)]:
             entries.append(_describe(info, text(info.name)))
@@ -77,10 +102,11 @@ class AsyncFiles:
 
     async def remove(self, path: Path) -> None:
         """A folder goes with all that is in it."""
-        await self._call(lib.jiffy_file_remove, path)
+        await self._call(lib.jiffy_file_remove_with, path)
 
     async def _copy(self, function: Pointer, source: Path, target: Path, options: Struct) -> None:
         paths = values.encode("a path", source), values.encode("a path", target)
+        options.fields.on_note = _note_logger()
         await until_cancelled(lambda: call(function, self._sandbox.pointer, *paths, options.fields))
 
     async def upload(
@@ -92,7 +118,7 @@ class AsyncFiles:
         timeout: float | None = None,
     ) -> None:
         """Copies a file or a tree from the host, as cp -r would."""
-        options = Struct("jiffy_copy_options *")
+        options = self._options("jiffy_copy_options *")
         options.fields.user = options.text("user", user)
         options.fields.timeout_ms = values.thousandths("timeout", timeout)
         await self._copy(lib.jiffy_copy_in, source, destination, options)
@@ -106,7 +132,7 @@ class AsyncFiles:
         timeout: float | None = None,
     ) -> None:
         """Copies a file or a tree to the host. Nothing is written outside the destination."""
-        options = Struct("jiffy_copy_options *")
+        options = self._options("jiffy_copy_options *")
         options.fields.size_limit = values.size("limit", limit)
         options.fields.timeout_ms = values.thousandths("timeout", timeout)
         await self._copy(lib.jiffy_copy_out, source, destination, options)

@@ -18,7 +18,7 @@ from .results import Output, Result
 
 # Most commands end within this, and then need no poll. It is how late Ctrl-C may be seen.
 _FIRST_WAIT_MS = 20
-_ENDING_SECONDS = 10  # longer than the library or the interpreter's client waits
+ENDING_SECONDS = 10  # longer than the library or the interpreter's client waits
 
 _NONE: int = lib.JIFFY_EVENT_NONE
 _OUTPUT: int = lib.JIFFY_EVENT_OUTPUT
@@ -31,6 +31,8 @@ class AsyncProcess:
 
     Leaving its `with` block kills the command. One task or thread at a time may iterate or wait.
     """
+
+    _wakers: tuple[int, ...] = ()  # further descriptors that end a wait for events
 
     def __init__(
         self,
@@ -94,8 +96,10 @@ class AsyncProcess:
                 if kind == _EXIT:
                     self._conclude(event.result)
                 elif kind == _NONE:
-                    watch = watch or Watch(lib.jiffy_process_fd(pointer))
+                    watch = watch or Watch(lib.jiffy_process_fd(pointer), *self._wakers)
                     await watch.readable()
+                    if self._wakers and not self._handle.is_open:
+                        return
                 elif kind in (_OUTPUT, _ERRORS):
                     data = ffi.unpack(event.data, event.size)
                     self._collector.take("stdout" if kind == _OUTPUT else "stderr", data)
@@ -169,7 +173,7 @@ class AsyncProcess:
 
     def _end(self, number: int) -> None:
         """Signals the command, and discards its output until it has gone."""
-        deadline = time.monotonic() + _ENDING_SECONDS
+        deadline = time.monotonic() + ENDING_SECONDS
         with contextlib.suppress(JiffyError):
             self.send_signal(number)
             if self._reading.acquire(blocking=False):  # or whoever is reading sees it go

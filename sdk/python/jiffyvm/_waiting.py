@@ -53,12 +53,12 @@ def blocking(
 
 
 class Watch:
-    """Waits for a descriptor, time and again. Joining an event loop costs more than a wait."""
+    """Waits for descriptors, time and again. Joining an event loop costs more than a wait."""
 
-    __slots__ = ("_fd", "_loop", "_ready")
+    __slots__ = ("_fds", "_loop", "_ready")
 
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
+    def __init__(self, *fds: int) -> None:
+        self._fds = fds
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def _wake(self) -> None:
@@ -68,18 +68,21 @@ class Watch:
     async def readable(self) -> None:
         if mode.is_blocking:
             poller = select.poll()
-            poller.register(self._fd, select.POLLIN)
+            for fd in self._fds:
+                poller.register(fd, select.POLLIN)
             poller.poll()
             return
         if not self._loop:
             self._loop = asyncio.get_running_loop()
-            self._loop.add_reader(self._fd, self._wake)
+            for fd in self._fds:
+                self._loop.add_reader(fd, self._wake)
         self._ready: asyncio.Future[None] = self._loop.create_future()
         await self._ready
 
     def close(self) -> None:
         if self._loop:
-            self._loop.remove_reader(self._fd)
+            for fd in self._fds:
+                self._loop.remove_reader(fd)
 
 
 def promise() -> Future[Any]:

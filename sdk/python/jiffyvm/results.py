@@ -104,6 +104,7 @@ class Execution(_Streams):
     state_lost: bool  # the interpreter ended, and the next call starts another
     restarted: bool  # it had ended since the last call, so this one ran without its variables
     duration: float
+    oom_killed: bool = False  # the guest ran out of memory, and that ended the interpreter
 
     @property
     def ok(self) -> bool:
@@ -116,8 +117,10 @@ class Execution(_Streams):
         if self.error:
             said = printable(f"{self.error.name}: {self.error.message}")
             raise CodeError(f"the code raised {said}", self)
+        if self.oom_killed:
+            raise CodeError("the guest ran out of memory and killed the interpreter", self)
         if self.state_lost:
-            raise CodeError("the interpreter ended, by a crash or for want of memory", self)
+            raise CodeError("the interpreter ended, by a crash or an exit", self)
         return self
 
 

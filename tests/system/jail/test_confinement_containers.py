@@ -287,3 +287,30 @@ def test_the_apparmor_profile_allows_no_other_mount_or_capability(docker: Host) 
 
     assert len(allowed("unconfined")) == GUARDED.count("try '")
     assert allowed("jiffy-container") == ["echo changed >/proc/self/comm"]
+
+
+# One line for each thing that programs expect, as far as it does not depend on the machine.
+SURVEY = """
+for path in /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/pts/ptmx /dev/shm \
+    /dev/pts /dev/mqueue /tmp /etc/hosts /etc/hostname; do stat -c '%n %A %u %t:%T' $path; done
+for path in /dev/fd /dev/stdin /dev/stdout /dev/stderr /dev/core /etc/mtab; do
+    echo $path $(readlink $path)
+done
+echo ptmx $(stat -Lc %A /dev/ptmx)
+for path in /proc /sys /dev/pts /dev/shm /dev/mqueue; do stat -fc '%n %T' $path; done
+echo umask $(umask), lo $(cat /sys/class/net/lo/flags)
+echo own name $(grep -cw $(hostname) /etc/hosts) $(grep -cx $(hostname) /etc/hostname)
+echo localhost $(grep -c '^127.0.0.1.*localhost' /etc/hosts)
+echo signals $(grep -e SigBlk -e SigIgn /proc/self/status), nice $(cut -d ' ' -f 19 /proc/self/stat)
+echo reopened >/dev/stdout
+"""
+
+
+@pytest.mark.parametrize("user", ["0", "65534:65534"])
+def test_a_guest_has_what_a_podman_container_has(podman: Host, user: str) -> None:
+    survey = f"exec busybox sh -c {shlex.quote(SURVEY)}"
+    container = succeeded(podman.run(f"podman run --rm --user {user} IMAGE", survey))
+    guest = podman.clones.run_output(SURVEY, f"--user={user}")
+    pairs = list(zip(guest.splitlines(), container.splitlines(), strict=True))
+    assert len(pairs) > 25
+    assert not (differences := [pair for pair in pairs if pair[0] != pair[1]]), str(differences)

@@ -121,6 +121,64 @@ def test_a_file_error_has_its_usual_class_as_well(jiffyvm, box):
     assert not box.files.exists("/missing")
 
 
+def test_files_can_be_used_with_a_users_own_permissions(box, tmp_path):
+    box.run("mkdir -m 700 /private; touch /private/file").check()
+    files = box.files.as_user("nobody")
+    for operation in (files.read, files.stat, files.list, files.remove):
+        with pytest.raises(PermissionError):
+            operation("/private/file")
+    with pytest.raises(PermissionError):
+        files.write("/etc/missing/file", "")
+    with pytest.raises(PermissionError):
+        files.download("/private", tmp_path)
+    assert (files.exists("/private/file"), box.files.exists("/private/file")) == (False, True)
+    files.write("/tmp/own/file", "mine")
+    assert (files.read("/tmp/own/file"), files.stat("/tmp/own").uid) == ("mine", 65534)
+
+
+def test_on_output_gets_output_while_nobody_waits(jiffyvm, box):
+    sizes = []
+    script = "head -c 1500000 /dev/zero; read -r _; echo end; exit 3"
+    with box.spawn(script, stdin=True, on_output=lambda out: sizes.append(len(out.data))) as server:
+        wait_until(lambda: sum(sizes) == 1_500_000)
+        server.write("\n")
+        assert b"".join(output.data for output in server) == bytes(1_500_000) + b"end\n"
+        assert server.wait().exit_code == 3
+
+    with box.spawn("echo a; echo b >&2", on_output=lambda _: 1 / 0) as failing:
+        with pytest.raises(ZeroDivisionError):
+            failing.wait()
+
+    box.spawn("read -r _; echo detached", stdin=True, on_output=print).detach()
+    wait_until(lambda: "detached" in box.log())
+
+    async def serve():
+        heard = asyncio.Event()
+        async with jiffyvm.AsyncSandbox("base") as other:
+            async with await other.spawn(SLEEPER, on_output=lambda _: heard.set()):
+                await heard.wait()
+            return await other.run(SLEEPERS)
+
+    assert asyncio.run(serve()).stdout == ""
+
+
+@pytest.mark.long
+@pytest.mark.time_limit(1200)
+def test_a_sandbox_with_all_the_background_processes_that_it_can_hold_still_closes(jiffyvm):
+    jiffyvm.volumes.create("crowded", size="64M")
+    jiffyvm.Snapshot.create("roomy", "probe", memory="1G").close()
+    with jiffyvm.Sandbox("roomy", volumes=["crowded:/v"]) as box:
+        for _ in range(1024):
+            box.run("sleep 9999 &").check()
+        with pytest.raises(jiffyvm.GuestError, match="too many commands"):
+            box.run("true")
+        box.files.write("/v/file", "kept")
+    with jiffyvm.Sandbox("base", volumes=["crowded:/v:ro"]) as box:
+        assert box.files.read("/v/file") == "kept"
+    jiffyvm.volumes.remove("crowded")
+    jiffyvm.Snapshot.remove("roomy")
+
+
 def test_output_that_was_cut_is_no_success(jiffyvm, box):
     result = box.run("seq 1000", output_quota="1K")
     assert (result.exit_code, result.truncated) == (137, True)

@@ -162,3 +162,45 @@ def test_a_plain_image_gets_an_interpreter_on_first_use(jiffyvm):
     assert pieces == []
     with pytest.raises(jiffyvm.SetupError, match="No module named 'absent'"):
         jiffyvm.Sandbox("minimal", modules="absent")
+
+
+FINDER = """
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path, target=None):
+        if name == "mapped":
+            return importlib.util.spec_from_file_location(name, "/elsewhere/code.py")
+sys.meta_path.append(Finder)
+"""
+
+
+def test_what_is_installed_meanwhile_is_imported_as_by_a_new_python(jiffyvm, minimal):
+    with jiffyvm.Sandbox(minimal) as box:
+        places = "import site; print(site.getusersitepackages(), site.getsitepackages()[0])"
+        own, shared = box.run_code(places).stdout.split()
+        files = {
+            f"{own}/twice.py": "X = 'own'",
+            f"{shared}/twice.py": "X = 'shared'",
+            f"{shared}/by_path.pth": "/src\n",
+            "/src/editable.py": "X = 'editable'",
+            f"{shared}/by_finder.pth": "import finder\n",
+            f"{shared}/finder.py": FINDER,
+            "/elsewhere/code.py": "X = 'mapped'",
+        }
+        for path, text in files.items():
+            box.files.write(path, text)
+        code = "import mapped, twice, editable; print(mapped.X, twice.X, editable.X)"
+        expected = box.run(["python3", "-c", code]).check().stdout
+        assert box.run_code(code).check().stdout == expected == "mapped own editable\n"
+
+
+def test_memory_is_named_only_when_that_ended_the_interpreter(jiffyvm, minimal):
+    with jiffyvm.Sandbox(minimal) as box:
+        hog = box.run_code("held = []\nwhile True: held.append(b'x' * (8 << 20))")
+        with pytest.raises(jiffyvm.CodeError, match="ran out of memory"):
+            hog.check()
+        crash = box.run_code("import os, time; time.sleep(0.1); os.abort()")
+        assert [(ran.state_lost, ran.oom_killed) for ran in (hog, crash)] == [
+            (True, True),
+            (True, False),
+        ]

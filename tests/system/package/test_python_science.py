@@ -79,3 +79,19 @@ def test_the_examples_run():
         *(eval(line.partition(":")[2]) for line in lines("rollouts.py")), strict=True
     )
     assert (len(set(starts)), len(set(ends))) == (1, 4)
+
+
+def test_a_process_pool_runs_a_cells_function_where_fork_is_not_the_default(jiffyvm, used):
+    """As from Python 3.14 on, which Debian has in no release yet."""
+    code = """import concurrent.futures, multiprocessing
+def double(x): return 2 * x
+with multiprocessing.Pool(1) as pool, concurrent.futures.ProcessPoolExecutor(1) as executor:
+    print(pool.map(double, [1, 2]), *executor.map(double, [3]))"""
+    ask = ["python3", "-c", "import multiprocessing as m; print(m.get_start_method())"]
+    with jiffyvm.Sandbox(used) as box:
+        path = "/usr/lib/python3.11/multiprocessing/context.py"
+        text = box.files.read(path)
+        box.files.write(path, text.replace("contexts['fork'])", "contexts['forkserver'])"))
+        assert box.run(ask).stdout == "forkserver\n"
+        box.run_code("import os; os._exit(0)")  # for an interpreter that has yet to import it
+        assert box.run_code(code, timeout=200).check().stdout == "[2, 4] 6\n"

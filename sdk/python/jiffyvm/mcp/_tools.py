@@ -163,6 +163,8 @@ class Tools:
         notes, images = [], _images(ran.images)
         if ran.timed_out:
             notes.append(f"It timed out after {seconds:g} s, and was interrupted.")
+        if ran.oom_killed:
+            notes.append("The sandbox ran out of memory.")
         if ran.state_lost:
             notes.append("The interpreter ended, and its variables are lost.")
         if ran.restarted:
