@@ -181,7 +181,8 @@ SEEDS = {
     "snapshot": list(manifests()),
     "control": list(control_messages()),
     "agent": list(agent_frames()),
-    "tar": [b"\1" + tree[1:] for tree in trees()] + [b"\0" + tar({"a/b/c": b"x", "a/d": b"", "../e": b""})],
+    "tar": [b"\1" + tree[1:] for tree in trees()]
+    + [b"\0" + tar({"a/b/c": b"x", "a/d": b"", "../e": b""})],
     "tree": list(trees()),
     "egress": [seed + end for seed in egress() for end in (b"\0\0\0", b"\1\1\1", b"\1\0\0")],
 }

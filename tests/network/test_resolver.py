@@ -52,7 +52,11 @@ def test_nothing_leaves_for_a_name_that_is_not_allowed(guest, world, transport):
     box = guest("--allow=good.test", "--allow=localhost:8000")
     for asked in (("evil.test", "TXT"), ("_db._tcp.good.test", "SRV"), ("alias.test", "CNAME")):
         assert "NXDOMAIN" in dig(box, transport, *asked)
-    for asked in (("host.jiffy.internal", "TXT"), ("good.test", "TYPE4711"), ("good.test", "HTTPS")):
+    for asked in (
+        ("host.jiffy.internal", "TXT"),
+        ("good.test", "TYPE4711"),
+        ("good.test", "HTTPS"),
+    ):
         assert "ANSWER: 0" in dig(box, transport, *asked)
     assert world.resolver.seen == world.tcp_resolver.seen == []
 

@@ -112,7 +112,9 @@ OTHER_RECORDS = {
     ("good.test", TXT): [b"\x09colour=ok"],
     ("good.test", MX): [b"\0\12\4mail\xc0\x0c"],  # which points to the question's name
     ("_db._tcp.good.test", SRV): [struct.pack("!3H", 1, 2, 7001) + encode_name("www.good.test")],
-    ("large.test", TXT): [b"\xfa" + bytes([letter]) * 250 for letter in b"abcdefghijklmnopqrstuvwx"],
+    ("large.test", TXT): [
+        b"\xfa" + bytes([letter]) * 250 for letter in b"abcdefghijklmnopqrstuvwx"
+    ],
     ("large.test", A): [bytes([203, 0, 113, number]) for number in range(100)],
 }
 

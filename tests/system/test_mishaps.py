@@ -47,7 +47,10 @@ class Trial:
 
     @staticmethod
     def children_of(process):
-        with contextlib.suppress(OSError), open(f"/proc/{process.pid}/task/{process.pid}/children") as file:
+        with (
+            contextlib.suppress(OSError),
+            open(f"/proc/{process.pid}/task/{process.pid}/children") as file,
+        ):
             return [os.pidfd_open(int(pid)) for pid in file.read().split()]
         return []
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/wire/name.h"
-#include "host/helpers/gateway/journal.h"
+#include "host/helpers/gateway/journal_entry.h"
 
 #define HINT_SIZE (NAME_SIZE + 200)
 

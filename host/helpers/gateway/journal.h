@@ -4,24 +4,9 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
 #include "common/wire/network.h"
-
-/* Fields left at zero are left out. */
-struct journal_entry {
-    const char *event, *protocol;
-    const char *refusal, *error; /* why the policy stopped it, and why it failed otherwise */
-    const char *name;            /* any bytes */
-    size_t name_size;
-    uint32_t address;
-    uint16_t port, guest_port;
-    const uint32_t *addresses;
-    size_t address_count;
-    const char *type;
-    /* For the end of a connection. */
-    uint64_t began, sent, received;
-};
+#include "host/helpers/gateway/journal_entry.h"
 
 extern struct net_totals *journal_totals;
 extern struct net_activity *journal_activity;

@@ -90,7 +90,7 @@ static const char *go_to(struct extractor *extractor, const char *path)
 {
     char *open = extractor->open;
     size_t length = strlen(open);
-    while (strncmp(open, path, length) != 0) {
+    while (strnlen(path, length) < length || memcmp(open, path, length) != 0) {
         const char *slash = memrchr(open, '/', length - 1);
         length = slash ? (size_t)(slash + 1 - open) : 0;
         if (!put_entry(extractor, (struct tree_entry){.type = TREE_END}, ""))

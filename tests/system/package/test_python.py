@@ -145,9 +145,9 @@ def test_on_output_gets_output_while_nobody_waits(jiffyvm, box):
         assert b"".join(output.data for output in server) == bytes(1_500_000) + b"end\n"
         assert server.wait().exit_code == 3
 
-    with box.spawn("echo a; echo b >&2", on_output=lambda _: 1 / 0) as failing:
-        with pytest.raises(ZeroDivisionError):
-            failing.wait()
+    failing = box.spawn("echo a; echo b >&2", on_output=lambda _: 1 / 0)
+    with failing, pytest.raises(ZeroDivisionError):
+        failing.wait()
 
     box.spawn("read -r _; echo detached", stdin=True, on_output=print).detach()
     wait_until(lambda: "detached" in box.log())

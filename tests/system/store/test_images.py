@@ -24,7 +24,7 @@ SETTINGS = {
 
 # What the agent makes, as any runtime does, and the folders whose times that changes.
 RUNTIME_FILES = {"etc/hostname", "etc/hosts", "etc/resolv.conf", "lost+found", "tmp"}
-RUNTIME_FILES |= {"made", "made/for", "made/for/it"}
+RUNTIME_FILES |= {"etc/mtab", "made", "made/for", "made/for/it"}
 
 
 def make_layers():
