@@ -23,7 +23,8 @@
 
 static bool is_jailed_program(const char *name)
 {
-    return fnmatch("jiffy-@(vmm|stack|gateway|import|unpack|receive)", name, FNM_EXTMATCH) == 0;
+    const char *pattern = "jiffy-@(vmm|stack|gateway|import|unpack|receive|tar)";
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
 static int open_beside_this_program(const char *name)

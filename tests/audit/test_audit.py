@@ -96,3 +96,10 @@ def test_each_check_and_test_that_security_md_names_exists():
         files = re.findall(r"`(.*?)`", tests)
         assert files
         assert [name for name in files if not list((ROOT / "tests").glob(f"{name}.*"))] == []
+
+
+def test_every_jailed_program_may_be_started_where_apparmor_restricts_namespaces():
+    programs = {"vmm"} | {path.parent.name for path in ROOT.glob("host/helpers/*/main.c")}
+    starter = re.search(r"jiffy-@\((.*)\)", (ROOT / "host/spawn/main.c").read_text())
+    profile = re.search(r"jiffy-{(.*)}", (ROOT / "sdk/confinement/spawn.apparmor").read_text())
+    assert set(starter[1].split("|")) == set(profile[1].split(",")) == programs
