@@ -13,12 +13,14 @@ enum {
 
 static void balloon_service(struct virtio_device *device)
 {
-    struct virtqueue_chain *chain = &((struct balloon *)device)->chain;
+    struct balloon *balloon = (struct balloon *)device;
+    struct virtqueue_chain *chain = &balloon->chain;
     for (unsigned index = 0; index < QUEUE_COUNT; index++) {
         while (virtqueue_pop(&device->queues[index], chain)) {
             for (unsigned i = 0; index == REPORTING_QUEUE && i < chain->writable.count; i++)
                 guest_memory_release(device->host->memory, chain->writable.parts[i].iov_base,
                                      chain->writable.parts[i].iov_len);
+            balloon->has_released = true;
             virtqueue_push(&device->queues[index], chain, 0);
         }
     }

@@ -9,6 +9,7 @@ struct balloon {
     struct virtio_device device;
     struct virtio_balloon_config config;
     struct virtqueue_chain chain;
+    bool has_released; /* for the machine, which clears it */
 };
 
 /* `balloon` starts out as zeros. */

@@ -1,6 +1,8 @@
 /* Where each byte of a guest's disk is kept. The block device has checked every range. */
 #include "devices/disk.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -73,6 +75,25 @@ void disk_mark_discarded(struct disk *disk, uint64_t offset, uint64_t size)
     if (disk->mode == DISK_OVERLAY)
         bitmap_fill(disk->overlaid, offset / DISK_SECTOR_SIZE, (offset + size) / DISK_SECTOR_SIZE,
                     false);
+}
+
+bool disk_forget_writes(struct disk *disk)
+{
+    uint64_t blocks = disk->usage > 0 ? units_covering(disk->size, DISK_BLOCK_SIZE) : 0;
+    for (uint64_t first, end = 0;
+         (first = bitmap_find(disk->charged, end, blocks, true)) < blocks;) {
+        end = bitmap_find(disk->charged, first, blocks, false);
+        disk_mark_discarded(disk, first * DISK_BLOCK_SIZE, (end - first) * DISK_BLOCK_SIZE);
+        bitmap_fill(disk->changed, first, end, false);
+        bitmap_fill(disk->charged, first, end, false);
+    }
+    disk->usage = 0;
+    disk->quota_hit = false;
+    /* Where the host cannot punch holes, the bytes stay in the file, out of the guest's reach. */
+    return blocks == 0 ||
+           fallocate(disk->files[DISK_OWN_FILE], FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                     (off_t)disk->size) == 0 ||
+           errno == EOPNOTSUPP;
 }
 
 bool disk_read(const struct disk *disk, uint64_t offset, uint8_t *bytes, uint64_t size)

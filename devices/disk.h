@@ -52,5 +52,8 @@ bool disk_charge(struct disk *disk, uint64_t offset, uint64_t size);
 /* Discarded sectors have no defined contents, so they just show what lies beneath again. */
 void disk_mark_discarded(struct disk *disk, uint64_t offset, uint64_t size);
 
+/* Empties an overlay, with no request in flight. Sets errno if it fails. */
+bool disk_forget_writes(struct disk *disk);
+
 /* Blocks until it is done. For saving, not for the guest's requests. */
 bool disk_read(const struct disk *disk, uint64_t offset, uint8_t *bytes, uint64_t size);

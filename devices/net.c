@@ -163,6 +163,16 @@ static void net_watch(struct virtio_device *device, struct device_watches *watch
         device_watch(watches, net->link, (short)events, &net->events);
 }
 
+void net_replace_link(struct net *net, int link)
+{
+    if (net->link >= 0)
+        close(net->link);
+    net->link = link;
+    net->offloads = UINT_MAX;
+    net->congested = false;
+    net->frame_size = 0;
+}
+
 void net_init(struct net *net, const struct device_host *host, unsigned line, int link)
 {
     static const struct virtio_type type = {

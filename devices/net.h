@@ -28,3 +28,6 @@ struct net {
 
 /* `net` starts out as zeros. Without a link, it drops what the guest sends. */
 void net_init(struct net *net, const struct device_host *host, unsigned line, int link);
+
+/* Closes the old one, and drops a frame of that which waits. The new one may be -1. */
+void net_replace_link(struct net *net, int link);

@@ -34,9 +34,17 @@ static void compile(enum jail_thread thread, FILE *output)
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "seccomp_init");
     /* As a binary tree. To install a filter, the kernel runs it for every system call's number. */
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "seccomp_attr_set");
-    for (size_t i = 0; i < policy_rule_count; i++)
-        if (thread == JAIL_THREAD_SETUP || (policy_rules[i].threads >> thread & 1))
-            allow(filter, &policy_rules[i]);
+    for (size_t i = 0; i < policy_rule_count; i++) {
+        struct policy_rule rule = policy_rules[i];
+        for (unsigned key = 0; thread == JAIL_THREAD_MAIN && key < CONTROL_KEYS; key++)
+            if (rule.threads == POLICY_WITH_KEY(key))
+                rule = (struct policy_rule){
+                    POLICY_MAIN,
+                    rule.call,
+                    {rule.conditions[0], WITH(JAIL_KEY_ARGUMENT(key), JAIL_KEY_BLANK(key))}};
+        if (thread == JAIL_THREAD_SETUP || (rule.threads >> thread & 1))
+            allow(filter, &rule);
+    }
     /* A filter cannot see clone3's flags. This answer makes libc use clone instead. */
     if (thread == JAIL_THREAD_SETUP && policy_refusal != ENOSYS)
         check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");

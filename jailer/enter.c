@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -105,10 +106,29 @@ uint32_t jail_enter(const struct jailed_order *order, int folder, const struct j
     return jail_filter_thread(JAIL_THREAD_SETUP);
 }
 
-uint32_t jail_filter_thread(enum jail_thread thread)
+static uint32_t install(const struct sock_fprog *filter)
 {
     if ((walls_dropped & JAIL_SECCOMP) ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &jail_filters[thread]) == 0)
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, filter) == 0)
         return 0;
     return JAIL_SECCOMP;
+}
+
+uint32_t jail_filter_thread(enum jail_thread thread)
+{
+    return install(&jail_filters[thread]);
+}
+
+uint32_t jail_filter_main_thread(const uint32_t keys[CONTROL_KEYS])
+{
+    const struct sock_fprog *blank = &jail_filters[JAIL_THREAD_MAIN];
+    struct sock_filter steps[BPF_MAXINSNS];
+    for (unsigned i = 0; i < blank->len; i++) {
+        uint32_t key = blank->filter[i].k - JAIL_KEY_BLANK(0);
+        steps[i] = blank->filter[i];
+        steps[i].k = key < CONTROL_KEYS ? keys[key] : steps[i].k;
+    }
+    uint32_t failed = install(&(struct sock_fprog){blank->len, steps});
+    explicit_bzero(steps, blank->len * sizeof(*steps));
+    return failed;
 }

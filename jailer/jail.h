@@ -16,7 +16,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "common/wire/jailed.h"
+#include "common/wire/control.h"
 
 enum jail_wall {
     JAIL_USER = 0x001,
@@ -61,6 +61,16 @@ struct jail_order {
 /* Even if this fails, kill and reap the process unless its pidfd is -1. */
 uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process);
 
+struct jail_call {
+    int (*function)(void *);
+    void *argument;
+    char *stack;
+    size_t stack_size;
+};
+
+/* Makes the call in a child that shares this memory and has these flags of clone, and reaps it. */
+bool jail_call_in_child(struct jail_call call, int flags);
+
 /* Gives the process of a root caller a user id of its own. Sets `uid` to 0 for other callers. */
 uint32_t jail_assign_uid(const struct jail_process *process, uint32_t without, uint32_t *uid);
 
@@ -77,3 +87,10 @@ extern const struct sock_fprog jail_filters[JAIL_THREAD_KINDS];
  */
 uint32_t jail_enter(const struct jailed_order *order, int folder, const struct jail_limits *limits);
 uint32_t jail_filter_thread(enum jail_thread thread);
+
+/* A key is an ioctl's fourth or fifth argument. The compiled filter has a blank in its place. */
+#define JAIL_KEY_ARGUMENT(key) (3 + (key))
+#define JAIL_KEY_BLANK(key) (0x4b455930u + (key))
+
+/* jail_filter_thread for a monitor's first thread. It leaves no copy of the keys. */
+uint32_t jail_filter_main_thread(const uint32_t keys[CONTROL_KEYS]);

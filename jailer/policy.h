@@ -12,6 +12,8 @@
 #define POLICY_PAGER (1u << JAIL_THREAD_PAGER)
 #define POLICY_ALL (POLICY_MAIN | POLICY_VCPU | POLICY_PAGER)
 
+#define POLICY_WITH_KEY(key) (1u << JAIL_THREAD_KINDS << (key)) /* the first thread, with it */
+
 #define POLICY_CONDITIONS_MAX 3
 
 /* The bits of `mask` in that argument must have this value. */

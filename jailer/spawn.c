@@ -115,28 +115,28 @@ static bool write_file(int folder, const char *path, const char *text)
 }
 
 /* Sharing the memory makes this as fast for a caller with gigabytes mapped as for a small one. */
-static bool start_child(int (*function)(void *), void *argument, int flags, int cgroup,
-                        struct jail_process *process, bool *is_in_cgroup)
+static bool start_child(struct jail_call call, int flags, int cgroup, struct jail_process *process,
+                        bool *is_in_cgroup)
 {
-    _Alignas(16) char stack[16 << 10];
     int pidfd = -1;
     flags |= CLONE_VM | CLONE_VFORK | CLONE_PIDFD;
     struct clone_args arguments = {
         .flags = (unsigned)flags | (cgroup >= 0 ? CLONE_INTO_CGROUP : 0),
         .pidfd = (uintptr_t)&pidfd,
         .exit_signal = flags & CLONE_PARENT ? 0 : SIGCHLD, /* a sibling takes this process's */
-        .stack = (uintptr_t)stack,
-        .stack_size = sizeof(stack),
+        .stack = (uintptr_t)call.stack,
+        .stack_size = call.stack_size,
         .cgroup = cgroup >= 0 ? (unsigned)cgroup : 0,
     };
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* none of the caller's handlers may run there */
-    long result = clone_and_call(&arguments, function, argument);
+    long result = clone_and_call(&arguments, call.function, call.argument);
     *is_in_cgroup = result > 0;
     /* Containers hide clone3, since a seccomp filter cannot read its flags. */
     if (result == -ENOSYS)
-        result = clone(function, stack + sizeof(stack), flags | SIGCHLD, argument, &pidfd);
+        result = clone(call.function, call.stack + call.stack_size, flags | SIGCHLD, call.argument,
+                       &pidfd);
     else if (result < 0)
         errno = (int)-result;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -144,25 +144,25 @@ static bool start_child(int (*function)(void *), void *argument, int flags, int 
     return result > 0;
 }
 
-static void bury(const struct jail_process *process)
+bool jail_call_in_child(struct jail_call call, int flags)
 {
-    siginfo_t status;
-    while (waitid(P_PIDFD, (id_t)process->pidfd, &status, WEXITED) < 0 && errno == EINTR)
-        continue;
-    close(process->pidfd);
+    struct jail_process child;
+    bool is_in_cgroup;
+    if (!start_child(call, flags, -1, &child, &is_in_cgroup))
+        return false;
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)child.pidfd, &(siginfo_t){0}, WEXITED));
+    close(child.pidfd);
+    return true;
 }
 
 /* clone does not say which namespace it refused, so ask for one more at a time. */
-static uint32_t find_refused_wall(int wanted, int cgroup)
+static uint32_t find_refused_wall(struct jail_call probe, int wanted, int cgroup)
 {
     int flags = 0, error_number = errno;
     for (size_t i = 0; i <= NAMESPACE_COUNT; i++) {
-        struct jail_process probe;
-        bool is_in_cgroup;
         flags |= i > 0 ? namespaces[i - 1].flag & wanted : 0;
-        if (!start_child(do_nothing, NULL, flags, -1, &probe, &is_in_cgroup))
+        if (!jail_call_in_child(probe, flags))
             return i > 0 ? namespaces[i - 1].wall : JAIL_PROCESS;
-        bury(&probe);
     }
     errno = error_number;
     return cgroup >= 0 ? JAIL_CGROUP : JAIL_PROCESS;
@@ -185,8 +185,11 @@ uint32_t jail_spawn(const struct jail_order *order, struct jail_process *process
     struct birth birth = {order->program, order->socket, order->name, flags & CLONE_NEWUSER};
     int parent = order->as_sibling ? CLONE_PARENT : 0;
     bool is_in_cgroup;
-    if (!start_child(be_born, &birth, flags | parent, order->cgroup, process, &is_in_cgroup))
-        return find_refused_wall(flags, order->cgroup);
+    _Alignas(16) char stack[16 << 10];
+    struct jail_call call = {be_born, &birth, stack, sizeof(stack)};
+    if (!start_child(call, flags | parent, order->cgroup, process, &is_in_cgroup))
+        return find_refused_wall((struct jail_call){do_nothing, NULL, stack, sizeof(stack)}, flags,
+                                 order->cgroup);
     if (birth.failed_wall) {
         errno = birth.error_number;
         return birth.failed_wall;

@@ -14,6 +14,7 @@
 #define SNAPSHOT_VERSION 1
 
 #define SNAPSHOT_PAGE_SIZE 4096
+#define SNAPSHOT_CHUNK_PAGES 512 /* as in one huge page */
 #define SNAPSHOT_LAYERS_MAX 16
 #define SNAPSHOT_MANIFEST_MAX (256u << 20)
 #define SNAPSHOT_STATE_MAX (1u << 20)

@@ -3,7 +3,10 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#include <sys/param.h>
+#include <sys/uio.h>
+
+#include "common/bitmap.h"
 
 /*
  * Each registered range and each mapping splits the address space, which costs time and has a
@@ -12,22 +15,36 @@
 #define COVERED_GAP_MAX 256
 #define COPIED_EXTENT_MAX 8
 
-static bool is_served(const struct snapshot_extent *extent, enum restore_mode mode)
+enum way {
+    WAY_HOT,
+    WAY_SERVED,
+    WAY_MAPPED,
+    WAY_COPIED
+};
+
+static enum way way_of(const struct restore *restore, const struct snapshot_extent *extent)
 {
-    return mode == RESTORE_UFFD ||
-           (mode == RESTORE_AUTO && !(extent->flags & SNAPSHOT_EXTENT_MAPPED));
+    uint64_t end = howmany(extent->first + extent->count, SNAPSHOT_CHUNK_PAGES);
+    if (restore->hot &&
+        bitmap_find(restore->hot, extent->first / SNAPSHOT_CHUNK_PAGES, end, false) == end)
+        return WAY_HOT;
+    if (restore->mode == RESTORE_MMAP)
+        return extent->count <= COPIED_EXTENT_MAX ? WAY_COPIED : WAY_MAPPED;
+    bool is_marked = extent->flags & SNAPSHOT_EXTENT_MAPPED;
+    return restore->mode == RESTORE_AUTO && is_marked ? WAY_MAPPED : WAY_SERVED;
 }
 
-static bool register_served(const struct snapshot *snapshot, enum restore_mode mode,
-                            struct pager *pager)
+static bool register_served(const struct restore *restore)
 {
+    const struct snapshot *snapshot = restore->snapshot;
+    struct pager *pager = restore->pager;
     if (pager->touched) /* zero pages belong to the working set too */
         return pager_register(pager, 0, snapshot->header->page_count[SNAPSHOT_MEMORY]);
 
     uint64_t first = 0, end = 0;
     for (uint32_t i = 0; i < snapshot->header->extent_count[SNAPSHOT_MEMORY]; i++) {
         const struct snapshot_extent *extent = &snapshot->extents[SNAPSHOT_MEMORY][i];
-        if (!is_served(extent, mode))
+        if (way_of(restore, extent) != WAY_SERVED)
             continue;
         if (first == end || extent->first - end > COVERED_GAP_MAX) {
             if (first < end && !pager_register(pager, first, end))
@@ -39,35 +56,64 @@ static bool register_served(const struct snapshot *snapshot, enum restore_mode m
     return first == end || pager_register(pager, first, end);
 }
 
-static bool place(const struct snapshot *snapshot, const struct snapshot_extent *extent,
-                  uint8_t *memory, bool copy)
+static bool map(struct restore *restore, uint64_t first, uint64_t count, int fd, uint64_t position)
 {
-    uint8_t *address = memory + (uint64_t)extent->first * SNAPSHOT_PAGE_SIZE;
-    size_t size = (size_t)extent->count * SNAPSHOT_PAGE_SIZE;
-    off_t offset = (off_t)extent->position * SNAPSHOT_PAGE_SIZE;
-    int fd = snapshot->layers[extent->layer];
-    if (copy) {
-        errno = EIO;
-        return pread(fd, address, size, offset) == (ssize_t)size;
-    }
-    return mmap(address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
-                offset) != MAP_FAILED;
+    restore->pages_mapped += count;
+    return mmap(restore->memory + first * SNAPSHOT_PAGE_SIZE, count * SNAPSHOT_PAGE_SIZE,
+                PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+                (off_t)position * SNAPSHOT_PAGE_SIZE) != MAP_FAILED;
 }
 
-bool restore_memory(const struct snapshot *snapshot, uint8_t *memory, enum restore_mode mode,
-                    struct pager *pager, uint64_t *pages_mapped)
+static bool map_hot_chunks(struct restore *restore)
 {
+    uint64_t pages = restore->snapshot->header->page_count[SNAPSHOT_MEMORY];
+    uint64_t chunks = restore->hot ? howmany(pages, SNAPSHOT_CHUNK_PAGES) : 0;
+    for (uint64_t chunk, end = 0;
+         (chunk = bitmap_find(restore->hot, end, chunks, true)) < chunks;) {
+        end = bitmap_find(restore->hot, chunk, chunks, false);
+        uint64_t first = chunk * SNAPSHOT_CHUNK_PAGES;
+        if (!map(restore, first, MIN(end * SNAPSHOT_CHUNK_PAGES, pages) - first, restore->hot_file,
+                 first))
+            return false;
+    }
+    return true;
+}
+
+static bool copy_short_extents(const struct restore *restore)
+{
+    const struct snapshot *snapshot = restore->snapshot;
+    for (uint32_t i = 0; i < snapshot->header->extent_count[SNAPSHOT_MEMORY]; i++) {
+        const struct snapshot_extent *extent = &snapshot->extents[SNAPSHOT_MEMORY][i];
+        struct iovec pages = {restore->memory + (uint64_t)extent->first * SNAPSHOT_PAGE_SIZE,
+                              (size_t)extent->count * SNAPSHOT_PAGE_SIZE};
+        errno = EIO;
+        if (way_of(restore, extent) == WAY_COPIED &&
+            preadv(snapshot->layers[extent->layer], &pages, 1,
+                   (off_t)extent->position * SNAPSHOT_PAGE_SIZE) != (ssize_t)pages.iov_len)
+            return false;
+    }
+    return true;
+}
+
+bool restore_memory(struct restore *restore)
+{
+    const struct snapshot *snapshot = restore->snapshot;
     /* Registering comes first: a mapping may replace part of a range, but cannot be registered. */
-    if (mode != RESTORE_MMAP && !register_served(snapshot, mode, pager))
+    if (restore->mode != RESTORE_MMAP && !register_served(restore))
         return false;
     for (uint32_t i = 0; i < snapshot->header->extent_count[SNAPSHOT_MEMORY]; i++) {
         const struct snapshot_extent *extent = &snapshot->extents[SNAPSHOT_MEMORY][i];
-        if (is_served(extent, mode))
-            continue;
-        bool copy = mode == RESTORE_MMAP && extent->count <= COPIED_EXTENT_MAX;
-        if (!place(snapshot, extent, memory, copy))
+        if (way_of(restore, extent) == WAY_MAPPED &&
+            !map(restore, extent->first, extent->count, snapshot->layers[extent->layer],
+                 extent->position))
             return false;
-        *pages_mapped += copy ? 0 : extent->count;
     }
-    return true;
+    return map_hot_chunks(restore) && copy_short_extents(restore);
+}
+
+bool restore_again(const struct restore *restore)
+{
+    size_t pages = restore->snapshot->header->page_count[SNAPSHOT_MEMORY];
+    return madvise(restore->memory, pages * SNAPSHOT_PAGE_SIZE, MADV_DONTNEED) == 0 &&
+           copy_short_extents(restore);
 }

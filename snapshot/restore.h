@@ -9,6 +9,20 @@ enum restore_mode {
     RESTORE_MMAP, /* needs no pager */
 };
 
-/* `memory` is untouched anonymous memory, which stays so wherever the snapshot has zeros. */
-bool restore_memory(const struct snapshot *snapshot, uint8_t *memory, enum restore_mode mode,
-                    struct pager *pager, uint64_t *pages_mapped);
+struct restore {
+    const struct snapshot *snapshot;
+    uint8_t *memory; /* anonymous, which it stays wherever the snapshot has zeros */
+    enum restore_mode mode;
+    struct pager *pager;
+    /* Optional: a bit for each chunk that is mapped from `hot_file`, where it has its own offset.
+     */
+    const uint64_t *hot;
+    int hot_file;
+    uint64_t pages_mapped;
+};
+
+/* The memory is untouched so far. */
+bool restore_memory(struct restore *restore);
+
+/* Gives up every page that has been written since, so that the snapshot's shows again. */
+bool restore_again(const struct restore *restore);

@@ -1,9 +1,12 @@
 /* Reads a stored snapshot. Its bytes may be damaged, or come from a guest or another host. */
 #include "snapshot/snapshot.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
+#include "common/bitmap.h"
 #include "snapshot/checksum.h"
 
 #define STORED_PAGE_SIZE (SNAPSHOT_PAGE_SIZE + sizeof(uint64_t)) /* with its checksum */
@@ -135,6 +138,19 @@ const struct snapshot_extent *snapshot_find(const struct snapshot *snapshot,
             high = middle;
     }
     return low < count ? &extents[low] : NULL;
+}
+
+uint64_t *snapshot_mark_chunks(const struct snapshot *snapshot, uint32_t flags)
+{
+    uint64_t count = snapshot->header->page_count[SNAPSHOT_MEMORY] / SNAPSHOT_CHUNK_PAGES + 1;
+    uint64_t *chunks = calloc(bitmap_words(count), sizeof(*chunks));
+    for (uint32_t i = 0; chunks && i < snapshot->header->run_count; i++) {
+        struct snapshot_run run = snapshot->runs[i];
+        if ((run.flags & flags) == flags)
+            bitmap_fill(chunks, run.first / SNAPSHOT_CHUNK_PAGES,
+                        howmany(run.first + run.count, SNAPSHOT_CHUNK_PAGES), true);
+    }
+    return chunks;
 }
 
 uint64_t snapshot_page_checksum(const void *page, uint64_t layer_id, uint64_t position)

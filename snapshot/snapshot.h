@@ -32,6 +32,9 @@ const char *snapshot_check_layers(const struct snapshot *snapshot);
 const struct snapshot_extent *snapshot_find(const struct snapshot *snapshot,
                                             enum snapshot_space space, uint64_t page);
 
+/* A new bitmap of the chunks that hold a run with all of these flags, or NULL without memory. */
+uint64_t *snapshot_mark_chunks(const struct snapshot *snapshot, uint32_t flags);
+
 #define SNAPSHOT_READ_MAX 64 /* pages */
 
 /* Reads pages that lie within a layer, and checks their checksums. */

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "devices/balloon.h"
 #include "devices/block.h"
 #include "devices/vmgenid.h"
 #include "vmm/report.h"
@@ -81,9 +80,9 @@ void board_init(struct disk *root, struct disk volumes[CONTROL_VOLUMES_MAX], int
     vsock_init(board.vsock, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_VSOCK));
     board.slots[LAYOUT_SLOT_VSOCK] = &board.vsock->device;
 
-    struct balloon *balloon = allocate(sizeof(*balloon));
-    balloon_init(balloon, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_BALLOON));
-    board.slots[LAYOUT_SLOT_BALLOON] = &balloon->device;
+    board.balloon = allocate(sizeof(*board.balloon));
+    balloon_init(board.balloon, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_BALLOON));
+    board.slots[LAYOUT_SLOT_BALLOON] = &board.balloon->device;
 
     board.net = allocate(sizeof(*board.net));
     net_init(board.net, &host, LAYOUT_LINE_VIRTIO(LAYOUT_SLOT_NET), link);
@@ -143,6 +142,19 @@ size_t board_recent_console(char text[SERIAL_OUTPUT_SIZE])
     size_t size = serial_recent_output(&board.serial, text);
     board_unlock();
     return size;
+}
+
+void board_reset(void)
+{
+    for (unsigned i = 0; i < LAYOUT_SLOT_COUNT; i++) {
+        board.slots[i]->registers.resetting = true;
+        virtio_service(board.slots[i]);
+    }
+    for (unsigned i = 0; i < board.vsock->stream_count; i++)
+        vsock_stream_close(&board.vsock->streams[i]);
+    device_interrupt_set(&host, &board.serial.interrupt, false);
+    serial_init(&board.serial, &host, LAYOUT_LINE_SERIAL, board.serial.fd);
+    board.reseed.link = 0;
 }
 
 /* A saved state ends after the last slot that has a driver, but holds all before the network's. */

@@ -5,6 +5,7 @@
 
 #include "common/wire/control.h"
 #include "common/wire/layout.h"
+#include "devices/balloon.h"
 #include "devices/disk.h"
 #include "devices/net.h"
 #include "devices/reseed.h"
@@ -18,6 +19,7 @@ extern struct board {
     struct serial serial;
     struct reseed reseed;
     struct vsock *vsock;
+    struct balloon *balloon;
     struct net *net;
     struct virtio_device *slots[LAYOUT_SLOT_COUNT];
 } board;
@@ -42,5 +44,8 @@ bool board_is_gated(void);
 void board_add_connection(bool listening, uint32_t port, int fd);
 bool board_console_is_sending(void);
 size_t board_recent_console(char text[SERIAL_OUTPUT_SIZE]);
+
+/* While it is paused. Every device forgets its driver, its connections and what it has logged. */
+void board_reset(void);
 
 void board_state(struct device_state *state);

@@ -70,10 +70,3 @@ bool changes_send_working_set(int stream, const uint64_t *touched)
            send_runs(stream, STREAM_WRITTEN, vm_memory.dirty, vm_memory.size) &&
            send_record(stream, STREAM_END, 0, 0);
 }
-
-void changes_forget(void)
-{
-    bitmap_fill(vm_memory.dirty, 0, vm_memory.size / GUEST_PAGE_SIZE, false);
-    if (disks_root.changed)
-        bitmap_fill(disks_root.changed, 0, disks_root.size / DISK_BLOCK_SIZE, false);
-}

@@ -6,6 +6,3 @@
 /* Each sets errno if it fails, which harms nothing. `touched` may be NULL. */
 bool changes_send(int stream, const struct device_state *state);
 bool changes_send_working_set(int stream, const uint64_t *touched);
-
-/* Between a save and the next resume. The next save then holds only what changes from here on. */
-void changes_forget(void);

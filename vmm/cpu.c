@@ -32,10 +32,12 @@ static int vcpus[CONTROL_CPUS_MAX];
 static unsigned vcpu_count;
 static struct cpuid guest_cpuid;
 static uint32_t tsc_khz, xsave_size;
+static bool has_model; /* a snapshot's */
 
 const int *cpu_create(unsigned count)
 {
     vcpu_count = count;
+    has_model = false;
     /* Or a guest could use the paravirtual features that its CPUID hides. */
     struct kvm_enable_cap enforce = {KVM_CAP_ENFORCE_PV_FEATURE_CPUID, .args = {true}};
     for (unsigned i = 0; i < count; i++) {
@@ -117,6 +119,21 @@ static void keep_tsc_rate(uint32_t host_khz)
 }
 
 /* The guest goes on seeing the processor that it booted on, which this one must measure up to. */
+static void take_model(struct cpuid *saved, uint32_t host_khz)
+{
+    cpuid_shape(saved, vcpu_count, true);
+    cpuid_shape(&guest_cpuid, vcpu_count, true);
+    const char *missing = cpuid_find_missing(saved, &guest_cpuid);
+    if (missing)
+        report_fatal(CONTROL_INCOMPATIBLE, 0, "%s", missing);
+    guest_cpuid.count = saved->count;
+    memcpy(guest_cpuid.entries, saved->entries, saved->count * sizeof(*saved->entries));
+    for (unsigned i = 0; i < vcpu_count; i++)
+        set_cpuid(i);
+    keep_tsc_rate(host_khz);
+    has_model = true;
+}
+
 static void model_state(struct device_state *state)
 {
     static struct cpuid loaded;
@@ -128,17 +145,8 @@ static void model_state(struct device_state *state)
     device_state_bytes(state, saved->entries, saved->count * sizeof(*saved->entries));
     if (!state->loading || state->failed)
         return;
-
-    cpuid_shape(saved, vcpu_count, true);
-    cpuid_shape(&guest_cpuid, vcpu_count, true);
-    const char *missing = cpuid_find_missing(saved, &guest_cpuid);
-    if (missing)
-        report_fatal(CONTROL_INCOMPATIBLE, 0, "%s", missing);
-    guest_cpuid.count = saved->count;
-    memcpy(guest_cpuid.entries, saved->entries, saved->count * sizeof(*saved->entries));
-    for (unsigned i = 0; i < vcpu_count; i++)
-        set_cpuid(i);
-    keep_tsc_rate(host_khz);
+    if (!has_model) /* KVM lets a vCPU that has run keep only the one that it has */
+        take_model(saved, host_khz);
     msr_forget_tsc(vcpus[0]);
 }
 
@@ -186,6 +194,17 @@ static void vcpu_state(int vcpu, struct device_state *state)
     vector_state(vcpu, state);
     msr_state(vcpu, state);
     vm_part_state(vcpu, &events, &(struct kvm_vcpu_events){0}, state);
+}
+
+/* KVM has no call for this, but does it whenever it is given another page table. */
+void cpu_flush_translations(void)
+{
+    for (unsigned i = 0; i < vcpu_count; i++) {
+        struct kvm_sregs special;
+        VM_CALL(vcpus[i], KVM_GET_SREGS, &special);
+        special.cr3 ^= GUEST_PAGE_SIZE;
+        VM_CALL(vcpus[i], KVM_SET_SREGS, &special);
+    }
 }
 
 void cpu_state(struct device_state *state)

@@ -5,15 +5,18 @@
 #include <sys/eventfd.h>
 
 #include "vmm/board.h"
+#include "vmm/memory/growth.h"
 #include "vmm/report.h"
+#include "vmm/vm.h"
 
 bool loop_turn(int control)
 {
     static struct device_watches watches;
-    short control_events = 0, wake_events = 0;
+    short control_events = 0, wake_events = 0, growth_events = 0;
     watches.count = 0;
     device_watch(&watches, control, POLLIN, &control_events);
     device_watch(&watches, board.wake_fd, POLLIN, &wake_events);
+    device_watch(&watches, growth_timer, POLLIN, &growth_events);
     board_lock();
     serial_watch(&board.serial, &watches);
     for (unsigned i = 0; i < LAYOUT_SLOT_COUNT; i++)
@@ -26,6 +29,8 @@ bool loop_turn(int control)
         *watches.results[i] = watches.polled[i].revents;
     if (wake_events)
         eventfd_read(board.wake_fd, &(eventfd_t){0});
+    if (growth_events)
+        growth_follow(&vm_memory);
 
     board_lock();
     if (reseed_is_acknowledged(&board.reseed))

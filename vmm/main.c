@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -10,16 +11,17 @@
 #include "common/clock.h"
 #include "jailer/handshake.h"
 #include "vmm/board.h"
-#include "vmm/changes.h"
 #include "vmm/control.h"
 #include "vmm/loop.h"
 #include "vmm/machine.h"
 #include "vmm/report.h"
 #include "vmm/vcpu.h"
+#include "vmm/vm.h"
 
 /* Beside the guest's memory: bitmaps, the manifest, vsock backlogs and stacks, mostly untouched. */
 #define ADDRESS_SPACE_EXTRA (2ULL << 30)
 #define DESCRIPTORS_MAX 512
+#define ADDRESS_SPACE_END (1ULL << 47)
 
 _Static_assert(SERIAL_OUTPUT_SIZE <= CONTROL_TEXT_SIZE, "a report takes all of the console");
 
@@ -42,8 +44,13 @@ static void pause_machine(void)
 
 static void resume_machine(struct control_request *request)
 {
+    memcpy(vm_keys, request->keys, sizeof(vm_keys));
     if (request->argument & CONTROL_RESUME_SAVED)
-        changes_forget();
+        machine_forget_changes();
+    if (request->argument & CONTROL_RESUME_RESET) {
+        pause_machine();
+        machine_reset();
+    }
     if ((request->argument & CONTROL_RESUME_RESEED) || !has_run)
         board_reseed(request, request->argument & CONTROL_RESUME_GATED);
     explicit_bzero(request, sizeof(*request));
@@ -70,6 +77,9 @@ static void serve_request(void)
     case CONTROL_LISTEN:
         if (fd >= 0)
             board_add_connection(request.type == CONTROL_LISTEN, request.argument, fd);
+        break;
+    case CONTROL_LINK:
+        net_replace_link(board.net, fd);
         break;
     case CONTROL_RESUME:
         resume_machine(&request);
@@ -119,9 +129,12 @@ int main(void)
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
     close(fcntl(JAILED_SOCKET, F_DUPFD, DESCRIPTORS_MAX - 1));
     control_receive_start(&start, files);
-    /* A boot fills memory densely. In a clone, each stray touch would cost a huge page. */
-    prctl(PR_SET_THP_DISABLE, files[CONTROL_FILE_KERNEL] < 0, 0, 0, 0);
+    /* A host may give huge pages unasked. The monitor's own tables are sparse, and must get none.
+     */
+    prctl(PR_SET_THP_DISABLE, true, 0, 0, 0);
     machine_attach(&start, files);
+    madvise(NULL, ADDRESS_SPACE_END, MADV_NOHUGEPAGE);
+    prctl(PR_SET_THP_DISABLE, false, 0, 0, 0);
 
     struct jail_limits limits = {.file_size = start.disk_size,
                                  .address_space = start.memory_size + ADDRESS_SPACE_EXTRA,
@@ -134,7 +147,8 @@ int main(void)
         _exit(EXIT_SUCCESS);
 
     machine_build(&start, files);
-    report_unless(jail_filter_thread(JAIL_THREAD_MAIN) == 0, "narrow its seccomp filter");
+    report_unless(jail_filter_main_thread(start.keys) == 0, "narrow its seccomp filter");
+    explicit_bzero(start.keys, sizeof(start.keys));
     serve();
     _exit(EXIT_SUCCESS);
 }

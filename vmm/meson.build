@@ -16,6 +16,8 @@ monitor_sources = processor_sources + files(
   'loop.c',
   'machine.c',
   'main.c',
+  'memory/growth.c',
+  'memory/owned.c',
   'prefetch.c',
   'report.c',
   'thread.c',

@@ -10,8 +10,8 @@ void msr_init(void);
 void msr_boot(int vcpu);
 
 /*
- * Once, before the first vCPU's state is loaded. Up to Linux 6.6, KVM takes a TSC that is within a
- * second of the last one as a wish to keep that, and a new machine's is 0.
+ * Before the first vCPU's state is loaded. KVM takes a TSC that is within a second of the last one
+ * as a wish to keep that, and up to Linux 6.6 a new machine's is 0.
  */
 void msr_forget_tsc(int vcpu);
 

@@ -1,7 +1,7 @@
 /* Faults in a snapshot's working set, so that the guest need not exit for each page of it. */
 #pragma once
 
-#include "snapshot/snapshot.h"
+#include "snapshot/restore.h"
 
-/* Once the vCPU's state is loaded and the pager runs. Only a hint, so it cannot fail. */
-void prefetch_working_set(const struct snapshot *snapshot, int vcpu);
+/* Once the vCPU has its state. Whatever fails here is left to the guest's own faults. */
+void prefetch_working_set(const struct restore *restore, int vcpu);

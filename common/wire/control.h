@@ -28,6 +28,7 @@ enum control_file {
     CONTROL_FILE_CONSOLE,
     CONTROL_FILE_LINK,     /* of the network device */
     CONTROL_FILE_DISK,     /* with a manifest, the private overlay */
+    CONTROL_FILE_HOT,      /* optional: the chunks that hold the working set, in huge pages */
     CONTROL_FILE_MANIFEST, /* of the snapshot to restore, or of the image to boot from */
     CONTROL_FILE_VOLUMES,
     CONTROL_FILE_LAYERS = CONTROL_FILE_VOLUMES + CONTROL_VOLUMES_MAX,
@@ -36,12 +37,25 @@ enum control_file {
 
 #define CONTROL_START_RECORD 1u    /* note each page that is touched */
 #define CONTROL_START_READ_ONLY 2u /* the disk */
+#define CONTROL_START_LOG 4u /* have KVM log writes from the start, at the cost of huge pages */
+
+/*
+ * Random words without which a running monitor's seccomp filter refuses some ioctls. The monitor
+ * builds them into that filter and forgets them, and gets each back only with a request that needs
+ * it. So one that a guest has taken over has no more of KVM than its caller has asked it to use.
+ */
+enum control_key {
+    CONTROL_KEY_LOG,   /* for switching KVM's log of writes on, after a save or for a reset */
+    CONTROL_KEY_STATE, /* for setting the machine's state, in a reset */
+    CONTROL_KEYS
+};
 
 /* Builds the machine and leaves it paused. There is no answer. */
 struct control_start {
     uint32_t flags;
     uint32_t restore_mode;
     uint32_t cpu_count;
+    uint32_t keys[CONTROL_KEYS];
     uint64_t memory_size, disk_size, disk_quota;
     struct {
         uint64_t size, is_read_only;
@@ -53,6 +67,7 @@ enum control_request_type {
     /* These take a socket for one vsock connection, and have no answer. */
     CONTROL_CONNECT,
     CONTROL_LISTEN,
+    CONTROL_LINK, /* takes the network device's new link, or none; it has no answer either */
 
     CONTROL_RESUME,
     CONTROL_PAUSE,
@@ -65,11 +80,13 @@ enum control_request_type {
 #define CONTROL_RESUME_RESEED 1u /* start a new generation; the first resume always does */
 #define CONTROL_RESUME_GATED 2u  /* no frame, connection or answer until it is acknowledged */
 #define CONTROL_RESUME_SAVED 4u  /* the last save was kept, so the next can build on it */
+#define CONTROL_RESUME_RESET 8u  /* first put the machine back as it was restored */
 
 struct control_request {
     uint32_t type;
     uint32_t argument; /* a vsock port, or CONTROL_RESUME_ flags */
     uint8_t seed[32], vmgenid[16];
+    uint32_t keys[CONTROL_KEYS];
 };
 
 enum control_outcome {

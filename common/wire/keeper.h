@@ -76,6 +76,7 @@ enum keeper_request_type {
     KEEPER_CONNECT,    /* the reply brings a connection, which is in use until this one closes */
     KEEPER_CHECKPOINT, /* the reply brings a snapshot */
     KEEPER_JOURNAL,    /* the reply brings the network's journal */
+    KEEPER_RESET,      /* the reply has the monitor's id, unless the keeper is too old for this */
 };
 
 struct keeper_request {

@@ -123,6 +123,8 @@ static void answer(int connection, const struct keeper_request *request)
             sandbox->driver->act(sandbox, request->action, &reply.error);
         else if (request->type == KEEPER_STATUS)
             describe(&reply);
+        else if (request->type == KEEPER_RESET && jiffy_sandbox_reset(sandbox, &reply.error))
+            reply.statistics.monitor_pid = ((struct local *)sandbox)->at_start.monitor_pid;
         reply.options = start.options;
         reply.network = start.network;
         send_reply(connection, &reply, NULL, 0);

@@ -18,6 +18,7 @@ command_function command_copy;
 command_function command_fork;
 command_function command_pause;
 command_function command_resume;
+command_function command_reset;
 command_function command_stop;
 command_function command_list_sandboxes;
 command_function command_logs;

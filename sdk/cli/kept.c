@@ -1,4 +1,4 @@
-/* The commands for sandboxes that stay: start, exec, fork, pause, resume, stop, ps and logs. */
+/* The commands for sandboxes that stay: start, exec, fork, pause, reset, stop and the like. */
 #include <sys/timerfd.h>
 
 #include "common/clock.h"
@@ -123,6 +123,16 @@ static bool pause_one(const char *name, jiffy_error *error)
 static bool resume_one(const char *name, jiffy_error *error)
 {
     return apply(name, jiffy_sandbox_resume, error);
+}
+
+static bool reset_one(const char *name, jiffy_error *error)
+{
+    return apply(name, jiffy_sandbox_reset, error);
+}
+
+int command_reset(const struct options *options)
+{
+    return command_for_each(options, "reset", reset_one);
 }
 
 int command_pause(const struct options *options)

@@ -38,6 +38,7 @@ static const struct command {
      OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP},
     {"pause", "SANDBOX...", "pause sandboxes", command_pause, 1, MANY},
     {"resume", "SANDBOX...", "let paused sandboxes go on", command_resume, 1, MANY},
+    {"reset", "SANDBOX...", "take sandboxes back to their snapshots", command_reset, 1, MANY},
     {"stop", "SANDBOX...", "end sandboxes, and discard them", command_stop, 1, MANY},
     {"ps", "", "list the sandboxes", command_list_sandboxes},
     {"logs", "SANDBOX", "show what its background processes wrote", command_logs, 1, 1,

@@ -295,7 +295,16 @@ jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, j
 jiffy_snapshot *jiffy_snapshot_create(const char *name, const jiffy_snapshot_options *options,
                                       jiffy_error *error);
 jiffy_snapshot *jiffy_snapshot_open(const char *name, jiffy_error *error);
+
+/* Once its clones are closed too, this waits until the last of their monitors has gone. */
 void jiffy_snapshot_close(jiffy_snapshot *snapshot);
+
+/*
+ * Makes later clones start sooner, by copying what they need into huge pages: some tens of MiB, 256
+ * at most, for as long as the handle lasts. Its 17th clone does this unasked. False if the host has
+ * no such pages or the copy would be larger, which does no harm.
+ */
+bool jiffy_snapshot_preload(jiffy_snapshot *snapshot);
 
 typedef struct jiffy_snapshot_info {
     const char *name;
@@ -424,6 +433,14 @@ bool jiffy_sandbox_statistics(jiffy_sandbox *sandbox, jiffy_statistics *statisti
 bool jiffy_sandbox_pause(jiffy_sandbox *sandbox, jiffy_error *error);
 bool jiffy_sandbox_resume(jiffy_sandbox *sandbox, jiffy_error *error);
 
+/*
+ * Takes it back to its snapshot in the same monitor, reseeded and running. Its commands and
+ * connections are cut off; its id, ports, volumes and limits stay. A monitor that a guest has taken
+ * over stays so: reset between calls that may see each other's data. If it fails, the VM has ended,
+ * unless the error is JIFFY_ERROR_HOST or JIFFY_ERROR_INCOMPATIBLE.
+ */
+bool jiffy_sandbox_reset(jiffy_sandbox *sandbox, jiffy_error *error);
+
 /* For an event loop: becomes readable when the VM has ended. jiffy_sandbox_check tells why. */
 int jiffy_sandbox_fd(const jiffy_sandbox *sandbox);
 bool jiffy_sandbox_check(jiffy_sandbox *sandbox, jiffy_error *error);
@@ -461,7 +478,8 @@ void jiffy_sandbox_stop(jiffy_sandbox *sandbox);
 
 /*
  * Releases the handle, and stops the sandbox unless it is a kept one. No other thread may be in a
- * call on the handle; its processes may be closed before or after.
+ * call on the handle; its processes may be closed before or after. Unlike jiffy_sandbox_stop, it
+ * may return while the killed monitor is still on its way out.
  */
 void jiffy_sandbox_close(jiffy_sandbox *sandbox);
 
@@ -576,6 +594,8 @@ typedef struct jiffy_pool_options {
     uint32_t max_vms; /* waiting, in use and on their way; default: `ready` + 16 */
     uint64_t wait_ms; /* how long jiffy_pool_run waits at that limit; default: 60 s */
     const jiffy_sandbox_options *sandbox; /* its time limits count from when a clone is taken */
+    /* A monitor serves up to this many calls, with jiffy_sandbox_reset between them; default: 1. */
+    uint64_t reuse;
 } jiffy_pool_options;
 
 /* Returns once the first clone is ready. The snapshot may be closed afterwards. */

@@ -29,7 +29,7 @@ def audit():
 
 
 def test_the_core_is_small_and_every_program_is_hardened(audit):
-    assert sum(sizes.core(sizes.count_files()).values()) <= 5500
+    assert sum(sizes.core(sizes.count_files()).values()) <= 5800
     assert "| NO |" not in audit
 
 

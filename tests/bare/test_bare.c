@@ -248,6 +248,61 @@ TEST(a_gated_resume_is_answered_only_once_the_guest_acknowledges)
     jiffy_snapshot_close(snapshot);
 }
 
+static void reset(struct bare *bare)
+{
+    uint32_t flags = CONTROL_RESUME_RESET | CONTROL_RESUME_RESEED;
+    if (!monitor_ask(&bare->monitor, CONTROL_RESUME, flags, BARE_PATIENCE_MS, NULL, &error))
+        fail_msg("%s", error.message);
+}
+
+/* Three times, since the first gives all memory up, and the later ones copy pages back. */
+TEST(a_reset_takes_back_registers_and_memory_and_offers_a_new_seed)
+{
+    const uint64_t kernel_gs_base = 0xc0000102, regions[] = {REGION, GUEST_GAP_END};
+    struct bare bare;
+    bare_boot(&bare, LARGE);
+    bare_ask(bare.console, BARE_FILL, REGION, 1);
+    bare_ask(bare.console, BARE_WRITE_MSR, kernel_gs_base, 1);
+    jiffy_snapshot *snapshot = save_and_stop(&bare);
+
+    start_clone(&bare, snapshot, RESTORE_AUTO);
+    for (uint64_t turn = 2; turn < 5; turn++) {
+        uint64_t seed = bare_ask(bare.console, BARE_READ, RESEED(seed), 0);
+        assert_int_not_equal(bare_ask(bare.console, BARE_FILL_VECTORS, 0, 0), 0);
+        bare_ask(bare.console, BARE_WRITE_MSR, kernel_gs_base, turn);
+        for (size_t i = 0; i < COUNT(regions); i++)
+            bare_ask(bare.console, BARE_FILL, regions[i], turn);
+        reset(&bare);
+        assert_int_equal(bare_ask(bare.console, BARE_CHECK_VECTORS, 0, 0), 0);
+        assert_int_equal(bare_ask(bare.console, BARE_READ_MSR, kernel_gs_base, 0), 1);
+        assert_true(bare_ask(bare.console, BARE_CHECK, REGION, 1));
+        assert_int_equal(bare_ask(bare.console, BARE_READ, GUEST_GAP_END + GUEST_PAGE_SIZE, 0), 0);
+        assert_int_not_equal(bare_ask(bare.console, BARE_READ, RESEED(seed), 0), seed);
+    }
+    bare_stop(&bare);
+    jiffy_snapshot_close(snapshot);
+}
+
+TEST(stray_touches_of_a_clone_cost_small_pages)
+{
+    const unsigned touches = 256;
+    struct bare bare;
+    struct control_status before, after;
+    bare_boot(&bare, LARGE);
+    bare_ask(bare.console, BARE_ECHO, 0, 0);
+    jiffy_snapshot *snapshot = save_and_stop(&bare);
+
+    start_clone(&bare, snapshot, RESTORE_MMAP);
+    bare_ask(bare.console, BARE_ECHO, 0, 0);
+    assert_true(monitor_ask(&bare.monitor, CONTROL_STATUS, 0, BARE_PATIENCE_MS, &before, NULL));
+    for (uint64_t i = 0; i < touches; i++)
+        bare_ask(bare.console, BARE_WRITE, REGION + i * (2 << 20), 1);
+    assert_true(monitor_ask(&bare.monitor, CONTROL_STATUS, 0, BARE_PATIENCE_MS, &after, NULL));
+    assert_in_range(after.pages_dirtied - before.pages_dirtied, touches, touches + 8);
+    bare_stop(&bare);
+    jiffy_snapshot_close(snapshot);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +317,8 @@ int main(void)
         cmocka_unit_test(a_damaged_page_ends_the_machine_before_the_guest_sees_it),
         cmocka_unit_test(each_clone_gets_a_new_generation_its_own_seed_and_its_own_vmgenid),
         cmocka_unit_test(a_gated_resume_is_answered_only_once_the_guest_acknowledges),
+        cmocka_unit_test(a_reset_takes_back_registers_and_memory_and_offers_a_new_seed),
+        cmocka_unit_test(stray_touches_of_a_clone_cost_small_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

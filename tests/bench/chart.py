@@ -16,6 +16,8 @@ NAMES = {
     "jiffy-net": "Jiffy, --net",
     "firecracker-file": "Firecracker, file",
     "firecracker-uffd": "Firecracker, userfaultfd",
+    "firecracker-hugefile": "Firecracker, huge file",
+    "firecracker-hugetlb": "Firecracker, hugetlbfs",
 }
 WIDTH, LEFT, BARS, PITCH, MARGIN = 860, 180, 560, 26, 12
 
@@ -54,7 +56,8 @@ def draw_host(kind: str, samples: Samples, top: int) -> list[str]:
 def make_chart(hosts: dict[str, Samples]) -> str:
     lines: list[str] = []
     for kind, samples in hosts.items():
-        lines += [*draw_host(kind, samples, MARGIN + PITCH * len(lines)), ""]
+        if "call" in samples:
+            lines += [*draw_host(kind, samples, MARGIN + PITCH * len(lines)), ""]
     x, y = MARGIN, MARGIN + PITCH * len(lines)
     for label, colour in PHASES.values():
         lines.append(box(x, y, 20, colour) + text(x + 25, y, label))

@@ -23,14 +23,15 @@ struct vm {
     const struct recipe *recipe;
     pid_t pid;
     uint64_t began, jailed, restored; /* on the monotonic clock; the last two after `describe` */
+    bool may_linger;                  /* `stop` need not wait until its monitor has gone */
 };
 
 struct contender {
     const char *name;
     int variant;
-    void (*prepare)(const struct recipe *recipe);
+    void (*prepare)(const struct contender *contender, const struct recipe *recipe);
     /* Microseconds from the start of the process until the agent is ready. */
-    uint64_t (*boot)(const struct recipe *recipe);
+    uint64_t (*boot)(const struct contender *contender, const struct recipe *recipe);
 
     /* What an operator could do ahead of a call. Returns a struct that starts with the vm. */
     struct vm *(*stage)(const struct contender *contender, const struct recipe *recipe);
@@ -41,7 +42,9 @@ struct contender {
 };
 
 extern const struct contender contender_jiffy, contender_jiffy_net, contender_jiffy_pool;
+extern const struct contender contender_jiffy_reuse;
 extern const struct contender contender_firecracker_file, contender_firecracker_uffd;
+extern const struct contender contender_firecracker_huge_file, contender_firecracker_hugetlb;
 extern const struct contender contender_floor;
 
 extern _Thread_local jiffy_error contender_error;

@@ -4,6 +4,9 @@
  *
  * Where there is a choice, it favours Firecracker: no new PID or network namespace, no balloon, one
  * root disk for all clones, and requests that wait for no answer that they do not need.
+ *
+ * The folder `huge` is a tmpfs of huge pages. A machine on hugetlbfs has snapshots of its own, and
+ * its own copy of the image.
  */
 #include <err.h>
 #include <errno.h>
@@ -19,6 +22,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -36,12 +40,15 @@
 
 #define OWNER 54321
 #define OWNER_TEXT "54321"
+#define LINGERING_MAX 8 /* as in libjiffy */
 /* As its docs advise. */
 #define QUICK_KEYBOARD " i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd"
 
 enum {
     FROM_FILE,
-    FROM_USERFAULTFD
+    FROM_USERFAULTFD,
+    FROM_HUGE_FILE,
+    FROM_HUGETLB /* through userfaultfd, which is the only way */
 };
 
 struct microvm {
@@ -59,10 +66,16 @@ static const char *inside(const struct microvm *microvm, const char *name)
     return path;
 }
 
-static const char *stored(const struct recipe *recipe, const char *name)
+static bool is_on_hugetlbfs(const struct microvm *microvm)
+{
+    return microvm->vm.contender->variant == FROM_HUGETLB;
+}
+
+static const char *stored(const struct microvm *microvm, const char *name)
 {
     static _Thread_local char path[PATH_MAX];
-    paths_format(path, NULL, "%s.%s", recipe->snapshot, name);
+    paths_format(path, NULL, "%s%s.%s", microvm->vm.recipe->snapshot,
+                 is_on_hugetlbfs(microvm) ? ".hugetlb" : "", name);
     return path;
 }
 
@@ -120,7 +133,7 @@ static struct microvm *make_jail(const struct contender *contender, const struct
     contender_check(chown(inside(microvm, "api"), OWNER, OWNER), "hand a folder over");
     contender_check(inotify_add_watch(notifier(), inside(microvm, "api"), IN_CREATE | IN_ONESHOT),
                     "watch a folder");
-    provide(microvm, CONTENDER_IMAGE, CONTENDER_IMAGE);
+    provide(microvm, is_on_hugetlbfs(microvm) ? "hugetlb.ext4" : CONTENDER_IMAGE, CONTENDER_IMAGE);
     return microvm;
 }
 
@@ -234,17 +247,34 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
     return remove(path);
 }
 
-static void stop(struct vm *vm)
+static void *clear_away(void *argument)
 {
-    struct microvm *microvm = (struct microvm *)vm;
-    kill(vm->pid, SIGKILL);
-    waitpid(vm->pid, NULL, 0);
+    struct microvm *microvm = argument;
+    waitpid(microvm->vm.pid, NULL, 0);
     if (microvm->pages >= 0)
         pthread_join(microvm->page_server, NULL);
     io_close(&microvm->pages);
     io_close(&microvm->api);
+    if (microvm->vm.contender->variant == FROM_HUGE_FILE)
+        umount2(inside(microvm, "memory"), MNT_DETACH);
     contender_check(nftw(microvm->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), "remove a jail");
     free(microvm);
+    return NULL;
+}
+
+static void stop(struct vm *vm)
+{
+    static _Thread_local pthread_t lingering[LINGERING_MAX];
+    static _Thread_local unsigned first, end;
+    kill(vm->pid, SIGKILL);
+    bool may_linger = vm->may_linger;
+    if (!may_linger)
+        clear_away(vm);
+    while (end - first > (may_linger ? LINGERING_MAX - 1 : 0))
+        pthread_join(lingering[first++ % LINGERING_MAX], NULL);
+    if (may_linger)
+        contender_check(-pthread_create(&lingering[end++ % LINGERING_MAX], NULL, clear_away, vm),
+                        "start a thread");
 }
 
 static void write_configuration(const struct microvm *microvm)
@@ -255,11 +285,12 @@ static void write_configuration(const struct microvm *microvm)
     cmdline[strcspn(cmdline, "\n")] = '\0';
     json_t *interface = json_pack("{ssss}", "iface_id", "eth0", "host_dev_name", CONTENDER_TAP);
     json_t *configuration = json_pack(
-        "{s{ssssss+} s{sisi} s[{sssssb}] s{siss} s[O*]}", "boot-source", "kernel_image_path",
+        "{s{ssssss+} s{sisiss} s[{sssssb}] s{siss} s[O*]}", "boot-source", "kernel_image_path",
         "kernel", "initrd_path", "initrd", "boot_args", cmdline, QUICK_KEYBOARD, "machine-config",
-        "vcpu_count", 1, "mem_size_mib", CONTENDER_MEMORY_MIB, "drives", "drive_id", "root",
-        "path_on_host", CONTENDER_IMAGE, "is_root_device", false, "vsock", "guest_cid", 3,
-        "uds_path", "vsock", "network-interfaces", microvm->vm.recipe->has_tap ? interface : NULL);
+        "vcpu_count", 1, "mem_size_mib", CONTENDER_MEMORY_MIB, "huge_pages",
+        is_on_hugetlbfs(microvm) ? "2M" : "None", "drives", "drive_id", "root", "path_on_host",
+        CONTENDER_IMAGE, "is_root_device", false, "vsock", "guest_cid", 3, "uds_path", "vsock",
+        "network-interfaces", microvm->vm.recipe->has_tap ? interface : NULL);
     contender_check(json_dump_file(configuration, inside(microvm, "machine.json"), 0),
                     "write the configuration");
     json_decref(configuration);
@@ -267,14 +298,15 @@ static void write_configuration(const struct microvm *microvm)
 }
 
 /* `restored` is when the agent was ready. */
-static struct microvm *boot_microvm(const struct recipe *recipe, bool with_api)
+static struct microvm *boot_microvm(const struct contender *contender, const struct recipe *recipe,
+                                    bool with_api)
 {
-    struct microvm *microvm = make_jail(NULL, recipe);
+    struct microvm *microvm = make_jail(contender, recipe);
     char initrd[PATH_MAX];
     contender_need(paths_helper(initrd, "initrd", &contender_error) ? initrd : NULL);
     provide(microvm, initrd, "initrd");
     provide(microvm, recipe->kernel, "kernel");
-    contender_check(chown(CONTENDER_IMAGE, OWNER, OWNER), "hand the image over");
+    contender_check(chown(inside(microvm, CONTENDER_IMAGE), OWNER, OWNER), "hand the image over");
     write_configuration(microvm);
     int listener = listen_at(microvm, "vsock_1024");
 
@@ -292,17 +324,17 @@ static struct microvm *boot_microvm(const struct recipe *recipe, bool with_api)
     return microvm;
 }
 
-static uint64_t boot(const struct recipe *recipe)
+static uint64_t boot(const struct contender *contender, const struct recipe *recipe)
 {
-    struct microvm *microvm = boot_microvm(recipe, false);
+    struct microvm *microvm = boot_microvm(contender, recipe, false);
     uint64_t elapsed = microvm->vm.restored - microvm->vm.began;
     stop(&microvm->vm);
     return elapsed;
 }
 
-static void prepare(const struct recipe *recipe)
+static void prepare(const struct contender *contender, const struct recipe *recipe)
 {
-    struct microvm *microvm = boot_microvm(recipe, true);
+    struct microvm *microvm = boot_microvm(contender, recipe, true);
     connect_api(microvm);
     jiffy_result_free(contender_need(run(&microvm->vm, recipe->warm)));
     struct channel frozen = call_agent(microvm);
@@ -315,8 +347,9 @@ static void prepare(const struct recipe *recipe)
     ask(microvm, "PATCH /vm", "{\"state\": \"Paused\"}");
     ask(microvm, "PUT /snapshot/create",
         "{\"snapshot_path\": \"state\", \"mem_file_path\": \"memory\"}");
-    contender_check(rename(inside(microvm, "state"), stored(recipe, "state")), "keep the state");
-    contender_check(rename(inside(microvm, "memory"), stored(recipe, "memory")), "keep the memory");
+    contender_check(rename(inside(microvm, "state"), stored(microvm, "state")), "keep the state");
+    contender_check(rename(inside(microvm, "memory"), stored(microvm, "memory")),
+                    "keep the memory");
     stop(&microvm->vm);
     channel_close(&frozen);
 }
@@ -324,16 +357,22 @@ static void prepare(const struct recipe *recipe)
 static void *serve_pages(void *argument)
 {
     const struct microvm *microvm = argument;
-    page_server_run(microvm->pages, stored(microvm->vm.recipe, "memory"));
+    page_server_run(microvm->pages, stored(microvm, "memory"));
     return NULL;
 }
 
 static struct vm *stage(const struct contender *contender, const struct recipe *recipe)
 {
     struct microvm *microvm = make_jail(contender, recipe);
-    provide(microvm, stored(recipe, "state"), "state");
+    provide(microvm, stored(microvm, "state"), "state");
     if (contender->variant == FROM_FILE) {
-        provide(microvm, stored(recipe, "memory"), "memory");
+        provide(microvm, stored(microvm, "memory"), "memory");
+    } else if (contender->variant == FROM_HUGE_FILE) {
+        char copy[PATH_MAX];
+        paths_format(copy, NULL, "huge/%s", stored(microvm, "memory"));
+        contender_check(mknod(inside(microvm, "memory"), S_IFREG, 0) |
+                            mount(copy, inside(microvm, "memory"), NULL, MS_BIND, NULL),
+                        copy);
     } else {
         microvm->pages = listen_at(microvm, "memory");
         errno = pthread_create(&microvm->page_server, NULL, serve_pages, microvm);
@@ -349,7 +388,7 @@ static void start(struct vm *vm)
     snprintf(body, sizeof(body),
              "{\"snapshot_path\": \"state\", \"resume_vm\": true,"
              " \"mem_backend\": {\"backend_type\": \"%s\", \"backend_path\": \"memory\"}}",
-             vm->contender->variant == FROM_FILE ? "File" : "Uffd");
+             microvm->pages < 0 ? "File" : "Uffd");
     launch(microvm, (const char *[4]){"--api-sock", "api/socket"});
     connect_api(microvm);
     ask(microvm, "PUT /snapshot/load", body);
@@ -365,3 +404,7 @@ const struct contender contender_firecracker_file = {
     "firecracker-file", FROM_FILE, prepare, boot, stage, start, run, describe, stop};
 const struct contender contender_firecracker_uffd = {
     "firecracker-uffd", FROM_USERFAULTFD, prepare, boot, stage, start, run, describe, stop};
+const struct contender contender_firecracker_huge_file = {
+    "firecracker-hugefile", FROM_HUGE_FILE, prepare, boot, stage, start, run, describe, stop};
+const struct contender contender_firecracker_hugetlb = {
+    "firecracker-hugetlb", FROM_HUGETLB, prepare, boot, stage, start, run, describe, stop};

@@ -15,7 +15,8 @@
 enum {
     PLAIN,
     WITH_NETWORK,
-    POOLED
+    POOLED,
+    REUSED
 };
 
 struct clone {
@@ -35,8 +36,9 @@ static jiffy_snapshot_options options_for(const struct recipe *recipe)
                          .disk_size = (uint64_t)image.st_size, .warm = recipe->warm);
 }
 
-static void prepare(const struct recipe *recipe)
+static void prepare(const struct contender *contender, const struct recipe *recipe)
 {
+    (void)contender;
     jiffy_snapshot_options options = options_for(recipe);
     jiffy_snapshot_close(
         contender_need(jiffy_snapshot_create(recipe->snapshot, &options, &contender_error)));
@@ -51,8 +53,9 @@ static void note_readiness(void *context, const char *step)
 /*
  * A set-up command is announced as soon as the agent is ready. This one fails, so nothing is saved.
  */
-static uint64_t boot(const struct recipe *recipe)
+static uint64_t boot(const struct contender *contender, const struct recipe *recipe)
 {
+    (void)contender;
     uint64_t ready = 0;
     jiffy_snapshot_options options = options_for(recipe);
     options.setup = &JIFFY_OPTIONS(jiffy_command, .arguments = JIFFY_STRINGS("/bin/false"));
@@ -64,7 +67,7 @@ static uint64_t boot(const struct recipe *recipe)
     return ready - began;
 }
 
-/* Opened once, as a runtime would. Each run of the program has one. */
+/* Opened and preloaded once, as a runtime would. Each run of the program has one. */
 static jiffy_snapshot *open_snapshot(const char *name)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -72,6 +75,8 @@ static jiffy_snapshot *open_snapshot(const char *name)
     pthread_mutex_lock(&lock);
     if (!snapshot)
         snapshot = contender_need(jiffy_snapshot_open(name, &contender_error));
+    if (!getenv("BENCH_NO_PRELOAD"))
+        jiffy_snapshot_preload(snapshot);
     pthread_mutex_unlock(&lock);
     return snapshot;
 }
@@ -80,8 +85,10 @@ static struct vm *stage(const struct contender *contender, const struct recipe *
 {
     struct clone *clone = contender_need(malloc(sizeof(*clone)));
     *clone = (struct clone){{contender, recipe}, open_snapshot(recipe->snapshot)};
-    if (contender->variant == POOLED && !pool)
-        pool = contender_need(jiffy_pool_open(clone->snapshot, NULL, &contender_error));
+    jiffy_pool_options reusing = JIFFY_OPTIONS(jiffy_pool_options, .ready = 1, .reuse = UINT32_MAX);
+    if (contender->variant >= POOLED && !pool)
+        pool = contender_need(jiffy_pool_open(
+            clone->snapshot, contender->variant == REUSED ? &reusing : NULL, &contender_error));
     return &clone->vm;
 }
 
@@ -117,7 +124,10 @@ static void describe(struct vm *vm)
 
 static void stop(struct vm *vm)
 {
-    jiffy_sandbox_close(((struct clone *)vm)->sandbox);
+    jiffy_sandbox *sandbox = ((struct clone *)vm)->sandbox;
+    if (sandbox && !vm->may_linger)
+        jiffy_sandbox_stop(sandbox);
+    jiffy_sandbox_close(sandbox);
     free(vm);
 }
 
@@ -129,6 +139,11 @@ static void await_idle_pool(struct vm *vm)
         usleep(POOL_SETTLING_US);
     while (jiffy_pool_ready_count(pool) < 2);
     usleep(POOL_SETTLING_US);
+}
+
+static void do_nothing(struct vm *vm)
+{
+    (void)vm;
 }
 
 static jiffy_result *run_in_pool(struct vm *vm, const jiffy_command *command)
@@ -144,3 +159,5 @@ const struct contender contender_jiffy_net = {"jiffy-net", WITH_NETWORK, prepare
 const struct contender contender_jiffy_pool = {"jiffy-pool", POOLED,          prepare,
                                                boot,         stage,           await_idle_pool,
                                                run_in_pool,  await_idle_pool, stop};
+const struct contender contender_jiffy_reuse = {"jiffy-reuse", REUSED,      prepare,    boot, stage,
+                                                do_nothing,    run_in_pool, do_nothing, stop};

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,35 @@ from world import GATEWAY, cut_off, iperf_server, tap_device
 BUILD = Path(os.environ["JIFFY_BUILD"])
 HARDWARE, COUNTED, WALL = "hardware", "counted time", "emulated wall time"
 
+PARTS = ["latency", "variants", "work", "load", "throughput"]
+
 TRUE = ["/bin/true"]
 NUMPY = ["python3", "-c", "import numpy"]
 UNRECORDED = ["sh", "-c", "ls -l /usr/bin | sort | wc"]
+PIP = "python3 -m pip --quiet --disable-pip-version-check install --root-user-action=ignore"
+REAL_WORK = {
+    "filling 256 MiB": ["dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1"],
+    "`node -v`": ["node", "-v"],
+    "`pip install` of three wheels": [
+        *("sh", "-c"),
+        f"{PIP} --index-url=file:///opt/index --target=$(mktemp -d) idna six toolz",
+    ],
+    "toolz's tests, by pytest": [
+        *("sh", "-c"),
+        "cd /opt/package && python3 -m pytest --quiet -p no:cacheprovider toolz/tests",
+    ],
+    "`git status` of 10,000 files": ["git", "-c", "safe.directory=*", "-C", "/opt/tree", "status"],
+}
+FILE, UFFD, HUGE_FILE, HUGETLB = (
+    f"firecracker-{name}" for name in ("file", "uffd", "hugefile", "hugetlb")
+)
+HUGE_PAGES = Path("/proc/sys/vm/nr_hugepages")
+HUGE_PAGES_FOR_A_GUEST = 256
+RATE_CALLS = 48
 VSOCK_MIB = 16
 STREAM_ROUNDS = 6
 PATIENCE = 3600
-COUNTED_PATIENCE_MS = 5000  # a busy second of counted time takes a real minute
+COUNTED_PATIENCE_MS = 20000  # a busy second of counted time takes a real minute
 TRIES = 4
 FIRECRACKER_USER = 54321  # as in firecracker.c
 FIO = "fio --output-format=json --alloc-size=1024 --max-jobs=2 --thread --name=f --filename=/f"
@@ -61,11 +83,34 @@ def run_trial(words: Sequence[str]) -> tuple[list[Sample], str]:
         return samples, (said or f"status {trial.returncode}") if trial.wait() else ""
 
 
+@contextlib.contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    os.environ.update(variables)
+    yield
+    for name in variables:
+        del os.environ[name]
+
+
+@contextlib.contextmanager
+def huge_pages_for_firecracker() -> Iterator[None]:
+    """Both kinds take root to set up. Jiffy needs neither."""
+    Path("huge").mkdir()
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", "huge=always", "bench", "huge"])
+    subprocess.check_call(["cp", "--sparse=always", "image.ext4", "hugetlb.ext4"])
+    before = int(HUGE_PAGES.read_text())
+    HUGE_PAGES.write_text(str(before + HUGE_PAGES_FOR_A_GUEST))
+    try:
+        yield
+    finally:
+        HUGE_PAGES.write_text(str(before))
+        subprocess.check_call(["umount", "--lazy", "huge"])
+
+
 class Bench:
     def __init__(self, kind: str, rounds: int, firecracker: Path | None) -> None:
         self.kind, self.rounds = kind, rounds
         self.few = max(3, rounds // 10)  # for what takes long
-        self.rivals = ["firecracker-file", "firecracker-uffd"] if firecracker else []
+        self.rivals = [FILE, UFFD, HUGE_FILE, HUGETLB] if firecracker else []
         self.samples: Samples = {}
 
     def take(
@@ -99,7 +144,9 @@ class Bench:
     def record(self, name: str, contender: str, sample: Sample) -> None:
         self.samples.setdefault(name, {}).setdefault(contender, []).append(sample)
 
-    def prepare(self, snapshot: str, command: Sequence[str] = TRUE) -> None:
+    def prepare(
+        self, snapshot: str, command: Sequence[str] = TRUE, has_huge_pages: bool = True
+    ) -> None:
         """Firecracker's guest gets the same parameters as Jiffy's."""
         self.take("", "prepare", ["jiffy"], snapshot=snapshot, command=command)
         if not Path("cmdline").exists():
@@ -108,38 +155,75 @@ class Bench:
             # QEMU may deliver an interrupt twice, and this one then deadlocks a guest.
             Path("cmdline").write_text(parameters + " no-kvmapf" * (self.kind == COUNTED))
         if self.rivals:
-            self.take("", "prepare", self.rivals[:1], snapshot=snapshot, command=command)
+            makers = [FILE, HUGETLB] if has_huge_pages else [FILE]
+            self.take("", "prepare", makers, snapshot=snapshot, command=command)
+        if self.rivals and has_huge_pages:
+            shutil.copy(f"{snapshot}.memory", "huge")
+            os.chown(f"huge/{snapshot}.memory", FIRECRACKER_USER, FIRECRACKER_USER)
 
-    def fastest_rival(self) -> list[str]:
-        def median(name: str) -> float:
-            return float(statistics.median(each["call"] for each in self.samples["call"][name]))
+    def forget(self, snapshot: str) -> None:
+        """Each takes some GiB, which may be of memory."""
+        subprocess.check_output(["lib/jiffy", "snapshot", "rm", snapshot])
+        for file in [*Path().glob(f"{snapshot}.*"), *Path("huge").glob(f"{snapshot}.*")]:
+            file.unlink()
 
-        return sorted(self.rivals, key=median)[:1]
+    def fastest_rivals(self, name: str = "call") -> list[str]:
+        def median(rival: str) -> float:
+            return float(statistics.median(each["call"] for each in self.samples[name][rival]))
+
+        return sorted(self.samples[name].keys() & self.rivals, key=median)
+
+    def take_best(self, name: str, snapshot: str, command: Sequence[str]) -> None:
+        """For a slow command. One round finds the best rival, and only that goes on."""
+        rivals = [rival for rival in self.rivals if rival != UFFD or self.kind != COUNTED]
+        self.take(name, "call", ["jiffy", *rivals], 1, snapshot, command)
+        pair = ["jiffy", *self.fastest_rivals(name)[:1]]
+        self.take(name, "call", pair, self.few - 1, snapshot, command)
 
     def measure_latency(self) -> None:
         everyone = ["jiffy", *self.rivals]
         self.prepare("tuned")
         self.take("", "call", everyone)  # fills the page cache
         self.take("call", "call", [*everyone, "jiffy-net"], self.rounds)
+        with environment(BENCH_NO_PRELOAD="1"):
+            for _ in range(self.few):
+                self.take("first call", "call", ["jiffy"])
         self.take("restore", "restore", [*everyone, "floor"], self.rounds // 2 + 1)
-        self.take("boot", "boot", everyone[:2], self.few)
+        self.take("boot", "boot", ["jiffy", *self.rivals[::3]], self.few)
         self.take("pool", "repeat", ["jiffy", "jiffy-pool"], self.rounds // 2 + 1)
-        self.take("rate 1", "rate", ["jiffy", *self.fastest_rival()], self.few, parameter=1)
+        with environment(BENCH_CALLS=str(RATE_CALLS // (4 if self.kind == WALL else 1))):
+            self.take("rate 1", "rate", ["jiffy", *self.without_pool()[:2]], self.few, parameter=1)
+        with environment(BENCH_CALLS=str(RATE_CALLS * (1 if self.kind == WALL else 6))):
+            self.take("rate 1", "rate", ["jiffy-reuse"], self.few, parameter=1)
         self.prepare("numpy", NUMPY)
-        self.take("numpy", "call", everyone, self.few, "numpy", NUMPY)
-        self.take("numpy running", "repeat", everyone[:2], self.few, "numpy", NUMPY)
+        self.take_best("numpy", "numpy", NUMPY)
+        pair = ["jiffy", *self.fastest_rivals("numpy")[:1]]
+        self.take("numpy running", "repeat", pair, self.few, "numpy", NUMPY)
+        self.forget("numpy")
+
+    def without_pool(self) -> list[str]:
+        """The rivals that need no huge pages set aside for each of many guests, fastest first."""
+        return [rival for rival in self.fastest_rivals() if rival != HUGETLB]
 
     def measure_variants(self) -> None:
         everyone = ["jiffy", *self.rivals]
         self.take("unrecorded", "call", everyone, self.few, command=UNRECORDED)
         self.take("memory", "memory", everyone[:2], 3, parameter=8)
-        self.take("count", "count", everyone[:2], 3)
+        self.take("count", "count", ["jiffy", *self.fastest_rivals()[:1]], 3)
         self.prepare("default")
         self.take("default kernel", "call", everyone, self.few, "default")
+        self.forget("default")
+
+    def measure_real_work(self) -> None:
+        for name, command in REAL_WORK.items():
+            self.prepare("work", command)
+            self.take_best(name, "work", command)
+            self.forget("work")
 
     def measure_load(self) -> None:
-        pair = ["jiffy", *self.fastest_rival()]
-        self.take("cold", "call", ["jiffy", *self.rivals], self.few, parameter=1)
+        pair = ["jiffy", *self.without_pool()[:1]]
+        with environment(BENCH_NO_PRELOAD="1"):
+            self.take("cold", "call", ["jiffy", *self.rivals[:2]], self.few, parameter=1)
         for at_once in (8, 32):
             self.take(f"rate {at_once}", "rate", pair, self.rounds // 100 + 1, parameter=at_once)
 
@@ -156,7 +240,7 @@ class Bench:
             parameter=VSOCK_MIB << 20,
         )
         with tap_device(FIRECRACKER_USER), iperf_server():
-            self.prepare("tap")
+            self.prepare("tap", has_huge_pages=False)
             for name, options in [("TAP out", []), ("TAP in", ["--reverse"])]:
                 command = ["iperf3", "--json", "--time=2", "--client", GATEWAY, *options]
                 for contender in pair * 2:  # one at a time has the device
@@ -165,7 +249,8 @@ class Bench:
     def measure_disk(self) -> None:
         """Last, since Firecracker's clones write to the root disk that they share."""
         pair = ["jiffy", *self.rivals[:1]]
-        self.prepare("disk", ["python3", "-c", HIDE_CACHES, *FIO.split(), "--rw=write", "--bs=1M"])
+        fill = ["python3", "-c", HIDE_CACHES, *FIO.split(), "--rw=write", "--bs=1M"]
+        self.prepare("disk", fill, has_huge_pages=False)
         for name, load in DISK_LOADS.items():
             self.take(name, "repeat", pair, STREAM_ROUNDS, "disk", [*FIO.split(), *load.split()])
 
@@ -191,7 +276,9 @@ def stock(kernel: Path, firecracker: Path | None) -> None:
     subprocess.check_output([library / "jiffy", "image", "import", "bench", "image.ext4"])
 
 
-def measure(kind: str, rounds: int, kernel: Path, firecracker: Path | None, work: Path) -> Samples:
+def measure(
+    kind: str, rounds: int, kernel: Path, firecracker: Path | None, parts: list[str], work: Path
+) -> Samples:
     os.umask(0o022)
     cut_off()
     if kind == COUNTED:  # whose clock jumps over waits for a disk
@@ -201,13 +288,16 @@ def measure(kind: str, rounds: int, kernel: Path, firecracker: Path | None, work
     stock(kernel, firecracker)
 
     bench = Bench(kind, rounds, firecracker)
-    bench.measure_latency()
-    if kind != WALL:
-        bench.measure_variants()
-    if kind != COUNTED:
-        bench.measure_load()
-        bench.measure_throughput()
-        bench.measure_disk()
+    steps = {
+        "latency": [bench.measure_latency],
+        "variants": [bench.measure_variants] * (kind != WALL),
+        "work": [bench.measure_real_work] * (kind != WALL),
+        "load": [bench.measure_load] * (kind != COUNTED),
+        "throughput": [bench.measure_throughput, bench.measure_disk] * (kind != COUNTED),
+    }
+    with huge_pages_for_firecracker() if firecracker else contextlib.nullcontext():
+        for step in (step for part in PARTS if part in parts for step in steps[part]):
+            step()
     for by_contender in bench.samples.values():
         for sample in (each for taken in by_contender.values() for each in taken):
             summarize_output(sample)

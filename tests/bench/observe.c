@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "tests/bench/contender.h"
 
 #define TRACING "/sys/kernel/tracing"
@@ -131,6 +132,15 @@ uint64_t observe_used_memory(void)
 {
     return read_figure("/proc/meminfo", "MemTotal:") - read_figure("/proc/meminfo", "MemFree:") -
            4 * read_figure("/proc/zoneinfo", "              count:");
+}
+
+double observe_busy_time(void)
+{
+    char line[64] = "", *idle;
+    FILE *file = open_text("/proc/uptime");
+    contender_check(fgets(line, sizeof(line), file) ? fclose(file) : -1, "read the idle time");
+    contender_check(strtod(line, &idle) > 0 ? 0 : -1, "read the idle time");
+    return (double)clock_now() / 1e6 * (double)sysconf(_SC_NPROCESSORS_ONLN) - strtod(idle, NULL);
 }
 
 void observe_drop_caches(void)

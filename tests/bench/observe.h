@@ -18,4 +18,7 @@ uint64_t observe_read_counter(int counter);
 uint64_t observe_private_memory(pid_t monitor);
 uint64_t observe_used_memory(void);
 
+/* The seconds that all processors together have not been idle, from some start. */
+double observe_busy_time(void);
+
 void observe_drop_caches(void);

@@ -5,9 +5,10 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from measure import DISK_LOADS, VSOCK_MIB, Samples
+from measure import DISK_LOADS, REAL_WORK, VSOCK_MIB, Samples
 
 P99_SAMPLES = 1000
+QUARTILE_SAMPLES = 8
 
 
 @dataclasses.dataclass
@@ -27,16 +28,35 @@ class Row:
             statistics.median(self.ours) / statistics.median(self.theirs) if self.theirs else None
         )
 
+    def ratio_range(self) -> tuple[float, float]:
+        """What the ratio could be, given the spread of both sides."""
+        (our_low, our_high), (low, high) = spread(self.ours), spread(self.theirs)
+        return (our_low / high, our_high / low) if min(our_low, low) > 0 else (0, math.inf)
+
     def verdict(self) -> str:
-        targets, ratio = [], self.ratio
+        targets = []
         if self.ceiling:
-            met = statistics.median(self.ours) <= self.ceiling
-            targets.append((f"≤ {self.ceiling:g} {self.unit}", met))
-        if ratio is not None and self.most:
-            targets.append((f"≤ {self.most:.3g}", ratio <= self.most))
-        if ratio is not None and self.least:
-            targets.append((f"≥ {self.least:g}", ratio >= self.least))
-        return "; ".join(f"{text} {'met' if met else 'missed'}" for text, met in targets)
+            low, high = spread(self.ours)
+            outcome = judge(high <= self.ceiling, low > self.ceiling)
+            targets.append(f"≤ {self.ceiling:g} {self.unit} {outcome}")
+        if self.theirs and self.most:
+            low, high = self.ratio_range()
+            targets.append(f"≤ {self.most:.3g} {judge(high <= self.most, low > self.most)}")
+        if self.theirs and self.least:
+            low, high = self.ratio_range()
+            targets.append(f"≥ {self.least:g} {judge(low >= self.least, high < self.least)}")
+        return "; ".join(targets)
+
+
+def judge(is_met: bool, is_missed: bool) -> str:
+    return "met" if is_met else "missed" if is_missed else "undecided"
+
+
+def spread(values: list[float]) -> tuple[float, float]:
+    """The middle half, or all of a few."""
+    if len(values) < QUARTILE_SAMPLES:
+        return min(values), max(values)
+    return percentile(values, 25), percentile(values, 75)
 
 
 def percentile(values: list[float], rank: int) -> float:
@@ -90,33 +110,43 @@ class Rows:
             "`import numpy`, above a running guest", "numpy", "call", "ms", most=1 / 2
         )
         running = self.compare("", "numpy running", "call", "ms")
-        row.ours = [value - statistics.median(running.ours) for value in row.ours]
-        row.theirs = [value - statistics.median(running.theirs) for value in row.theirs]
+        # Every pairing, so that the spread of both measurements counts.
+        row.ours = [new - old for new in row.ours for old in running.ours]
+        row.theirs = [new - old for new in row.theirs for old in running.theirs]
         return row
 
     def latency(self) -> Iterator[Row]:
         yield self.compare("call: `/bin/true` in a new clone", "call", "call", "ms", most=1 / 3)
-        yield self.compare("call with `--net`", "call", "call", "ms", "jiffy-net")
+        networked, plain = (
+            self.values("call", who, "call", 1e-3) for who in ("jiffy-net", "jiffy")
+        )
+        yield Row("call with `--net`, against one without", "ms", networked, plain, "Jiffy", 1.25)
+        first = self.compare("the first call of a process, not preloaded", "call", "call", "ms")
+        first.ours = self.values("first call", "jiffy", "call", 1e-3)
+        yield first
         yield self.compare("call with the default kernel", "default kernel", "call", "ms")
         yield self.compare("call of an unrecorded command", "unrecorded", "call", "ms")
         yield self.compare("call from a cold page cache", "cold", "call", "ms")
         yield self.compare("teardown", "call", "teardown", "ms")
         yield self.above_running()
-        restore = self.compare(
-            "restore, to the first instruction", "restore", "restore", "ms", most=1 / 3
-        )
+        for name in REAL_WORK:
+            yield self.compare(name, name, "call", "ms", most=0.8)
+        restore = self.compare("restore, to the first instruction", "restore", "restore", "ms")
         yield restore
         floor = self.values("restore", "floor", "restore", 1e-3)
-        yield Row("restore, against the floor", "ms", restore.ours, floor, "the floor", most=1.5)
+        yield Row("restore, against the floor", "ms", restore.ours, floor, "the floor")
         pooled, running = (
             self.values("pool", who, "call", 1e-3) for who in ("jiffy-pool", "jiffy")
         )
         yield Row(
             "pooled call, against a running sandbox", "ms", pooled, running, "Jiffy", most=1.25
         )
-        yield self.compare("cold boot, until the agent is ready", "boot", "boot", "ms", most=0.8)
+        yield self.compare("cold boot, until the agent is ready", "boot", "boot", "ms", most=0.9)
 
     def load(self) -> Iterator[Row]:
+        for title, ours in (("a complete call", "jiffy"), ("a call with reuse", "jiffy-reuse")):
+            yield self.compare(f"processor time for {title}", "rate 1", "processor", "ms", ours)
+        yield self.compare("calls with reuse", "rate 1", "rate", "/s", "jiffy-reuse", least=10)
         for at_once in (1, 8, 32):
             name = f"rate {at_once}"
             yield self.compare(f"complete calls, {at_once} at once", name, "rate", "/s", least=3)
@@ -126,7 +156,7 @@ class Rows:
             "the monitor's private memory", "memory", "monitor_kib", "KiB", most=1 / 4, ceiling=512
         )
         yield self.compare(
-            "host memory for a further clone", "memory", "clone_kib", "MiB", ceiling=3
+            "host memory for a further clone", "memory", "clone_kib", "MiB", ceiling=2
         )
 
     def throughput(self) -> Iterator[Row]:

@@ -4,13 +4,15 @@
  *
  *   trial SCENARIO SNAPSHOT KERNEL ROUNDS PARAMETER CONTENDER[,CONTENDER...] COMMAND...
  *
- * A snapshot named "tap" has the TAP device tap0. $BENCH_PATIENCE_MS bounds each step.
+ * A snapshot named "tap" has the TAP device tap0. $BENCH_PATIENCE_MS bounds each step, a rate is
+ * taken over $BENCH_CALLS calls, and with $BENCH_NO_PRELOAD Jiffy gets no huge pages ahead.
  */
 #include <err.h>
 #include <jansson.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -20,7 +22,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define AT_ONCE_MAX 64
-#define CALLS_PER_WORKER 3
+#define CALLS_PER_WORKER_MIN 3
 #define QUIET_US 50000 /* for the kernel to finish with one VM before the next is timed */
 #define OUTPUT_KEPT (64 << 10)
 
@@ -29,7 +31,7 @@ int contender_patience_ms = 600000;
 
 static struct recipe recipe;
 static jiffy_command command;
-static unsigned long parameter;
+static unsigned long parameter, calls_per_worker;
 
 void *contender_need(void *result)
 {
@@ -47,6 +49,8 @@ long contender_check(long result, const char *action)
 
 static void print(const struct contender *contender, json_t *sample)
 {
+    if (!sample)
+        errx(EXIT_FAILURE, "%s: a sample is not fit for JSON", contender->name);
     json_object_set_new(sample, "contender", json_string(contender->name));
     char *line = json_dumps(sample, 0);
     puts(line);
@@ -72,12 +76,12 @@ static struct vm *start(const struct contender *contender)
 
 static void prepare(const struct contender *contender)
 {
-    contender->prepare(&recipe);
+    contender->prepare(contender, &recipe);
 }
 
 static void boot(const struct contender *contender)
 {
-    print(contender, json_pack("{sI}", "boot", contender->boot(&recipe)));
+    print(contender, json_pack("{sI}", "boot", contender->boot(contender, &recipe)));
 }
 
 /* With a parameter, from a cold page cache. */
@@ -111,12 +115,15 @@ static void restore(const struct contender *contender)
     contender->stop(vm);
 }
 
+/* Each leaves its teardown behind it, but the last, so that none is left when the clock stops. */
 static void *make_calls(void *contender)
 {
-    for (int i = 0; i < CALLS_PER_WORKER; i++) {
+    for (unsigned long i = 1; i <= calls_per_worker; i++) {
         struct vm *vm = start(contender);
         jiffy_result_free(run(vm));
-        print(contender, json_pack("{sI}", "call", clock_now() - vm->began));
+        if (parameter > 1)
+            print(contender, json_pack("{sI}", "call", clock_now() - vm->began));
+        vm->may_linger = i < calls_per_worker;
         vm->contender->stop(vm);
     }
     return NULL;
@@ -126,6 +133,15 @@ static void *make_calls(void *contender)
 static void rate(const struct contender *contender)
 {
     pthread_t workers[AT_ONCE_MAX];
+    const char *wanted = getenv("BENCH_CALLS");
+    calls_per_worker =
+        MAX(strtoul(wanted ? wanted : "", NULL, 10) / parameter, CALLS_PER_WORKER_MIN);
+    struct vm *first = start(contender); /* brings in what all share */
+    jiffy_result_free(run(first));
+    contender->stop(first);
+    usleep(QUIET_US);
+
+    double busy = observe_busy_time();
     uint64_t began = clock_now();
     for (unsigned long i = 0; i < parameter; i++)
         contender_check(-pthread_create(&workers[i], NULL, make_calls, (void *)contender),
@@ -133,7 +149,10 @@ static void rate(const struct contender *contender)
     for (unsigned long i = 0; i < parameter; i++)
         pthread_join(workers[i], NULL);
     double seconds = (double)(clock_now() - began) / 1e6;
-    print(contender, json_pack("{sf}", "rate", (double)(parameter * CALLS_PER_WORKER) / seconds));
+    double calls = (double)(parameter * calls_per_worker);
+    usleep(4 * QUIET_US); /* the kernel's own threads may still be clearing up */
+    print(contender, json_pack("{sfsf}", "rate", calls / seconds, "processor",
+                               (observe_busy_time() - busy) * 1e6 / calls));
 }
 
 /* The parameter is the number of clones beside a first, which brings in all that they share. */
@@ -213,9 +232,12 @@ static size_t choose_contenders(char *names, const struct contender **chosen)
         &contender_jiffy,
         &contender_jiffy_net,
         &contender_jiffy_pool,
+        &contender_jiffy_reuse,
         &contender_floor,
         &contender_firecracker_file,
         &contender_firecracker_uffd,
+        &contender_firecracker_huge_file,
+        &contender_firecracker_hugetlb,
         NULL,
     };
     size_t used = 0;

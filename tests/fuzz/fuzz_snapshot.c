@@ -57,13 +57,14 @@ static void read_space(const struct snapshot *snapshot, enum snapshot_space spac
 static void restore(const struct snapshot *snapshot)
 {
     const struct snapshot_header *header = snapshot->header;
-    uint64_t pages = header->page_count[SNAPSHOT_MEMORY], mapped = 0;
+    uint64_t pages = header->page_count[SNAPSHOT_MEMORY];
     for (uint32_t i = 0; i < header->run_count; i++)
         EXPECT((uint64_t)snapshot->runs[i].first + snapshot->runs[i].count <= pages);
     if (pages == 0 || pages > MEMORY_PAGES_MAX)
         return;
     uint8_t *memory = fuzz_map(pages * SNAPSHOT_PAGE_SIZE);
-    EXPECT(restore_memory(snapshot, memory, RESTORE_MMAP, NULL, &mapped) && mapped <= pages);
+    struct restore plan = {snapshot, memory, RESTORE_MMAP};
+    EXPECT(restore_memory(&plan) && plan.pages_mapped <= pages && restore_again(&plan));
     fuzz_unmap(memory, pages * SNAPSHOT_PAGE_SIZE);
 }
 

@@ -73,6 +73,20 @@ def test_a_fork_has_its_parents_memory_processes_and_disk(anyone, two_vcpus):
     assert printed == "disk\nmemory\n2\n"
 
 
+def test_a_reset_takes_back_memory_processes_and_disk(root, two_vcpus):
+    printed = root.output(f"""
+        jiffy start --name=box --snapshot={two_vcpus} >/dev/null
+        for turn in 1 2 3; do
+            jiffy exec box -- sh -c '
+                ls /file /dev/shm/file 2>&-; pidof sleep; taskset -c 1 usleep 1000 && echo ran
+                touch /file /dev/shm/file; sync; sleep 1000 >&- 2>&- &'
+            jiffy reset box >/dev/null
+        done
+        jiffy stop box >/dev/null
+    """)
+    assert printed == "ran\n" * 3
+
+
 @pytest.mark.parametrize("mode", ["auto", "uffd", "mmap"])
 def test_memory_is_restored_in_each_mode(anyone, two_vcpus, mode):
     memory = run(anyone, two_vcpus, "probe check /dev/shm/data 16", f"--restore={mode}")["memory"]

@@ -28,6 +28,9 @@ class Box:
     def checkpoint(self, name):
         return self.jiffy.create(name, "--from", self.name)
 
+    def reset(self):
+        self.jiffy.output("reset", self.name)
+
     def stop(self):
         self.jiffy.output("stop", self.name)
 

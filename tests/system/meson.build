@@ -18,6 +18,8 @@ test_monitors = {
   'fewer-features': ['vm_call'],
   'forbidden-call': ['reseed_read'],
   'forbidden-ioctl': ['board_add_connection'],
+  'keyless-slot': ['board_is_gated'],
+  'keyless-state': ['board_recent_console'],
   'never-answers': ['vsock_connect'],
   'no-acknowledgement': ['reseed_write'],
   'no-io-uring': ['io_uring_queue_init'],

@@ -5,6 +5,7 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "tests/unit/rig.h"
 
@@ -207,4 +208,12 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
     default: /* registers that the model does not keep */
         return 0;
     }
+}
+
+/* The monitor makes some ioctls in this way, to pass its keys along. */
+long __wrap_syscall(long number, int fd, unsigned long request, void *argument);
+long __wrap_syscall(long number, int fd, unsigned long request, void *argument)
+{
+    assert_int_equal(number, SYS_ioctl);
+    return __wrap_ioctl(fd, request, argument);
 }

@@ -69,7 +69,7 @@ bool jailed_await(struct jailed *jailed, uint64_t deadline, jiffy_error *error)
 bool jailed_reap(struct jailed *jailed, jiffy_error *why)
 {
     struct jailed_verdict verdict;
-    int signal = spawner_reap(&jailed->process);
+    int signal = child_reap(&jailed->process);
     ssize_t size = io_receive_message(jailed->socket, &verdict, sizeof(verdict), NULL, 0, 0);
     bool has_word = size > 0 && verdict_check(&verdict, (size_t)size) && *verdict.action;
     if (has_word)

@@ -27,7 +27,7 @@ bool job_hear(struct jailed *helper, struct job_message *message, uint64_t deadl
         return error_system(error, "cannot hear %s", name);
     if (job_message_check(message, (size_t)size))
         return true;
-    bool was_caught = spawner_reap(&helper->process) == SIGSYS;
+    bool was_caught = child_reap(&helper->process) == SIGSYS;
     return error_set(error, JIFFY_ERROR_SYSTEM, "%s %s", name,
                      was_caught ? "was killed for a forbidden system call; distrust its input"
                                 : "crashed or was killed; check its input, and the host's memory");

@@ -3,12 +3,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -20,27 +17,13 @@
 
 #define PATIENCE_MS 30000
 
-void spawner_kill(const struct jail_process *process)
-{
-    syscall(SYS_pidfd_send_signal, process->pidfd, SIGKILL, NULL, 0);
-}
-
-/* The caller's own SIGCHLD handling may reap it first. */
-int spawner_reap(const struct jail_process *process)
-{
-    siginfo_t status = {0};
-    spawner_kill(process);
-    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)process->pidfd, &status, WEXITED));
-    return status.si_code == CLD_KILLED || status.si_code == CLD_DUMPED ? status.si_status : 0;
-}
-
 static const char *file_name(const char *path)
 {
     return strrchr(path, '/') + 1;
 }
 
 static uint32_t spawn_here(const char *path, int socket, int cgroup, uint32_t without,
-                           struct jail_process *process)
+                           struct jailed *jailed)
 {
     struct jail_order order = {
         .program = open(path, O_PATH | O_CLOEXEC),
@@ -49,7 +32,11 @@ static uint32_t spawn_here(const char *path, int socket, int cgroup, uint32_t wi
         .cgroup = cgroup,
         .without = without,
     };
-    uint32_t failed = order.program < 0 ? JAIL_PROCESS : jail_spawn(&order, process);
+    uint32_t failed = JAIL_PROCESS;
+    if (order.program >= 0 && jailed->lender)
+        failed = namespaces_spawn(jailed->lender, &order, &jailed->process, &jailed->namespace);
+    else if (order.program >= 0)
+        failed = jail_spawn(&order, &jailed->process);
     io_close(&order.program);
     return failed;
 }
@@ -85,7 +72,7 @@ static uint32_t spawn_through(const char *spawner_path, const char *path, int so
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return JAIL_PROCESS;
-    struct jail_process spawner = {.pidfd = -1};
+    struct jailed spawner = JAILED_NONE;
     uint32_t failed = spawn_here(spawner_path, ends[1], cgroup, JAIL_NAMESPACES, &spawner);
     io_close(&ends[1]);
     if (!failed)
@@ -93,23 +80,21 @@ static uint32_t spawn_through(const char *spawner_path, const char *path, int so
     io_close(&ends[0]);
 
     int error_number = errno;
-    if (spawner.pidfd >= 0)
-        spawner_reap(&spawner);
-    io_close(&spawner.pidfd);
+    spawner_release(&spawner);
     errno = error_number;
     return failed;
 }
 
 static uint32_t spawn(const char *path, int socket, const struct jailed_plan *plan,
-                      struct jail_process *process)
+                      struct jailed *jailed)
 {
     char spawner[PATH_MAX];
     int cgroup = plan->cgroup ? *plan->cgroup : -1;
     uint32_t without = plan->without | (plan->folder ? JAIL_MOUNT : 0); /* see jail_enter */
     bool needs_spawner = !(without & JAIL_USER) && confinement_restricts_namespaces();
     return needs_spawner && paths_helper(spawner, SPAWN_PROGRAM, NULL)
-               ? spawn_through(spawner, path, socket, cgroup, without, process)
-               : spawn_here(path, socket, cgroup, without, process);
+               ? spawn_through(spawner, path, socket, cgroup, without, &jailed->process)
+               : spawn_here(path, socket, cgroup, without, jailed);
 }
 
 /* The socket is empty, so this does not wait. If the program has gone, its last word says why. */
@@ -137,10 +122,11 @@ uint32_t spawner_start(struct jailed *jailed, const char *path, const struct jai
     int ends[2];
     *jailed = JAILED_NONE;
     jailed->program = plan->program;
+    jailed->lender = plan->namespaces;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return JAIL_PROCESS;
     jailed->socket = ends[0];
-    uint32_t failed = spawn(path, ends[1], plan, &jailed->process);
+    uint32_t failed = spawn(path, ends[1], plan, jailed);
     io_close(&ends[1]);
     if (failed)
         return failed;
@@ -156,7 +142,9 @@ uint32_t spawner_start(struct jailed *jailed, const char *path, const struct jai
 void spawner_release(struct jailed *jailed)
 {
     if (jailed->process.pidfd >= 0)
-        spawner_reap(&jailed->process);
+        child_reap(&jailed->process);
+    if (jailed->lender)
+        namespaces_take_back(jailed->lender, &jailed->namespace);
     io_close(&jailed->process.pidfd);
     io_close(&jailed->socket);
 }

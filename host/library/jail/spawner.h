@@ -1,7 +1,8 @@
 /* The steps of starting a jailed program. jailed.h puts their failures into words. */
 #pragma once
 
-#include "jailer/jail.h"
+#include "host/library/jail/child.h"
+#include "host/library/jail/namespaces.h"
 #include "sdk/include/jiffy.h"
 
 struct jailed_program {
@@ -19,27 +20,25 @@ struct jailed_plan {
     const int *folder; /* optional: its root, in which it has the caller's rights over files */
     const int *cgroup; /* optional */
     uint32_t without;
+    struct namespaces *namespaces; /* optional: where to borrow its network namespace */
 };
 
 struct jailed {
     const struct jailed_program *program;
     struct jail_process process;
-    int socket;       /* to its standard streams */
-    bool is_confined; /* it has said so */
+    int socket;                /* to its standard streams */
+    bool is_confined;          /* it has said so */
+    struct namespaces *lender; /* of `namespace`, or NULL */
+    int namespace;
 };
 
-#define JAILED_NONE ((struct jailed){.process.pidfd = -1, .socket = -1})
+#define JAILED_NONE ((struct jailed){.process.pidfd = -1, .socket = -1, .namespace = -1})
 
 /*
  * Starts the program at `path`, and sends it its order. Returns 0, or the wall that failed, with
  * errno. Even then, end with spawner_release.
  */
 uint32_t spawner_start(struct jailed *jailed, const char *path, const struct jailed_plan *plan);
-
-void spawner_kill(const struct jail_process *process);
-
-/* Kills it, and returns the signal that ended it, or 0. */
-int spawner_reap(const struct jail_process *process);
 
 /* Reaps it, if that is still to do, and closes its descriptors. */
 void spawner_release(struct jailed *jailed);

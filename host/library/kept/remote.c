@@ -118,9 +118,22 @@ bool remote_stop(int folder, const char *name, jiffy_error *error)
     return connection >= 0 && close(connection) == 0;
 }
 
+static bool reset(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    struct keeper_reply reply;
+    return ask(sandbox, (struct keeper_request){.type = KEEPER_RESET}, &reply, NULL, 0, error) &&
+           (reply.statistics.monitor_pid != 0 ||
+            error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                      "the sandbox '%s' was started by an earlier release, which cannot reset it; "
+                      "stop it, and start another",
+                      sandbox->id));
+}
+
 static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error)
 {
     struct keeper_reply reply;
+    if (action == SANDBOX_RESET)
+        return reset(sandbox, error);
     if (action == SANDBOX_STOP)
         return remote_stop(((struct remote *)sandbox)->folder, sandbox->id, error);
     return ask(sandbox, (struct keeper_request){.type = KEEPER_ACT, .action = action}, &reply, NULL,

@@ -14,6 +14,7 @@ static bool run_trial(jiffy_snapshot *snapshot, struct clone_order order, const 
                       uint64_t *touched, uint64_t *written, jiffy_error *error)
 {
     order.record = !written;
+    order.logs_writes = true;
     order.options.restore = order.record ? JIFFY_RESTORE_UFFD : JIFFY_RESTORE_MMAP;
     struct local *clone = clone_restore(snapshot, &order, error);
     jiffy_result *result = clone ? jiffy_sandbox_run(&clone->sandbox, call, error) : NULL;

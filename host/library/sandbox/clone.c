@@ -55,7 +55,9 @@ static bool plan_restore(const jiffy_snapshot *snapshot, const struct clone_orde
     plan->network = order->network;
     plan->id = order->id;
     plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
-    plan->start.flags = order->record ? CONTROL_START_RECORD : 0;
+    plan->start.flags =
+        (order->record ? CONTROL_START_RECORD : 0) | (order->logs_writes ? CONTROL_START_LOG : 0);
+    plan->may_postpone_network = !order->is_ahead;
     plan->limits =
         (struct cgroup_limits){options->memory_limit, options->cpu_limit, options->task_limit};
     plan->start.disk_size = info->disk_size;
@@ -83,6 +85,10 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
     struct monitor_plan plan = {0};
     if (!plan_restore(snapshot, order, &plan, error))
         return NULL;
+    if (!order->is_trial)
+        plan.supplies = supplies_for_clone(&snapshot->supplies, &snapshot->contents);
+    if (plan.supplies && plan.start.restore_mode != RESTORE_UFFD)
+        plan.files[CONTROL_FILE_HOT] = plan.supplies->hot_file;
     struct mounts mounts = order->mounts;
     struct local *local =
         mounts_inherit(snapshot, &mounts, error) && mounts_open_files(&mounts, &plan, error)

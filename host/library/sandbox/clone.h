@@ -9,6 +9,8 @@ struct clone_order {
     const char *id;                     /* or NULL for a new one */
     bool record;                        /* the monitor notes each page that its pager serves */
     bool is_trial;                      /* of a snapshot that this host has just made */
+    bool logs_writes; /* from the start, which is exact and makes the first reset quick */
+    bool is_ahead;    /* of its use, so that nothing is worth postponing */
     struct mounts mounts;
 };
 

@@ -12,7 +12,11 @@
 #include "common/io.h"
 #include "common/wire/agent.h"
 #include "host/library/sandbox/checkpoint.h"
+#include "host/library/sandbox/reset.h"
 #include "host/library/system/host.h"
+
+/* A connection that breaks off so soon after a reset was most likely cut by that. */
+#define RESET_BLAMED_US 5000000
 
 static const jiffy_error wedged = {
     JIFFY_ERROR_GUEST, "the sandbox was ended because its guest stopped answering; start another"};
@@ -45,7 +49,12 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
     case SANDBOX_CHECK:
         return poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0 ||
                monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
+    case SANDBOX_RESET:
+        return reset_sandbox(local, error);
     case SANDBOX_EXPLAIN:
+        if (local->reset_us && !local->monitor.ended &&
+            (local->resetter || clock_now() - local->reset_us < RESET_BLAMED_US))
+            return error_set(error, JIFFY_ERROR_STATE, "the sandbox was reset under the command");
         return monitor_explain(&local->monitor, "broke off the command, or has too many under way",
                                error);
     case SANDBOX_ABANDON:
@@ -99,6 +108,7 @@ static void destroy(jiffy_sandbox *sandbox)
     warden_release(&local->warden);
     monitor_release(&local->monitor);
     jiffy_snapshot_close(local->base);
+    jiffy_snapshot_close(local->origin);
     pthread_mutex_destroy(&local->changing);
     free(sandbox->network);
     free(local);
@@ -106,7 +116,7 @@ static void destroy(jiffy_sandbox *sandbox)
 
 static void close_handle(jiffy_sandbox *sandbox)
 {
-    local_close((struct local *)sandbox);
+    local_dismiss((struct local *)sandbox);
 }
 
 static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *plan,
@@ -129,6 +139,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     local->sandbox.options = &local->options;
     local->sandbox.unsafe_without = plan->unsafe_without;
     local->base = stored_retain(base);
+    local->origin = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
     warden_init(&local->warden, local_stop_at_limit, local_last_served, local);
     if (!monitor_start(&local->monitor, plan, error) ||

@@ -20,6 +20,8 @@ static const jiffy_error stopped = {JIFFY_ERROR_STATE, "the sandbox has been sto
 
 bool local_check_running(struct local *local, jiffy_error *error)
 {
+    if (local->resetter != 0 && local->resetter != gettid())
+        return error_set(error, JIFFY_ERROR_STATE, "the sandbox is being reset; wait for that");
     return !local->paused || local->monitor.ended ||
            error_set(error, JIFFY_ERROR_STATE, "the sandbox is paused; resume it first");
 }
@@ -59,7 +61,7 @@ bool local_set_paused(struct local *local, bool paused, jiffy_error *error)
 }
 
 /* A second caller waits here until the volumes are written out. */
-static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *error)
+static bool wind_up(struct local *local, const jiffy_error *reason, jiffy_error *error)
 {
     bool is_whole = true;
     if (reason == &stopped && !local->paused && !local->monitor.ended)
@@ -74,6 +76,12 @@ static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *er
         local->owes_seal = false;
         pthread_mutex_unlock(&local->changing);
     }
+    return is_whole;
+}
+
+static bool stop(struct local *local, const jiffy_error *reason, jiffy_error *error)
+{
+    bool is_whole = wind_up(local, reason, error);
     monitor_stop(&local->monitor, reason);
     return is_whole;
 }
@@ -113,9 +121,29 @@ void local_close(struct local *local)
     sandbox_release(&local->sandbox);
 }
 
+/* A volume or a TAP device is free for the next sandbox only once this monitor has gone. */
+void local_dismiss(struct local *local)
+{
+    const struct network_plan *network = local->sandbox.network;
+    if (local->mounts.count > 0 || (network && *network->settings.tap)) {
+        local_close(local);
+        return;
+    }
+    wind_up(local, &stopped, NULL);
+    monitor_dismiss(&local->monitor, &stopped);
+    sandbox_release(&local->sandbox);
+}
+
 bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error)
 {
     local->mounts = *mounts;
+    local->inherited_at_start = mounts->inherited;
+    return local_mount_again(local, error);
+}
+
+bool local_mount_again(struct local *local, jiffy_error *error)
+{
+    const struct mounts *mounts = &local->mounts;
     local->owes_seal = mounts_find_writable(mounts) != NULL;
     if (!mounting_attach(mounts, &local->sandbox, error))
         return false;

@@ -12,8 +12,11 @@ struct local {
     struct monitor monitor;
     struct warden warden;
     jiffy_statistics at_start;
+    jiffy_snapshot *origin;      /* what it was restored from */
+    uint32_t inherited_at_start; /* of its mounts */
+    uint32_t uses;               /* for a pool */
 
-    pthread_mutex_t changing; /* held through a pause, a resume or a checkpoint */
+    pthread_mutex_t changing; /* held through a pause, a resume, a checkpoint or a reset */
     jiffy_snapshot *base;     /* what its memory and its disk differ from */
     struct mounts mounts;
     uint64_t held_since;
@@ -21,12 +24,14 @@ struct local {
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;
+    _Atomic pid_t resetter;    /* the thread that is resetting it, or 0 */
+    _Atomic uint64_t reset_us; /* when the last reset began or ended, or 0 */
 };
 
-/* Fails if it is paused. */
+/* Fails if it is paused, or another thread is resetting it. */
 bool local_check_running(struct local *local, jiffy_error *error);
 
-/* Around a pause, a resume or a checkpoint, of which only one can be under way. */
+/* Around a pause, a resume, a checkpoint or a reset, of which only one can be under way. */
 void local_begin_change(struct local *local);
 void local_end_change(struct local *local);
 
@@ -34,6 +39,7 @@ bool local_set_paused(struct local *local, bool paused, jiffy_error *error);
 
 /* Has the agent mount them. Stopping the sandbox then writes them out first. */
 bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error);
+bool local_mount_again(struct local *local, jiffy_error *error);
 
 /* Starts the clocks of its lifetime and its idle limit. */
 bool local_enforce_limits(struct local *local, jiffy_error *error);
@@ -53,5 +59,6 @@ warden_last_use local_last_served;
 /* Stops it without waiting. */
 void local_kill(struct local *local);
 
-/* Stops it and gives up the caller's reference. */
+/* Each stops it and gives up the caller's reference. The second may return before it has gone. */
 void local_close(struct local *local);
+void local_dismiss(struct local *local);

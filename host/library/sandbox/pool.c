@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "host/library/sandbox/clone.h"
+#include "host/library/sandbox/reset.h"
 #include "host/library/system/thread.h"
 
 #define DEFAULT_READY 2
@@ -29,7 +30,7 @@ struct jiffy_pool {
     jiffy_snapshot *snapshot;
     struct clone_order order;
     struct network_plan *network;
-    uint32_t wanted, max_vms;
+    uint32_t wanted, max_vms, reuse;
     uint64_t wait_ms;
     int ready_fd;
     pthread_t workers[WORKER_COUNT];
@@ -38,10 +39,10 @@ struct jiffy_pool {
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_room;
     bool closed;
-    uint32_t vm_count, filling;
-    uint64_t work_due; /* CLOCK_NEVER while the workers have nothing to do */
-    struct local **ready, **spent;
-    uint32_t ready_count, spent_count;
+    uint32_t vm_count, filling, resetting;
+    uint64_t work_due;                     /* CLOCK_NEVER while the workers have nothing to do */
+    struct local **ready, **used, **spent; /* the used ones are to be reset, the spent ones ended */
+    uint32_t ready_count, used_count, spent_count;
 };
 
 /* These four with the lock. */
@@ -86,7 +87,7 @@ static struct local *make_warm_clone(jiffy_pool *pool, jiffy_error *error)
     return NULL;
 }
 
-/* The workers' two jobs. Each is called with the lock, and lets go of it meanwhile. */
+/* The workers' three jobs. Each is called with the lock, and lets go of it meanwhile. */
 
 static void tear_down(jiffy_pool *pool)
 {
@@ -117,6 +118,30 @@ static void refill(jiffy_pool *pool)
     }
 }
 
+static void recycle(jiffy_pool *pool)
+{
+    struct local *clone = pool->used[--pool->used_count];
+    pool->resetting++;
+    pthread_mutex_unlock(&pool->lock);
+    warden_rewind(&clone->warden);
+    bool is_reset = reset_sandbox(clone, NULL);
+    pthread_mutex_lock(&pool->lock);
+    pool->resetting--;
+    if (is_reset) {
+        push_ready(pool, clone);
+    } else {
+        pool->spent[pool->spent_count++] = clone;
+        pthread_cond_broadcast(&pool->has_room);
+        schedule(pool, 0);
+    }
+}
+
+static bool is_short(const jiffy_pool *pool)
+{
+    return pool->ready_count + pool->filling + pool->resetting < pool->wanted &&
+           pool->vm_count < pool->max_vms;
+}
+
 static void *work(void *argument)
 {
     jiffy_pool *pool = argument;
@@ -126,7 +151,9 @@ static void *work(void *argument)
             thread_wait(&pool->has_work, &pool->lock, pool->work_due);
         else if (pool->spent_count > 0)
             tear_down(pool);
-        else if (pool->ready_count + pool->filling < pool->wanted && pool->vm_count < pool->max_vms)
+        else if (pool->used_count > 0)
+            recycle(pool);
+        else if (is_short(pool))
             refill(pool);
         else
             pool->work_due = CLOCK_NEVER;
@@ -170,13 +197,25 @@ static void spend(jiffy_pool *pool, struct local *clone)
     schedule(pool, DELAY_AFTER_RETURN_MS);
 }
 
+/* A process that is still open would reach into the next call. The caller holds the lock. */
+static bool can_reuse(const jiffy_pool *pool, const struct local *clone)
+{
+    return clone->uses < pool->reuse && clone->sandbox.references == 1 && !clone->monitor.ended &&
+           pool->ready_count <= pool->wanted;
+}
+
 static void give_back(jiffy_sandbox *sandbox)
 {
     jiffy_pool *pool = sandbox->close_context;
     pthread_mutex_lock(&pool->lock);
     bool closed = pool->closed;
-    if (!closed)
+    if (!closed && can_reuse(pool, (struct local *)sandbox)) {
+        pool->used[pool->used_count++] = (struct local *)sandbox;
+        pthread_cond_broadcast(&pool->has_room);
+        schedule(pool, DELAY_AFTER_RETURN_MS);
+    } else if (!closed) {
         spend(pool, (struct local *)sandbox);
+    }
     pthread_mutex_unlock(&pool->lock);
     if (closed) {
         local_close((struct local *)sandbox);
@@ -189,8 +228,14 @@ static struct local *reserve(jiffy_pool *pool, uint64_t deadline, bool *may_rest
 {
     struct local *clone = NULL;
     pthread_mutex_lock(&pool->lock);
-    while (pool->ready_count == 0 && pool->vm_count == pool->max_vms && clock_now() < deadline)
-        thread_wait(&pool->has_room, &pool->lock, deadline);
+    while (pool->ready_count == 0 && clock_now() < deadline) {
+        if (pool->used_count > 0) /* which is quicker than restoring another */
+            recycle(pool);
+        else if (pool->vm_count == pool->max_vms)
+            thread_wait(&pool->has_room, &pool->lock, deadline);
+        else
+            break;
+    }
     if (pool->ready_count > 0)
         clone = pop_ready(pool);
     *may_restore = *may_restore && !clone && pool->vm_count < pool->max_vms;
@@ -219,6 +264,7 @@ static jiffy_sandbox *take(jiffy_pool *pool, uint64_t deadline, bool only_ready,
             return NULL;
 
         jiffy_sandbox *sandbox = &clone->sandbox;
+        clone->uses++;
         sandbox->close = give_back;
         sandbox->close_context = pool;
         bool died_waiting =
@@ -279,14 +325,20 @@ static bool configure(jiffy_pool *pool, const jiffy_pool_options *given, jiffy_e
         return false;
     pool->wanted = options.ready ? options.ready : options.max_vms == 1 ? 1 : DEFAULT_READY;
     pool->max_vms = options.max_vms ? options.max_vms : pool->wanted + DEFAULT_EXTRA_VMS;
+    pool->reuse = options.reuse > UINT32_MAX ? UINT32_MAX : (uint32_t)options.reuse;
+    pool->order.logs_writes = pool->reuse > 1;
+    pool->order.is_ahead = pool->reuse <= 1;
+    if (pool->reuse > 1 && !reset_check_host(error))
+        return false;
     pool->wait_ms = options.wait_ms ? options.wait_ms : DEFAULT_WAIT_MS;
     if (pool->wanted > pool->max_vms || pool->max_vms > VMS_MAX)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "a pool cannot keep %u of %u VMs ready; choose ready <= max_vms <= %d",
                          pool->wanted, pool->max_vms, VMS_MAX);
-    if (!(pool->ready = calloc(2 * (size_t)pool->max_vms, sizeof(void *))))
+    if (!(pool->ready = calloc(3 * (size_t)pool->max_vms, sizeof(void *))))
         return error_memory(error);
-    pool->spent = pool->ready + pool->max_vms;
+    pool->used = pool->ready + pool->max_vms;
+    pool->spent = pool->used + pool->max_vms;
     return (pool->ready_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) >= 0 ||
            error_system(error, "cannot make the pool's descriptor");
 }
@@ -342,6 +394,8 @@ void jiffy_pool_close(jiffy_pool *pool)
         pthread_join(pool->workers[i], NULL);
     for (uint32_t i = 0; i < pool->ready_count; i++)
         local_close(pool->ready[i]);
+    while (pool->used_count > 0)
+        pool->spent[pool->spent_count++] = pool->used[--pool->used_count];
     for (uint32_t i = 0; i < pool->spent_count; i++)
         local_close(pool->spent[i]);
     forget_vms(pool, pool->ready_count + pool->spent_count + 1);

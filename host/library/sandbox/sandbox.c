@@ -164,6 +164,11 @@ bool jiffy_sandbox_resume(jiffy_sandbox *sandbox, jiffy_error *error)
     return sandbox->driver->act(sandbox, SANDBOX_RESUME, error);
 }
 
+bool jiffy_sandbox_reset(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    return sandbox->driver->act(sandbox, SANDBOX_RESET, error);
+}
+
 int jiffy_sandbox_fd(const jiffy_sandbox *sandbox)
 {
     return sandbox->end_fd;

@@ -12,6 +12,7 @@ enum sandbox_action {
     SANDBOX_ABANDON, /* stops a guest that missed a deadline; fails if it was held up meanwhile */
     SANDBOX_PAUSE,
     SANDBOX_RESUME,
+    SANDBOX_RESET,
 };
 
 struct sandbox_status {

@@ -70,7 +70,7 @@ void warden_leave(struct warden *warden)
     pthread_mutex_unlock(&warden->lock);
 }
 
-void warden_release(struct warden *warden)
+void warden_rewind(struct warden *warden)
 {
     pthread_mutex_lock(&warden->lock);
     warden->dismissed = true;
@@ -78,6 +78,12 @@ void warden_release(struct warden *warden)
     pthread_mutex_unlock(&warden->lock);
     if (warden->has_thread)
         pthread_join(warden->thread, NULL);
+    warden->has_thread = warden->dismissed = false;
+}
+
+void warden_release(struct warden *warden)
+{
+    warden_rewind(warden);
     pthread_cond_destroy(&warden->changed);
     pthread_mutex_destroy(&warden->lock);
 }

@@ -35,4 +35,7 @@ bool warden_start(struct warden *warden, uint64_t lifetime_ms, uint64_t idle_tim
 void warden_enter(struct warden *warden);
 void warden_leave(struct warden *warden);
 
+/* Stops its clocks, after which it can be started again. */
+void warden_rewind(struct warden *warden);
+
 void warden_release(struct warden *warden);

@@ -10,7 +10,6 @@
  * Memory is mapped or served in chunks of 2 MiB. A mapping costs about as much as serving one
  * batch, so only the largest few dozen pieces get one, and none that is shorter than a batch.
  */
-#define CHUNK_PAGES 512
 #define MAPPINGS_MAX 64
 #define MAPPED_PAGES_MIN 16
 
@@ -20,9 +19,10 @@ static bool split_by_heat(const struct extents *whole, const uint64_t *hot, stru
         struct snapshot_extent rest = extents_items(whole)[i];
         while (rest.count > 0) {
             struct snapshot_extent piece = rest;
-            uint32_t room = CHUNK_PAGES - rest.first % CHUNK_PAGES;
+            uint32_t room = SNAPSHOT_CHUNK_PAGES - rest.first % SNAPSHOT_CHUNK_PAGES;
             piece.count = rest.count < room ? rest.count : room;
-            piece.flags = bitmap_get(hot, rest.first / CHUNK_PAGES) ? SNAPSHOT_EXTENT_MAPPED : 0;
+            piece.flags =
+                bitmap_get(hot, rest.first / SNAPSHOT_CHUNK_PAGES) ? SNAPSHOT_EXTENT_MAPPED : 0;
             if (!extents_append(split, piece))
                 return false;
             rest.first += piece.count;
@@ -49,14 +49,16 @@ static void keep_largest_mappings(const struct extents *extents)
 
 static bool mark_extents(struct draft *draft)
 {
-    uint64_t chunks = draft->header.page_count[SNAPSHOT_MEMORY] / CHUNK_PAGES + 1;
+    uint64_t chunks = draft->header.page_count[SNAPSHOT_MEMORY] / SNAPSHOT_CHUNK_PAGES + 1;
     uint64_t *hot = calloc(bitmap_words(chunks), sizeof(*hot));
     if (!hot)
         return false;
     const struct snapshot_run *runs = (const struct snapshot_run *)buffer_front(&draft->runs);
     for (size_t i = 0; i < buffer_size(&draft->runs) / sizeof(*runs); i++)
-        bitmap_fill(hot, runs[i].first / CHUNK_PAGES,
-                    (runs[i].first + runs[i].count + CHUNK_PAGES - 1) / CHUNK_PAGES, true);
+        bitmap_fill(hot, runs[i].first / SNAPSHOT_CHUNK_PAGES,
+                    (runs[i].first + runs[i].count + SNAPSHOT_CHUNK_PAGES - 1) /
+                        SNAPSHOT_CHUNK_PAGES,
+                    true);
 
     struct extents *extents = &draft->extents[SNAPSHOT_MEMORY], split = {0};
     bool marked = split_by_heat(extents, hot, &split);

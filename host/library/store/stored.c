@@ -164,6 +164,7 @@ static jiffy_snapshot *load(const struct source *source, enum store_kind kind, c
         return NULL;
     }
     *snapshot = (jiffy_snapshot){.references = 1, .kind = kind, .manifest = -1};
+    supplies_init(&snapshot->supplies);
     snprintf(snapshot->name, sizeof(snapshot->name), "%s", name);
     for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
         snapshot->contents.layers[i] = -1;
@@ -290,6 +291,7 @@ void jiffy_snapshot_close(jiffy_snapshot *snapshot)
 {
     if (!snapshot || --snapshot->references > 0)
         return;
+    supplies_release(&snapshot->supplies);
     for (size_t i = 0; i < SNAPSHOT_LAYERS_MAX; i++)
         io_close(&snapshot->contents.layers[i]);
     io_close(&snapshot->manifest);
@@ -297,6 +299,11 @@ void jiffy_snapshot_close(jiffy_snapshot *snapshot)
     free((void *)snapshot->info.command);
     free(snapshot->bytes);
     free(snapshot);
+}
+
+bool jiffy_snapshot_preload(jiffy_snapshot *snapshot)
+{
+    return supplies_preload(&snapshot->supplies, &snapshot->contents);
 }
 
 const jiffy_snapshot_info *jiffy_snapshot_describe(const jiffy_snapshot *snapshot)

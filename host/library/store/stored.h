@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "host/library/store/store.h"
-#include "snapshot/snapshot.h"
+#include "host/library/supplies/supplies.h"
 
 #define STORED_MANIFEST "manifest"
 #define STORED_LAYER_NAME_SIZE 24
@@ -17,6 +17,7 @@ struct jiffy_snapshot {
     void *bytes;
     struct snapshot contents;
     jiffy_snapshot_info info;
+    struct supplies supplies;
 };
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error);

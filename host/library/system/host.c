@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "common/io.h"
 #include "host/library/system/confinement.h"
 #include "snapshot/checksum.h"
 
@@ -94,6 +95,26 @@ bool host_check_virtualization(jiffy_error *error)
            error_set(error, JIFFY_ERROR_NO_KVM,
                      "this host's processor offers neither VT-x nor AMD-V, so KVM cannot run Linux "
                      "here; turn on virtualization for it, or " EMULATE);
+}
+
+static bool lacks_nested_paging;
+
+static void examine_paging(void)
+{
+    static const char *const switches[] = {"/sys/module/kvm_intel/parameters/ept",
+                                           "/sys/module/kvm_amd/parameters/npt"};
+    for (size_t i = 0; i < sizeof(switches) / sizeof(*switches); i++) {
+        char value[4];
+        io_read_text(AT_FDCWD, switches[i], value, sizeof(value));
+        lacks_nested_paging |= *value == 'N' || *value == '0';
+    }
+}
+
+bool host_has_nested_paging(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, examine_paging);
+    return !lacks_nested_paging;
 }
 
 uint64_t host_processor_key(void)

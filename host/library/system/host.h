@@ -14,6 +14,8 @@ int host_open_userfaultfd(jiffy_error *error);
 /* Without VT-x or AMD-V, a /dev/kvm runs small guests at best. */
 bool host_check_virtualization(jiffy_error *error);
 
+bool host_has_nested_paging(void);
+
 /* Changes when the host's kind of processor does. */
 uint64_t host_processor_key(void);
 

@@ -70,7 +70,7 @@ bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jif
 /* With the lock. Returns the signal that ended it, or 0. `link_loss` may be NULL. */
 static int reap(struct monitor *monitor, jiffy_error *link_loss)
 {
-    int signal = spawner_reap(&monitor->jailed.process);
+    int signal = child_reap(&monitor->jailed.process);
     network_stop(&monitor->network, link_loss);
     cgroup_remove(&monitor->cgroup);
     monitor->ended = true;
@@ -176,6 +176,7 @@ static bool spawn(struct monitor *monitor, const struct monitor_plan *plan, jiff
         .file_count = CONTROL_FILE_COUNT,
         .cgroup = &monitor->cgroup.folder,
         .without = plan->unsafe_without,
+        .namespaces = plan->supplies ? &plan->supplies->namespaces : NULL,
     };
     bool started = jailed_start(&monitor->jailed, &order, error);
     monitor->ended = monitor->jailed.process.pidfd < 0;
@@ -188,16 +189,19 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .jailed = JAILED_NONE,
         .spawned_us = clock_now(),
+        .reaper = plan->supplies ? &plan->supplies->reaper : NULL,
         .ended = true,
     };
     snprintf(monitor->subject, sizeof(monitor->subject), "%s", plan->subject);
     network_init(&monitor->network);
-    if (!cgroup_make(&monitor->cgroup, &plan->limits, error))
+    if (!cgroup_make(&monitor->cgroup, &plan->limits, error) ||
+        !host_random(monitor->keys, sizeof(monitor->keys), error))
         return false;
+    memcpy(plan->start.keys, monitor->keys, sizeof(monitor->keys));
 
     /* The helpers get ready while the machine is being built. */
     struct network_request request = {plan->network, plan->id, plan->unsafe_without,
-                                      monitor->cgroup.folder};
+                                      monitor->cgroup.folder, plan->may_postpone_network};
     int *link = &plan->files[CONTROL_FILE_LINK];
     bool spawned =
         (!plan->network || (*link = network_start(&monitor->network, &request, error)) >= 0) &&
@@ -269,6 +273,10 @@ bool monitor_ask(struct monitor *monitor, enum control_request_type type, uint32
     if (type == CONTROL_RESUME && (!host_random(request.seed, sizeof(request.seed), error) ||
                                    !host_random(request.vmgenid, sizeof(request.vmgenid), error)))
         return false;
+    if (type == CONTROL_RESUME && (argument & (CONTROL_RESUME_SAVED | CONTROL_RESUME_RESET)))
+        request.keys[CONTROL_KEY_LOG] = monitor->keys[CONTROL_KEY_LOG];
+    if (type == CONTROL_RESUME && (argument & CONTROL_RESUME_RESET))
+        request.keys[CONTROL_KEY_STATE] = monitor->keys[CONTROL_KEY_STATE];
     pthread_mutex_lock(&monitor->lock);
     bool answered = ask(monitor, &request, patience_ms, error);
     monitor->has_run |= type == CONTROL_RESUME;
@@ -301,6 +309,23 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
     }
     pthread_mutex_unlock(&monitor->lock);
     return done;
+}
+
+bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_error *error)
+{
+    static const struct control_request replace = {CONTROL_LINK};
+    int link = -1;
+    pthread_mutex_lock(&monitor->lock);
+    /* The answer to the pause shows that it has let go of the old link, which ends the helpers. */
+    bool renewed =
+        send_request(monitor, &replace, -1, error) &&
+        ask(monitor, &(struct control_request){CONTROL_PAUSE}, MONITOR_PATIENCE_MS, error) &&
+        (link = network_restart(&monitor->network, error)) >= 0 &&
+        send_request(monitor, &replace, link, error);
+    io_close(&link);
+    renewed = renewed && network_await(&monitor->network, patience_ms, error);
+    pthread_mutex_unlock(&monitor->lock);
+    return renewed;
 }
 
 bool monitor_await_jail(struct monitor *monitor, jiffy_error *error)
@@ -345,10 +370,10 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
 void monitor_kill(struct monitor *monitor, const jiffy_error *reason)
 {
     monitor->stop_reason = reason;
-    spawner_kill(&monitor->jailed.process);
+    child_kill(&monitor->jailed.process);
 }
 
-void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
+static void stop(struct monitor *monitor, const jiffy_error *reason, struct reaper *reaper)
 {
     if (monitor->ended)
         return;
@@ -356,11 +381,25 @@ void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
     monitor_kill(monitor, reason);
     pthread_mutex_lock(&monitor->lock);
     if (!monitor->ended) {
-        reap(monitor, NULL);
+        if (reaper)
+            network_stop(&monitor->network, NULL); /* its helpers are in the cgroup too */
+        if (!reaper || !reaper_take(reaper, &monitor->jailed, &monitor->cgroup))
+            reap(monitor, NULL);
+        monitor->ended = true;
         monitor->why_ended = *reason;
         add_loss_to_reason(monitor);
     }
     pthread_mutex_unlock(&monitor->lock);
+}
+
+void monitor_stop(struct monitor *monitor, const jiffy_error *reason)
+{
+    stop(monitor, reason, NULL);
+}
+
+void monitor_dismiss(struct monitor *monitor, const jiffy_error *reason)
+{
+    stop(monitor, reason, monitor->reaper);
 }
 
 void monitor_release(struct monitor *monitor)
@@ -369,7 +408,7 @@ void monitor_release(struct monitor *monitor)
         reap(monitor, NULL);
     network_release(&monitor->network);
     cgroup_remove(&monitor->cgroup);
-    io_close(&monitor->jailed.socket);
-    io_close(&monitor->jailed.process.pidfd);
+    io_close(&monitor->jailed.process.pidfd); /* it has been reaped, or will be */
+    spawner_release(&monitor->jailed);
     pthread_mutex_destroy(&monitor->lock);
 }

@@ -6,6 +6,7 @@
 #include "common/wire/control.h"
 #include "host/library/jail/cgroup.h"
 #include "host/library/jail/jailed.h"
+#include "host/library/supplies/supplies.h"
 #include "host/library/untrusted/report.h"
 #include "host/library/vm/network.h"
 
@@ -20,6 +21,8 @@ struct monitor {
 
     struct report report; /* the latest */
     bool has_run;
+    uint32_t keys[CONTROL_KEYS];
+    struct reaper *reaper; /* or NULL */
     struct cgroup cgroup;
     struct network network; /* which ends with it */
     const jiffy_error *_Atomic stop_reason;
@@ -37,6 +40,8 @@ struct monitor_plan {
     const struct net_settings *network; /* or NULL */
     const char *id;                     /* of the sandbox, or NULL for a new one */
     uint64_t patience_ms;               /* for the network's helpers to start */
+    bool may_postpone_network;
+    struct supplies *supplies; /* or NULL; they must last as long as the monitor */
 };
 
 /* Checks the size, where 0 stands for the default, and marks every file as absent. */
@@ -66,6 +71,9 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
                     bool (*receive)(void *context, int stream, jiffy_error *error), void *context,
                     jiffy_error *error);
 
+/* Pauses the machine, cuts every connection of its network, and gives it that network afresh. */
+bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_error *error);
+
 /* For a monitor without a machine, which only tries out its jail. */
 bool monitor_await_jail(struct monitor *monitor, jiffy_error *error);
 
@@ -82,4 +90,8 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE]);
 /* Kills the process; the second waits until it is gone. Requests fail with the static `reason`. */
 void monitor_kill(struct monitor *monitor, const jiffy_error *reason);
 void monitor_stop(struct monitor *monitor, const jiffy_error *reason);
+
+/* Like monitor_stop, but leaves the waiting to its reaper if it has one. */
+void monitor_dismiss(struct monitor *monitor, const jiffy_error *reason);
+
 void monitor_release(struct monitor *monitor);

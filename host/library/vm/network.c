@@ -36,6 +36,9 @@ static const struct jailed_program programs[NETWORK_HELPERS] = {
     [NETWORK_STACK] = {"jiffy-stack", JIFFY_ERROR_NETWORK, PACKAGES},
 };
 
+/* The first start in a process is never postponed, so that a broken installation fails at once. */
+static _Atomic bool helpers_have_worked;
+
 void network_init(struct network *network)
 {
     *network = (struct network){.journal = -1};
@@ -43,6 +46,10 @@ void network_init(struct network *network)
         network->helpers[i] = JAILED_NONE;
     for (int i = 0; i < NET_PORTS_MAX; i++)
         network->forwarded[i] = -1;
+    for (int i = 0; i < NET_STACK_FILES; i++)
+        network->stack_files[i] = -1;
+    for (int i = 0; i < NET_GATEWAY_FILES; i++)
+        network->gateway_files[i] = -1;
 }
 
 static bool make_pair(int *one, int *other, jiffy_error *error)
@@ -57,20 +64,25 @@ static bool make_pair(int *one, int *other, jiffy_error *error)
     return true;
 }
 
-static bool make_journal(struct network *network, jiffy_error *error)
+/* A later one takes the number of the first, which other threads may be reading from. */
+static bool make_journal(struct network *network, int *fd, jiffy_error *error)
 {
-    network->journal = memfd_create("jiffy-network-log", MFD_CLOEXEC);
-    return (network->journal >= 0 &&
-            ftruncate(network->journal, sizeof(struct net_journal)) == 0) ||
-           error_system(error, "cannot make the network's log");
+    bool made = (*fd = memfd_create("jiffy-network-log", MFD_CLOEXEC)) >= 0 &&
+                ftruncate(*fd, sizeof(struct net_journal)) == 0;
+    if (made && network->journal >= 0)
+        made = dup3(*fd, network->journal, O_CLOEXEC) >= 0;
+    else if (made)
+        made = (network->journal = fcntl(*fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+    return made || error_system(error, "cannot make the network's log");
 }
 
+/* A port that was free to choose is noted in the settings, so that a restart takes it again. */
 static bool publish(struct network *network, struct net_start *start, int *listeners,
                     jiffy_error *error)
 {
-    for (; network->port_count < start->settings.port_count; network->port_count++) {
-        struct net_port *port = &network->ports[network->port_count];
-        *port = start->settings.ports[network->port_count];
+    start->listener_count = 0;
+    for (uint32_t index = 0; index < start->settings.port_count; index++) {
+        struct net_port *port = &start->settings.ports[index];
         int inner = links_listen(port->address, &port->host), outer = -1;
         int error_number = errno;
         /* On an emulated host, the address may be one of the real host's. */
@@ -79,10 +91,11 @@ static bool publish(struct network *network, struct net_start *start, int *liste
             return false;
         }
         if (outer >= 0)
-            network->forwarded[network->port_count] =
-                fcntl(inner >= 0 ? inner : outer, F_DUPFD_CLOEXEC, 0);
+            network->forwarded[index] = fcntl(inner >= 0 ? inner : outer, F_DUPFD_CLOEXEC, 0);
         if (inner < 0 && outer < 0)
             return links_explain_port(port, error_number, error);
+        if (index == network->port_count)
+            network->ports[network->port_count++] = *port;
 
         for (int i = 0; i < 2; i++) {
             start->guest_ports[start->listener_count] = port->guest;
@@ -103,9 +116,10 @@ static bool open_log(const char *path, int *fd, jiffy_error *error)
 }
 
 static bool start_helper(struct network *network, enum network_helper which,
-                         const struct network_request *request, struct net_start *start,
-                         const int *files, size_t file_count, jiffy_error *error)
+                         const struct net_start *start, const int *files, size_t file_count,
+                         jiffy_error *error)
 {
+    const struct network_request *request = &network->request;
     struct jailed_plan plan = {
         .program = &programs[which],
         .start = start,
@@ -118,55 +132,101 @@ static bool start_helper(struct network *network, enum network_helper which,
     return jailed_start(&network->helpers[which], &plan, error);
 }
 
-static int start_helpers(struct network *network, const struct network_request *request,
-                         jiffy_error *error)
+static void close_helpers_files(struct network *network)
 {
-    struct net_start start = {.settings = *request->settings};
-    snprintf(start.id, sizeof(start.id), "%s", request->id);
-    int link = -1, stack[NET_STACK_FILES] = {-1, -1}, gateway[NET_GATEWAY_FILES];
     for (int i = 0; i < NET_GATEWAY_FILES; i++)
-        gateway[i] = -1;
+        io_close(&network->gateway_files[i]);
+    for (int i = 0; i < NET_STACK_FILES; i++)
+        io_close(&network->stack_files[i]);
+}
 
-    int *listeners = &gateway[NET_GATEWAY_LISTENERS];
+static bool start_helpers(struct network *network, jiffy_error *error)
+{
+    struct net_start start = *network->start;
     bool started = emulated_list_addresses(start.own_addresses, &start.own_count, error) &&
-                   publish(network, &start, listeners, error) &&
-                   open_log(start.settings.log, &gateway[NET_GATEWAY_LOG], error) &&
-                   make_journal(network, error) &&
-                   make_pair(&link, &stack[NET_STACK_LINK], error) &&
-                   make_pair(&gateway[NET_GATEWAY_STACK], &stack[NET_STACK_GATEWAY], error);
-    gateway[NET_GATEWAY_JOURNAL] = network->journal;
-    started = started && start_helper(network, NETWORK_GATEWAY, request, &start, gateway,
-                                      NET_GATEWAY_FILES, error);
+                   start_helper(network, NETWORK_GATEWAY, &start, network->gateway_files,
+                                NET_GATEWAY_FILES, error);
 
     /* The stack has no use for the policy, and could only show it to a guest that took it over. */
     start.settings = (struct net_settings){.connections_max = start.settings.connections_max};
     memset(start.own_addresses, 0, sizeof(start.own_addresses));
-    if (!started ||
-        !start_helper(network, NETWORK_STACK, request, &start, stack, NET_STACK_FILES, error))
-        io_close(&link);
+    started = started && start_helper(network, NETWORK_STACK, &start, network->stack_files,
+                                      NET_STACK_FILES, error);
+    close_helpers_files(network);
+    return started;
+}
 
-    gateway[NET_GATEWAY_JOURNAL] = -1;
-    for (int i = 0; i < NET_GATEWAY_FILES; i++)
-        io_close(&gateway[i]);
-    for (int i = 0; i < NET_STACK_FILES; i++)
-        io_close(&stack[i]);
-    return link;
+static bool await_helpers(struct network *network, uint64_t patience_ms, jiffy_error *error)
+{
+    uint64_t deadline = clock_limit(patience_ms);
+    for (int i = 0; i < NETWORK_HELPERS && network->helpers[i].socket >= 0; i++) {
+        if (!jailed_await(&network->helpers[i], deadline, error))
+            return false;
+        if (i == NETWORK_STACK)
+            helpers_have_worked = true;
+    }
+    return true;
+}
+
+/* If this fails, the link hangs up, which ends the VM. */
+static void start_late(void *context)
+{
+    struct network *network = context;
+    if (start_helpers(network, &network->late_failure) &&
+        await_helpers(network, JAILED_PATIENCE_MS, &network->late_failure))
+        return;
+    for (int i = 0; i < NETWORK_HELPERS; i++)
+        spawner_release(&network->helpers[i]);
+}
+
+static int connect_helpers(struct network *network, jiffy_error *error)
+{
+    struct net_start *start = network->start;
+    int link = -1, *stack = network->stack_files, *gateway = network->gateway_files;
+    bool is_postponed =
+        network->request.may_postpone && start->settings.port_count == 0 && helpers_have_worked;
+    if (publish(network, start, &gateway[NET_GATEWAY_LISTENERS], error) &&
+        open_log(start->settings.log, &gateway[NET_GATEWAY_LOG], error) &&
+        make_journal(network, &gateway[NET_GATEWAY_JOURNAL], error) &&
+        make_pair(&link, &stack[NET_STACK_LINK], error) &&
+        make_pair(&gateway[NET_GATEWAY_STACK], &stack[NET_STACK_GATEWAY], error) &&
+        (is_postponed ? postponed_start(&network->postponed, stack[NET_STACK_LINK], start_late,
+                                        network, error)
+                      : start_helpers(network, error)))
+        return link;
+    close_helpers_files(network);
+    io_close(&link);
+    return -1;
+}
+
+static int make_link(struct network *network, jiffy_error *error)
+{
+    const char *tap = network->start->settings.tap;
+    return *tap ? links_open_tap(tap, error) : connect_helpers(network, error);
 }
 
 int network_start(struct network *network, const struct network_request *request,
                   jiffy_error *error)
 {
-    const char *tap = request->settings->tap;
-    return *tap ? links_open_tap(tap, error) : start_helpers(network, request, error);
+    if (!(network->start = calloc(1, sizeof(*network->start)))) {
+        error_memory(error);
+        return -1;
+    }
+    network->request = *request;
+    network->start->settings = *request->settings;
+    snprintf(network->start->id, sizeof(network->start->id), "%s", request->id);
+    return make_link(network, error);
+}
+
+int network_restart(struct network *network, jiffy_error *error)
+{
+    network_stop(network, NULL);
+    return make_link(network, error);
 }
 
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error)
 {
-    uint64_t deadline = clock_limit(patience_ms);
-    for (int i = 0; i < NETWORK_HELPERS && network->helpers[i].socket >= 0; i++)
-        if (!jailed_await(&network->helpers[i], deadline, error))
-            return false;
-    return true;
+    return network->postponed.is_waiting || await_helpers(network, patience_ms, error);
 }
 
 static bool await_end(const struct jail_process *process)
@@ -199,6 +259,12 @@ void network_stop(struct network *network, jiffy_error *why)
 {
     error_set(why, JIFFY_ERROR_NETWORK, "%s, so the sandbox was ended; start another",
               network->journal >= 0 ? "the network's helper ended" : "the TAP device was removed");
+    postponed_settle(&network->postponed);
+    close_helpers_files(network);
+    if (network->late_failure.code != JIFFY_OK)
+        error_set(why, JIFFY_ERROR_NETWORK,
+                  "the sandbox was ended because its network did not start: %.900s",
+                  network->late_failure.message);
     end_helper(network, NETWORK_STACK, why);
     end_helper(network, NETWORK_GATEWAY, why);
     for (int i = 0; i < NET_PORTS_MAX; i++) {
@@ -212,6 +278,7 @@ void network_release(struct network *network)
 {
     network_stop(network, NULL);
     io_close(&network->journal);
+    free(network->start);
 }
 
 static struct net_totals read_totals(int journal)

@@ -3,12 +3,20 @@
 
 #include "common/wire/network.h"
 #include "host/library/jail/jailed.h"
-#include "sdk/include/jiffy.h"
+#include "host/library/vm/postponed.h"
 
 enum network_helper {
     NETWORK_GATEWAY,
     NETWORK_STACK,
     NETWORK_HELPERS
+};
+
+struct network_request {
+    const struct net_settings *settings;
+    const char *id; /* for the log */
+    uint32_t unsafe_without;
+    int cgroup;        /* or -1 */
+    bool may_postpone; /* the helpers, until the guest sends its first frame */
 };
 
 struct network {
@@ -21,13 +29,13 @@ struct network {
      * It keeps other sandboxes off that port until network_stop has withdrawn the forwarding.
      */
     int forwarded[NET_PORTS_MAX];
-};
 
-struct network_request {
-    const struct net_settings *settings;
-    const char *id; /* for the log */
-    uint32_t unsafe_without;
-    int cgroup; /* or -1 */
+    /* What the helpers start from. */
+    struct network_request request;
+    struct net_start *start;
+    int stack_files[NET_STACK_FILES], gateway_files[NET_GATEWAY_FILES];
+    struct postponed postponed;
+    jiffy_error late_failure; /* of a postponed start */
 };
 
 void network_init(struct network *network);
@@ -36,7 +44,10 @@ void network_init(struct network *network);
 int network_start(struct network *network, const struct network_request *request,
                   jiffy_error *error);
 
-/* Waits until the helpers are jailed. */
+/* The same again with the same ports, once the monitor has closed its link. The log starts anew. */
+int network_restart(struct network *network, jiffy_error *error);
+
+/* Waits until the helpers are jailed, unless they are postponed. */
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error);
 
 /* Once the monitor has gone. Lets the log be completed, and frees the ports. If `why` is not NULL,
@@ -46,7 +57,6 @@ void network_stop(struct network *network, jiffy_error *why);
 /* Stops it, if that is still to do. */
 void network_release(struct network *network);
 
-/* Fills in the ports and the totals. */
 /* Whether ending the VM now would cut a connection off. */
 bool network_is_sending(const struct network *network);
 
@@ -56,6 +66,7 @@ void network_drain(const struct network *network, int end_fd);
 /* When a published port last had a connection, or 0. */
 uint64_t network_last_served(const struct network *network);
 
+/* Fills in the ports and the totals. */
 void network_describe(const struct network *network, jiffy_statistics *statistics);
 
 /* The whole lines in a journal, and a NUL. */

@@ -121,6 +121,7 @@ class Sandbox(_Blocking[AsyncSandbox]):
     run_code = blocking(AsyncSandbox.run_code)
     pause = blocking(AsyncSandbox.pause)
     resume = blocking(AsyncSandbox.resume)
+    reset = blocking(AsyncSandbox.reset)
     check = blocking(AsyncSandbox.check)
     statistics = blocking(AsyncSandbox.statistics)
     log = blocking(AsyncSandbox.log)
@@ -172,6 +173,9 @@ class Pool(_Blocking[AsyncPool]):
 
     It keeps `size` clones ready. With `max_vms` in existence, by default 16 more, a call waits for
     `wait` seconds and then raises LimitError. `modules` are imported for run_code.
+
+    With `reuse`, a monitor serves that many calls and is reset between them. That is much quicker,
+    but only for calls that may see each other's data.
     """
 
     def __init__(
@@ -181,10 +185,11 @@ class Pool(_Blocking[AsyncPool]):
         *,
         max_vms: int | None = None,
         wait: float | None = 60,
+        reuse: int = 1,
         modules: Items | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
-        core = AsyncPool(source, size, max_vms=max_vms, wait=wait, modules=modules, **options)
+        core = AsyncPool(source, size, max_vms=max_vms, wait=wait, reuse=reuse, modules=modules, **options)
         self._core = finish(core.__aenter__())
 
     run = blocking(AsyncPool.run)
@@ -222,6 +227,7 @@ class Snapshot(_Blocking[AsyncSnapshot], SnapshotBase):
 
     names = staticmethod(AsyncSnapshot.names)
     export = blocking(AsyncSnapshot.export)
+    preload = blocking(AsyncSnapshot.preload)
     verify = blocking(AsyncSnapshot.verify)
 
     @classmethod

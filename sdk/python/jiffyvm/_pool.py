@@ -1,4 +1,4 @@
-"""Clones that are ready before they are needed, and are used once."""
+"""Clones that are ready before they are needed, and are as new for each call."""
 
 import asyncio
 import threading
@@ -31,6 +31,9 @@ class AsyncPool:
 
     It keeps `size` clones ready. With `max_vms` in existence, by default 16 more, a call waits for
     `wait` seconds and then raises LimitError. `modules` are imported for run_code.
+
+    With `reuse`, a monitor serves that many calls and is reset between them. That is much quicker,
+    but only for calls that may see each other's data.
     """
 
     def __init__(
@@ -40,6 +43,7 @@ class AsyncPool:
         *,
         max_vms: int | None = None,
         wait: float | None = 60,
+        reuse: int = 1,
         modules: Items | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
@@ -49,6 +53,7 @@ class AsyncPool:
         self._options = Struct("jiffy_pool_options *")
         self._options.fields.ready = values.count("size", size)
         self._options.fields.max_vms = values.count("max_vms", max_vms)
+        self._options.fields.reuse = values.count("reuse", reuse)
         self._options.fields.sandbox = self._source.clone.fields
         self._opened: Handle | None = None
         self._replacing = threading.Lock()

@@ -50,6 +50,7 @@ class AsyncSandbox(Commands):
     """
 
     _has_writes = False
+    _imports: str | None = None
 
     def __init__(
         self,
@@ -157,6 +158,15 @@ class AsyncSandbox(Commands):
 
     async def resume(self) -> None:
         await in_thread(lambda: call(lib.jiffy_sandbox_resume, self._handle.pointer))
+
+    async def reset(self) -> None:
+        """Takes it back to its snapshot, in the same monitor. Commands under way are cut off.
+
+        A monitor that a guest has taken over stays so, and sees whatever follows.
+        """
+        await in_thread(lambda: call(lib.jiffy_sandbox_reset, self._handle.pointer))
+        if self._imports is not None:
+            await self._prepare_interpreter(self._imports)
 
     async def check(self) -> None:
         """If the VM has ended, raises the reason."""
@@ -292,6 +302,10 @@ class AsyncSnapshot(SnapshotBase):
         """Writes one file with all that the snapshot needs."""
         target = values.encode("a path", path)
         await in_thread(lambda: call(lib.jiffy_snapshot_export, self._handle.pointer, target))
+
+    async def preload(self) -> bool:
+        """Makes its clones start sooner, at the cost of memory. False if the host cannot."""
+        return bool(await in_thread(lambda: lib.jiffy_snapshot_preload(self._handle.pointer)))
 
     async def verify(self) -> None:
         """Raises DamagedError unless every stored byte is right."""

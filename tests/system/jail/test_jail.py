@@ -10,7 +10,8 @@ from harness import MIB, ORDINARY_ID, assert_refused, fields, monitor_of
 NAMESPACES = {"user", "mnt", "pid", "net", "ipc", "uts"}
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 SECCOMP_FILTER = "2"
-ANONYMOUS = r"socket:.*|anon_inode:(kvm-vm|kvm-vcpu:\d+|\[(eventfd|io_uring|userfaultfd)\])"
+ANONYMOUS = r"socket:.*|anon_inode:(kvm-vm|kvm-vcpu:\d+|\[(eventfd|io_uring|signalfd|userfaultfd)\])"
+OWN_MEMORY = r"(/proc)?/\d+/(pagemap|statm)"  # which describe it, and give no way to other files
 WAIT = "echo ready; sleep 1000"
 
 
@@ -56,7 +57,7 @@ def assert_holds_only_its_own_files(monitor, clones):
         elif target.startswith(f"{clones.home}/tmp/"):
             assert fd.stat().st_nlink == 0
         else:
-            assert re.fullmatch(ANONYMOUS, target)
+            assert re.fullmatch(ANONYMOUS, target) or re.fullmatch(OWN_MEMORY, target)
     assert (monitor / "environ").read_bytes() == b""
 
 
@@ -89,7 +90,7 @@ def test_an_ordinary_users_monitor_is_jailed(base, folder):
     assert identity(start_jailed(user)) == ORDINARY_ID
 
 
-@pytest.mark.parametrize("monitor", ["forbidden-call", "forbidden-ioctl"])
+@pytest.mark.parametrize("monitor", ["forbidden-call", "forbidden-ioctl", "keyless-slot"])
 def test_a_forbidden_system_call_kills_the_monitor(base, monitor):
     assert_refused(base.with_monitor(monitor).run(["echo", "ran"]), "forbidden system call")
 

@@ -57,6 +57,26 @@ void __wrap_board_add_connection(bool listening, uint32_t port, int fd)
     __real_board_add_connection(listening, port, fd);
 }
 
+/* Harmless ioctls that take a key. This one at every turn of a monitor that owes an answer. */
+WRAP(board_is_gated);
+bool __wrap_board_is_gated(void)
+{
+    VM_CALL(vm_fd, KVM_SET_USER_MEMORY_REGION,
+            (&(struct kvm_userspace_memory_region){0, vm_is_logging, 0, vm_memory.size,
+                                                   (uintptr_t)vm_memory.host}));
+    return __real_board_is_gated();
+}
+
+/* And this one whenever it is asked for its status. */
+WRAP(board_recent_console);
+size_t __wrap_board_recent_console(char text[SERIAL_OUTPUT_SIZE])
+{
+    struct kvm_clock_data now;
+    VM_CALL(vm_fd, KVM_GET_CLOCK, &now);
+    VM_CALL(vm_fd, KVM_SET_CLOCK, &(struct kvm_clock_data){now.clock});
+    return __real_board_recent_console(text);
+}
+
 WRAP(io_uring_queue_init);
 int __wrap_io_uring_queue_init(unsigned entries, struct io_uring *ring, unsigned flags)
 {
