@@ -1,6 +1,7 @@
 /* The machine's devices, the one lock that covers them, and their saved state. */
 #include "vmm/board.h"
 
+#include <linux/virtio_config.h>
 #include <linux/virtio_ids.h>
 #include <linux/virtio_mmio.h>
 #include <stdlib.h>
@@ -161,7 +162,7 @@ void board_reset(void)
 static unsigned count_slots_to_save(void)
 {
     unsigned count = LAYOUT_SLOT_COUNT;
-    while (count > LAYOUT_SLOT_NET && board.slots[count - 1]->registers.status == 0)
+    while (count > LAYOUT_SLOT_NET && !(board.slots[count - 1]->registers.status & VIRTIO_CONFIG_S_DRIVER))
         count--;
     return count;
 }
