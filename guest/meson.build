@@ -16,6 +16,7 @@ command_server = static_library(
     'server/modules.c',
     'server/server.c',
     'server/session.c',
+    'server/standby.c',
     'server/system.c',
     'server/user.c',
     'server/volume.c',
@@ -25,6 +26,7 @@ command_server = static_library(
 agent_sources = files(
   'agent/clone.c',
   'agent/conventions.c',
+  'agent/fragments.c',
   'agent/hooks.c',
   'agent/identity.c',
   'agent/main.c',

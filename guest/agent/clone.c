@@ -12,11 +12,13 @@
 #include <unistd.h>
 
 #include "common/wire/reseed_device.h"
+#include "guest/agent/fragments.h"
 #include "guest/agent/hooks.h"
 #include "guest/agent/network.h"
 #include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
 #include "guest/server/entropy.h"
+#include "guest/server/standby.h"
 
 #define BOOT_ID_FILE "/dev/.boot_id"
 
@@ -104,6 +106,9 @@ static void thaw(bool cloned)
 
 void clone_freeze(struct channel *channel, uint32_t flags)
 {
+    if (flags & AGENT_FREEZE_SYNC) /* which only the first snapshot of a machine asks for */
+        fragments_plug();
+    standby_prepare();
     if (!cgroup_freeze()) {
         cgroup_thaw();
         channel_queue_failure(channel, EBUSY, "some of the guest's processes do not freeze");

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "guest/agent/clone.h"
 #include "guest/agent/conventions.h"
+#include "guest/agent/fragments.h"
 #include "guest/agent/identity.h"
 #include "guest/agent/modprobe.h"
 #include "guest/agent/wall_clock.h"
@@ -114,7 +115,8 @@ int main(int count, char **arguments)
         perror("jiffy-agent: cannot reach the host; the kernel needs virtio-mmio and vsock");
         return EXIT_FAILURE;
     }
-    if (!problem)
-        serve(listener);
-    return EXIT_FAILURE;
+    if (problem)
+        return EXIT_FAILURE;
+    fragments_plug(); /* keeps the image's cached files apart from the kernel's data */
+    serve(listener);
 }

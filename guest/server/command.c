@@ -105,7 +105,8 @@ static _Noreturn void run_builtin(char **arguments, const struct user *owner, in
     report_failure(END_FAILURE, &report);
 }
 
-static _Noreturn void run_child(const struct command_request *request, const int ends[END_COUNT])
+/* The part of a child's work that is the same for every request. */
+static void settle_child(const int ends[END_COUNT])
 {
     /* Undo what the agent arranged for itself. */
     sigset_t none;
@@ -117,6 +118,10 @@ static _Noreturn void run_child(const struct command_request *request, const int
     setsid();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(ends[fd], fd);
+}
+
+static _Noreturn void run_child(const struct command_request *request, int failure)
+{
     clearenv();
     for (char **variable = request->default_environment; variable && *variable; variable++)
         putenv(*variable);
@@ -132,22 +137,22 @@ static _Noreturn void run_child(const struct command_request *request, const int
     bool is_builtin = request->options.flags & AGENT_EXECUTE_BUILTIN;
     if (!user_resolve(request->user, &user)) {
         errno = 0;
-        give_up(ends[END_FAILURE], "the image has no user or group", request->user);
+        give_up(failure, "the image has no user or group", request->user);
     }
     setenv("HOME", user.home, 0);
     if (request->options.flags & AGENT_EXECUTE_MAKE_FOLDER)
         user_make_folders(request->folder, &user);
     if (*request->user && !is_builtin)
-        become_user(request, &user, ends[END_FAILURE]);
+        become_user(request, &user, failure);
     if (*request->folder && chdir(request->folder) < 0)
-        give_up(ends[END_FAILURE], "cannot enter the folder", request->folder);
+        give_up(failure, "cannot enter the folder", request->folder);
     if (is_builtin)
-        run_builtin(request->arguments, &user, ends[END_FAILURE]);
+        run_builtin(request->arguments, &user, failure);
 
     const char *program = request->arguments[0];
     execvp(program, request->arguments);
     if (request->options.flags & AGENT_EXECUTE_DETACH) /* nobody would see its status */
-        give_up(ends[END_FAILURE], "cannot run", program);
+        give_up(failure, "cannot run", program);
     bool missing = errno == ENOENT || errno == ENOTDIR;
     dprintf(STDERR_FILENO, "jiffy: %s: %s\n", program,
             missing && !strchr(program, '/') ? "command not found" : strerror(errno));
@@ -202,20 +207,23 @@ static pid_t fork_into(int cgroup, bool is_builtin)
     return pid;
 }
 
-bool command_start(const struct command_request *request, struct command *command)
+/* Returns in the child too, which is then settled, has a `pid` of 0, and writes to `failure`. */
+static bool start_child(struct agent_execute options, struct command *command)
 {
     *command = (struct command){
         .pid = -1, .cgroup = -1, .input = -1, .output = -1, .errors = -1, .failure = -1};
     command->cgroup = cgroup_create(&command->id);
 
-    uint32_t flags = request->options.flags;
+    uint32_t flags = options.flags;
     int ends[END_COUNT] = {-1, -1, -1, -1};
     if (open_pipe(&command->failure, &ends[END_FAILURE], &command->failure) &&
-        (flags & AGENT_EXECUTE_TERMINAL ? open_terminal(request->options.window, command, ends)
-                                        : open_pipes(flags & AGENT_EXECUTE_INPUT, command, ends))) {
+        (flags & AGENT_EXECUTE_TERMINAL ? open_terminal(options.window, command, ends)
+                                        : open_pipes(flags & AGENT_EXECUTE_INPUT, command, ends)))
         command->pid = fork_into(command->cgroup, flags & AGENT_EXECUTE_BUILTIN);
-        if (command->pid == 0)
-            run_child(request, ends);
+    if (command->pid == 0) {
+        settle_child(ends);
+        command->failure = ends[END_FAILURE];
+        return true;
     }
 
     int error_number = errno;
@@ -225,6 +233,32 @@ bool command_start(const struct command_request *request, struct command *comman
         command_release(command);
     errno = error_number;
     return command->pid > 0;
+}
+
+bool command_start(const struct command_request *request, struct command *command)
+{
+    bool started = start_child(request->options, command);
+    if (command->pid == 0)
+        run_child(request, command->failure);
+    return started;
+}
+
+bool command_start_ahead(bool (*receive)(struct command_request *request), struct command *command)
+{
+    bool started = start_child((struct agent_execute){.flags = AGENT_EXECUTE_INPUT}, command);
+    if (command->pid != 0)
+        return started;
+
+    /* While it waits, it must not keep other commands' pipes and connections open. */
+    const int failure = END_FAILURE, empty = END_FAILURE + 1;
+    int copy = fcntl(no_input, F_DUPFD_CLOEXEC, empty + 1);
+    struct command_request request;
+    if (dup3(command->failure, failure, O_CLOEXEC) < 0 || dup3(copy, empty, O_CLOEXEC) < 0 ||
+        close_range(empty + 1, ~0u, 0) < 0 || !receive(&request))
+        _exit(125);
+    if (!(request.options.flags & AGENT_EXECUTE_INPUT))
+        dup2(empty, STDIN_FILENO);
+    run_child(&request, failure);
 }
 
 bool command_failed(const struct command *command, struct command_failure *failure)

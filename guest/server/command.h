@@ -37,6 +37,9 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
 /* Sets errno and leaves nothing open if it fails. */
 bool command_start(const struct command_request *request, struct command *command);
 
+/* The same before the request is known. The child calls `receive`, with its input as a pipe. */
+bool command_start_ahead(bool (*receive)(struct command_request *request), struct command *command);
+
 /* Ask once the process has ended, or `failure` is readable. */
 bool command_failed(const struct command *command, struct command_failure *failure);
 

@@ -15,6 +15,7 @@
 #include "guest/server/cgroup.h"
 #include "guest/server/defaults.h"
 #include "guest/server/log.h"
+#include "guest/server/standby.h"
 
 /* A terminal cannot say how much it holds. This is more than its buffers take. */
 #define TERMINAL_BACKLOG (128 << 10)
@@ -61,7 +62,9 @@ static void execute(struct session *session, const struct channel_frame *frame)
         refuse(session, EAGAIN,
                "too many commands have left processes behind that hold their streams; end some, "
                "or redirect their output");
-    } else if (defaults_apply(frame, &request) && command_start(&request, &session->command)) {
+    } else if (defaults_apply(frame, &request) &&
+               (standby_take(frame, &request, &session->command) ||
+                command_start(&request, &session->command))) {
         uint32_t pid = (uint32_t)session->command.pid;
         session->state = SESSION_RUNNING;
         session->terminal = request.options.flags & AGENT_EXECUTE_TERMINAL;
