@@ -1,5 +1,5 @@
 # The jailed helpers. The sources that only read and decide are also built into tests.
-packet_sources = files('stack/packet.c')
+packet_sources = files('stack/packet.c', 'stack/window.c')
 egress_sources = files(
   'gateway/hello.c',
   'gateway/inspector.c',

@@ -37,6 +37,29 @@ static void judge(uint32_t address, uint16_t port, bool is_udp)
 }
 
 /* It passes through the connection's bookkeeping, and comes back as if libslirp had sent it. */
+static void check_frame(const uint8_t *frame, size_t size)
+{
+    EXPECT(frame && size <= PACKET_FRAME_MAX);
+}
+
+/* As if the guest had sent the segment, and libslirp had answered with the same. */
+static void follow_window(uint8_t *frame, size_t size, struct packet_segment segment)
+{
+    struct window window = {0};
+    struct packet_segment heard = segment, owed;
+    window_open(&window, &segment);
+    window_hear(&window, &heard);
+    segment.sequence = window.promised;
+    check_frame(frame, window_pass(&window, frame, size, &segment, segment.acknowledged));
+    EXPECT(window_acknowledge(&window, &owed) == (buffer_size(&window.copies) > 0));
+    window_probe(&window, &heard, &owed);
+    window_trim(&window, &heard);
+    EXPECT(heard.size <= segment.size);
+    window.deadline = 0;
+    window_resend(&window, check_frame);
+    window_release(&window);
+}
+
 static void follow_segment(uint8_t *frame, size_t size, struct packet_segment segment)
 {
     static uint8_t wrapped[PACKET_FRAME_MAX];
@@ -47,8 +70,10 @@ static void follow_segment(uint8_t *frame, size_t size, struct packet_segment se
     size_t normal = packet_normalize(frame, &segment);
     EXPECT(PACKET_LINK_HEADER + normal <= size);
     EXPECT(packet_examine(frame, PACKET_LINK_HEADER + normal).segment.size == segment.size);
-    EXPECT(packet_wrap_segment(wrapped, frame + PACKET_LINK_HEADER, normal,
-                               &(struct packet_segment){0}) > 0);
+    size_t wrapped_size =
+        packet_wrap_segment(wrapped, frame + PACKET_LINK_HEADER, normal, &segment);
+    EXPECT(wrapped_size > 0);
+    follow_window(wrapped, wrapped_size, segment);
     connections_observe(&segment);
     connections_conclude(&segment);
     connections_remove(0);

@@ -39,10 +39,10 @@ class Attached:
         self.link.settimeout(PATIENCE)
         self.gateway, self.stack, *self.ports = array.array("I", numbers)
 
-    def plug_in(self):
+    def plug_in(self, *arguments):
         self.namespace = new_namespace()
         with inside(self.namespace):
-            self.wire = subprocess.Popen([PROGRAMS / "wire"], stdin=self.link, stdout=PIPE)
+            self.wire = subprocess.Popen([PROGRAMS / "wire", *arguments], stdin=self.link, stdout=PIPE)
             assert self.wire.stdout.readline() == b"ready\n"
             Path("/proc/sys/net/ipv6/conf/eth0/disable_ipv6").write_text("1")
             ip(

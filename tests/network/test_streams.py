@@ -8,11 +8,14 @@ import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from attached import Attached
 from world import ECHO_PORT, GATEWAY, HOST, PATIENCE, WEB, content, inside
 
 PORT = 9000
+SEND_WINDOW_OFFSET = 228  # of tcpi_snd_wnd in struct tcp_info
 UNACKNOWLEDGED_END = (4, 9)  # FIN_WAIT1 and LAST_ACK
 RESET = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
@@ -44,6 +47,30 @@ def pair(guest, world):
     with server, box.connect(WEB, PORT) as client, server.accept()[0] as peer:
         peer.settimeout(PATIENCE)
         yield client, peer
+
+
+def test_what_a_guest_loses_is_sent_again_although_it_was_acknowledged_in_its_name(world):
+    network = Attached(world, ["--net"]).plug_in("23")
+    try:
+        assert network.curl(f"http://{WEB}/bytes/2000000").stdout == content(2_000_000)
+    finally:
+        network.finish()
+
+
+def test_a_guest_may_have_more_than_64_kib_on_its_way(pair):
+    pair[0].sendall(b"x")
+    assert pair[1].recv(1) == b"x"
+    pair[1].sendall(b"y")
+    assert pair[0].recv(1) == b"y"
+    state = pair[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, SEND_WINDOW_OFFSET + 4)
+    assert struct.unpack_from("I", state, SEND_WINDOW_OFFSET)[0] > 192 << 10
+
+
+def test_a_guest_without_window_scaling_is_served_too(guest):
+    box = guest("--net")
+    with inside(box.namespace):
+        Path("/proc/sys/net/ipv4/tcp_window_scaling").write_text("0")
+    assert echo(box.connect(WEB, ECHO_PORT), content(3_000_000)) == content(3_000_000)
 
 
 def test_fifty_connections_at_once_each_carry_their_own_bytes(guest):

@@ -1,6 +1,7 @@
 /*
  * Carries frames between a link, on standard input, and a new TAP device, so that the kernel of its
- * own network namespace can play a guest.
+ * own network namespace can play a guest. With an argument N, it loses every Nth large frame for
+ * that guest.
  */
 #include <err.h>
 #include <errno.h>
@@ -17,6 +18,7 @@
 
 struct way {
     int source, sink;
+    unsigned long loses_every, large_count;
     ssize_t size;
     char frame[NET_FRAME_MAX];
 };
@@ -26,14 +28,16 @@ static void carry(struct way *way)
     for (int i = 0; i < 64; i++) {
         if (way->size <= 0 && (way->size = read(way->source, way->frame, NET_FRAME_MAX)) == 0)
             exit(EXIT_SUCCESS);
-        if (way->size < 0 ||
-            (write(way->sink, way->frame, (size_t)way->size) < 0 && errno == EAGAIN))
+        if (way->size > NET_MTU && way->loses_every && ++way->large_count % way->loses_every == 0)
+            way->size = 0;
+        else if (way->size < 0 ||
+                 (write(way->sink, way->frame, (size_t)way->size) < 0 && errno == EAGAIN))
             return;
         way->size = 0;
     }
 }
 
-int main(void)
+int main(int count, char **words)
 {
     struct ifreq request = {.ifr_name = "eth0", .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
     int tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
@@ -45,6 +49,7 @@ int main(void)
     fflush(stdout);
 
     static struct way ways[2];
+    ways[1].loses_every = count > 1 ? strtoul(words[1], NULL, 10) : 0;
     ways[0].source = ways[1].sink = tap;
     for (;;) {
         struct pollfd watches[2];

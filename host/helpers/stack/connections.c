@@ -18,6 +18,7 @@ struct connection *connections_at(int fd)
 void connections_remove(int fd)
 {
     ahead_total -= connections[fd].ahead_count;
+    window_release(&connections[fd].window);
     connections[fd] = (struct connection){0};
 }
 
@@ -38,6 +39,16 @@ void connections_begin_turn(void (*pass_end_on)(int fd))
     }
 }
 
+int connections_count(void)
+{
+    return count;
+}
+
+int connections_fd(const struct connection *connection)
+{
+    return (int)(connection - connections);
+}
+
 int connections_find_token(uint32_t token)
 {
     for (int fd = 0; fd < count; fd++)
@@ -46,7 +57,7 @@ int connections_find_token(uint32_t token)
     return -1;
 }
 
-static struct connection *find(const struct packet_ends *ends)
+struct connection *connections_find(const struct packet_ends *ends)
 {
     for (struct connection *each = connections; each < connections + count; each++)
         if (each->token && each->ends.guest_port == ends->guest_port &&
@@ -55,14 +66,9 @@ static struct connection *find(const struct packet_ends *ends)
     return NULL;
 }
 
-static bool is_after(uint32_t sequence, uint32_t other)
-{
-    return (int32_t)(sequence - other) > 0;
-}
-
 bool connections_admit(struct packet_segment *segment)
 {
-    struct connection *connection = find(&segment->ends);
+    struct connection *connection = connections_find(&segment->ends);
     if (!connection || (segment->size == 0 && !(segment->flags & TH_FIN)))
         return true;
 
@@ -72,11 +78,12 @@ bool connections_admit(struct packet_segment *segment)
     connection->is_flushing |= segment->size > 0; /* as far as is known until the next turn */
 
     if (segment->sequence == connection->acknowledged ||
-        is_after(connection->acknowledged, segment->sequence))
+        packet_is_after(connection->acknowledged, segment->sequence))
         return true;
     if (ahead_total == AHEAD_MAX)
         return false;
-    if (connection->ahead_count == 0 || is_after(segment->sequence, connection->ahead_sequence))
+    if (connection->ahead_count == 0 ||
+        packet_is_after(segment->sequence, connection->ahead_sequence))
         connection->ahead_sequence = segment->sequence;
     connection->ahead_count++;
     ahead_total++;
@@ -85,11 +92,11 @@ bool connections_admit(struct packet_segment *segment)
 
 void connections_observe(const struct packet_segment *segment)
 {
-    struct connection *connection = find(&segment->ends);
+    struct connection *connection = connections_find(&segment->ends);
     if (!connection || !(segment->flags & TH_ACK))
         return;
     connection->acknowledged = segment->acknowledged;
-    if (is_after(connection->acknowledged, connection->ahead_sequence)) {
+    if (packet_is_after(connection->acknowledged, connection->ahead_sequence)) {
         ahead_total -= connection->ahead_count;
         connection->ahead_count = 0;
     }
@@ -102,7 +109,7 @@ void connections_observe(const struct packet_segment *segment)
 /* libslirp would keep it, with its buffers, for 10 s, against strays that this link cannot have. */
 bool connections_conclude(struct packet_segment *segment)
 {
-    const struct connection *connection = find(&segment->ends);
+    const struct connection *connection = connections_find(&segment->ends);
     if (!connection || !connection->has_sent_end || !connection->has_shut_down ||
         segment->acknowledged != connection->end_sequence)
         return false;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "host/helpers/stack/packet.h"
+#include "host/helpers/stack/window.h"
 
 /* For those that the gateway has yet to answer, or is done with while the guest is not. */
 #define CONNECTIONS_SPARE 512
@@ -24,6 +24,7 @@ struct connection {
     uint32_t end_sequence, acknowledged;
     /* Segments that came ahead of what was acknowledged, and where the furthest starts. */
     uint32_t ahead_count, ahead_sequence;
+    struct window window;
 };
 
 /* A fresh entry for the descriptor, and the one that is there. */
@@ -34,6 +35,13 @@ void connections_remove(int fd);
 /* Clears what libslirp says anew in each turn, and calls the function for each that owes its end.
  */
 void connections_begin_turn(void (*pass_end_on)(int fd));
+
+/* No descriptor from this one on has an entry in use. */
+int connections_count(void);
+int connections_fd(const struct connection *connection);
+
+/* Or NULL. */
+struct connection *connections_find(const struct packet_ends *ends);
 
 /* The descriptor, or -1. */
 int connections_find_token(uint32_t token);

@@ -49,13 +49,23 @@ static bool try_to_send(const void *frame, size_t size)
     return write(guest_link, frame, size) >= 0 || errno != EAGAIN;
 }
 
-static void send_outgoing(size_t size, size_t backlog_max)
+static void send_frame(const uint8_t *frame, size_t size, size_t backlog_max)
 {
-    if ((buffer_size(&backlog) == 0 && try_to_send(outgoing, size)) ||
+    if ((buffer_size(&backlog) == 0 && try_to_send(frame, size)) ||
         buffer_size(&backlog) > backlog_max || !buffer_reserve(&backlog, sizeof(size) + size))
         return;
     buffer_append(&backlog, &size, sizeof(size));
-    buffer_append(&backlog, outgoing, size);
+    buffer_append(&backlog, frame, size);
+}
+
+static void send_outgoing(size_t size, size_t backlog_max)
+{
+    send_frame(outgoing, size, backlog_max);
+}
+
+static void send_again(const uint8_t *frame, size_t size)
+{
+    send_frame(frame, size, BACKLOG_MAX);
 }
 
 static void flush_backlog(void)
@@ -74,7 +84,7 @@ static ssize_t send_segment(const void *ethernet, size_t size, void *unused)
     size_t frame_size = packet_wrap_segment(outgoing, ethernet, size, &segment);
     if (frame_size > 0) {
         connections_observe(&segment);
-        send_outgoing(frame_size, BACKLOG_MAX);
+        send_outgoing(sockets_pass(outgoing, frame_size, &segment), BACKLOG_MAX);
     }
     return (ssize_t)size;
 }
@@ -150,9 +160,12 @@ static void take_messages(void)
 static void take_turn(Slirp *slirp)
 {
     static struct pollfd polled[WATCH_SOCKETS + CONNECTIONS_MAX];
+    uint64_t next_resend = has_caught_up() ? sockets_resend(send_again) : CLOCK_NEVER;
     bool is_behind = !has_caught_up();
     struct sockets_watches sockets = {&polled[WATCH_SOCKETS], .may_read = has_caught_up};
     int timeout_ms = sockets_watch(slirp, &sockets);
+    if (next_resend != CLOCK_NEVER && (timeout_ms < 0 || clock_ms_until(next_resend) < timeout_ms))
+        timeout_ms = clock_ms_until(next_resend);
 
     /* A socket that polls as writable has room for a batch. */
     bool has_room = poll(&(struct pollfd){gateway, POLLOUT, 0}, 1, 0) > 0;
@@ -171,6 +184,7 @@ static void take_turn(Slirp *slirp)
     sockets_serve(slirp, &sockets);
     if (polled[WATCH_LINK].revents & ~POLLOUT)
         take_frames(slirp);
+    sockets_acknowledge(slirp);
 }
 
 static int64_t read_clock(void *unused)

@@ -19,6 +19,7 @@
 #define IP_START (PACKET_LINK_HEADER + sizeof(struct ether_header))
 #define TRANSPORT_START (IP_START + sizeof(struct iphdr))
 #define QUOTE_SIZE (sizeof(struct iphdr) + 8) /* of a packet in an ICMP error; RFC 792 */
+#define TCP_HEADER_MAX 60
 #define WIRE_MSS (ETH_DATA_LEN - sizeof(struct iphdr) - sizeof(struct tcphdr))
 #define OFFLOADED_MSS (22 * WIRE_MSS) /* two fit into libslirp's window */
 
@@ -68,6 +69,17 @@ static uint64_t sum_pseudo_header(uint32_t peer, size_t size)
            htons((uint16_t)size);
 }
 
+/* The offset of the value of an option of this kind and length, or 0. */
+static size_t find_option(const uint8_t *header, size_t size, uint8_t kind, uint8_t length)
+{
+    for (size_t i = sizeof(struct tcphdr); i + length <= size && header[i] != TCPOPT_EOL;) {
+        if (header[i] == kind && header[i + 1] == length)
+            return i + 2;
+        i += header[i] == TCPOPT_NOP || header[i + 1] == 0 ? 1 : header[i + 1];
+    }
+    return 0;
+}
+
 /* Describes it as one from the guest. */
 static bool read_segment(const uint8_t *bytes, size_t size, uint32_t peer,
                          struct packet_segment *segment)
@@ -77,22 +89,28 @@ static bool read_segment(const uint8_t *bytes, size_t size, uint32_t peer,
         return false;
     memcpy(&header, bytes, sizeof(header));
     size_t header_size = (size_t)header.th_off * 4;
-    *segment = (struct packet_segment){{peer, ntohs(header.th_dport), ntohs(header.th_sport)},
-                                       ntohl(header.th_seq),
-                                       ntohl(header.th_ack),
-                                       header.th_flags,
-                                       size - header_size};
-    return header_size >= sizeof(header) && header_size <= size;
+    if (header_size < sizeof(header) || header_size > size)
+        return false;
+    size_t shift = find_option(bytes, header_size, TCPOPT_WINDOW, TCPOLEN_WINDOW);
+    *segment = (struct packet_segment){
+        .ends = {peer, ntohs(header.th_dport), ntohs(header.th_sport)},
+        .sequence = ntohl(header.th_seq),
+        .acknowledged = ntohl(header.th_ack),
+        .flags = header.th_flags,
+        .size = size - header_size,
+        .window = ntohs(header.th_win),
+        .offers_scaling = shift > 0,
+        .shift = shift > 0 ? bytes[shift] : 0,
+    };
+    return true;
 }
 
 /* So that libslirp sends large segments, as a network card that merges them would deliver. */
-static void widen_segments(uint8_t *options, size_t size)
+static void widen_segments(uint8_t *header, size_t size)
 {
-    for (size_t i = 0; i + TCPOLEN_MAXSEG <= size && options[i] != TCPOPT_EOL;) {
-        if (options[i] == TCPOPT_MAXSEG && options[i + 1] == TCPOLEN_MAXSEG)
-            memcpy(&options[i + 2], &(uint16_t){htons(OFFLOADED_MSS)}, sizeof(uint16_t));
-        i += options[i] == TCPOPT_NOP || options[i + 1] == 0 ? 1 : options[i + 1];
-    }
+    size_t value = find_option(header, size, TCPOPT_MAXSEG, TCPOLEN_MAXSEG);
+    if (value > 0)
+        memcpy(&header[value], &(uint16_t){htons(OFFLOADED_MSS)}, sizeof(uint16_t));
 }
 
 /* The guest has left the checksum to its device. Urgent data becomes ordinary data. */
@@ -103,9 +121,11 @@ size_t packet_normalize(uint8_t *frame, const struct packet_segment *segment)
     memcpy(&header, bytes, sizeof(header));
     size_t header_size = (size_t)header.th_off * 4, size = header_size + segment->size;
     if (segment->flags & TH_SYN)
-        widen_segments(bytes + sizeof(header), header_size - sizeof(header));
+        widen_segments(bytes, header_size);
 
     header.th_seq = htonl(segment->sequence);
+    header.th_ack = htonl(segment->acknowledged);
+    header.th_win = htons(segment->window);
     header.th_flags = segment->flags & (uint8_t)~TH_URG;
     header.th_sum = header.th_urp = 0;
     memcpy(bytes, &header, sizeof(header));
@@ -260,6 +280,57 @@ size_t packet_wrap_segment(uint8_t frame[PACKET_FRAME_MAX], const uint8_t *ether
     if (total - IP_START > ETH_DATA_LEN)
         mark_as_merged(frame, segment, tcp_size);
     return total;
+}
+
+void packet_imitate(uint8_t frame[PACKET_FRAME_MAX], const struct packet_segment *segment)
+{
+    struct tcphdr header = {.th_sport = htons(segment->ends.guest_port),
+                            .th_dport = htons(segment->ends.port),
+                            .th_off = sizeof(header) / 4};
+    write_link_headers(frame, ETHERTYPE_IP, 0);
+    memcpy(frame + TRANSPORT_START, &header, sizeof(header));
+}
+
+/* Completes its checksum too, unless that is left to the guest. */
+static void write_tcp(uint8_t *frame, size_t size, struct tcphdr header)
+{
+    struct iphdr ip;
+    uint8_t *bytes = frame + TRANSPORT_START;
+    memcpy(&ip, frame + IP_START, sizeof(ip));
+    if (size - IP_START <= ETH_DATA_LEN) {
+        header.th_sum = 0;
+        memcpy(bytes, &header, sizeof(header));
+        header.th_sum = checksum(bytes, size - TRANSPORT_START,
+                                 sum_pseudo_header(ntohl(ip.saddr), size - TRANSPORT_START));
+    }
+    memcpy(bytes, &header, sizeof(header));
+}
+
+void packet_revise(uint8_t *frame, size_t size, uint32_t acknowledged, uint16_t window)
+{
+    struct tcphdr header;
+    memcpy(&header, frame + TRANSPORT_START, sizeof(header));
+    header.th_ack = htonl(acknowledged);
+    header.th_win = htons(window);
+    write_tcp(frame, size, header);
+}
+
+size_t packet_offer_scaling(uint8_t frame[PACKET_FRAME_MAX], size_t size, uint8_t shift)
+{
+    const uint8_t option[] = {TCPOPT_NOP, TCPOPT_WINDOW, TCPOLEN_WINDOW, shift};
+    struct iphdr ip;
+    struct tcphdr header;
+    memcpy(&ip, frame + IP_START, sizeof(ip));
+    memcpy(&header, frame + TRANSPORT_START, sizeof(header));
+    size_t tcp_size = size - TRANSPORT_START;
+    if (tcp_size != (size_t)header.th_off * 4 || tcp_size + sizeof(option) > TCP_HEADER_MAX)
+        return size; /* libslirp sends no such SYN */
+    memcpy(frame + size, option, sizeof(option));
+    header.th_off += sizeof(option) / 4;
+    write_ip(frame + IP_START,
+             make_ip(IPPROTO_TCP, ntohl(ip.saddr), ntohl(ip.daddr), tcp_size + sizeof(option)));
+    write_tcp(frame, size + sizeof(option), header);
+    return size + sizeof(option);
 }
 
 uint32_t packet_as_guest_knows(uint32_t address)

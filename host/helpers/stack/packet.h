@@ -28,7 +28,15 @@ struct packet_segment {
     uint32_t sequence, acknowledged;
     uint8_t flags;
     size_t size; /* of its data */
+    uint16_t window;
+    bool offers_scaling; /* in a SYN, by `shift` */
+    uint8_t shift;
 };
+
+static inline bool packet_is_after(uint32_t sequence, uint32_t other)
+{
+    return (int32_t)(sequence - other) > 0;
+}
 
 struct packet {
     enum packet_kind kind;
@@ -49,6 +57,13 @@ struct packet packet_examine(const uint8_t *frame, size_t size);
  * That follows the link's header. Returns its size.
  */
 size_t packet_normalize(uint8_t *frame, const struct packet_segment *segment);
+
+/* Writes the frame that a segment without data would have come from, for packet_normalize. */
+void packet_imitate(uint8_t frame[PACKET_FRAME_MAX], const struct packet_segment *segment);
+
+/* These two change a frame from packet_wrap_segment. The second, for a SYN, returns its size. */
+void packet_revise(uint8_t *frame, size_t size, uint32_t acknowledged, uint16_t window);
+size_t packet_offer_scaling(uint8_t frame[PACKET_FRAME_MAX], size_t size, uint8_t shift);
 
 /* Each of these writes a frame for the guest, and returns its size. */
 size_t packet_answer_arp(uint8_t frame[PACKET_FRAME_MAX]);

@@ -11,14 +11,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/wire/addresses.h"
 #include "host/helpers/helper.h"
+
+/* What an empty stream takes, with Linux's default for a socket's buffer. */
+#define STREAM_ROOM (192 << 10)
 
 #define STAND_IN(type, name, ...)                                                                  \
     type stand_in_##name(__VA_ARGS__) __asm__(#name);                                              \
@@ -193,14 +200,64 @@ int sockets_watch(Slirp *slirp, struct sockets_watches *watches)
     return (int)timeout_ms;
 }
 
+static void feed_in_guests_name(Slirp *slirp, const struct connection *connection,
+                                struct packet_segment segment)
+{
+    static uint8_t frame[PACKET_FRAME_MAX];
+    segment.ends = connection->ends;
+    packet_imitate(frame, &segment);
+    slirp_input(slirp, frame + PACKET_LINK_HEADER, (int)packet_normalize(frame, &segment));
+}
+
 void sockets_feed(Slirp *slirp, uint8_t *frame, struct packet_segment segment)
 {
     being_fed = segment.ends;
+    struct connection *connection = connections_find(&segment.ends);
+    if (connection) {
+        struct packet_segment probe;
+        window_hear(&connection->window, &segment);
+        if (window_probe(&connection->window, &segment, &probe))
+            feed_in_guests_name(slirp, connection, probe);
+        window_trim(&connection->window, &segment);
+    }
     if (!connections_admit(&segment))
         return;
     slirp_input(slirp, frame + PACKET_LINK_HEADER, (int)packet_normalize(frame, &segment));
+    if ((segment.flags & TH_SYN) && (connection = connections_find(&segment.ends)))
+        window_open(&connection->window, &segment);
     if (connections_conclude(&segment))
         slirp_input(slirp, frame + PACKET_LINK_HEADER, (int)packet_normalize(frame, &segment));
+}
+
+size_t sockets_pass(uint8_t frame[PACKET_FRAME_MAX], size_t size,
+                    const struct packet_segment *segment)
+{
+    struct connection *connection = connections_find(&segment->ends);
+    if (!connection)
+        return size;
+    int queued = STREAM_ROOM;
+    if (!connection->is_placeholder)
+        ioctl(connections_fd(connection), SIOCOUTQ, &queued);
+    uint32_t room = queued < STREAM_ROOM ? (uint32_t)(STREAM_ROOM - queued) : 0;
+    return window_pass(&connection->window, frame, size, segment, room);
+}
+
+void sockets_acknowledge(Slirp *slirp)
+{
+    struct packet_segment segment;
+    for (int fd = 0; fd < connections_count(); fd++)
+        while (window_acknowledge(&connections_at(fd)->window, &segment))
+            feed_in_guests_name(slirp, connections_at(fd), segment);
+}
+
+uint64_t sockets_resend(void (*send)(const uint8_t *frame, size_t size))
+{
+    uint64_t soonest = CLOCK_NEVER;
+    for (int fd = 0; fd < connections_count(); fd++) {
+        uint64_t next = window_resend(&connections_at(fd)->window, send);
+        soonest = next < soonest ? next : soonest;
+    }
+    return soonest;
 }
 
 void sockets_take(const struct net_message *message, int stream)

@@ -21,6 +21,16 @@ int sockets_watch(Slirp *slirp, struct sockets_watches *watches);
 /* Gives libslirp a segment, if it may have it. `frame` is what that came from. */
 void sockets_feed(Slirp *slirp, uint8_t *frame, struct packet_segment segment);
 
+/* Converts a frame that libslirp sends, as window.h describes. Returns its size. */
+size_t sockets_pass(uint8_t frame[PACKET_FRAME_MAX], size_t size,
+                    const struct packet_segment *segment);
+
+/* Acknowledges such frames in the guest's name. Not from within one of libslirp's callbacks. */
+void sockets_acknowledge(Slirp *slirp);
+
+/* Sends again those that the guest has not got. Returns when to call again, or CLOCK_NEVER. */
+uint64_t sockets_resend(void (*send)(const uint8_t *frame, size_t size));
+
 /* Takes a message about a connection, with its stream. At most one NET_ARRIVAL in each turn. */
 void sockets_take(const struct net_message *message, int stream);
 

@@ -1,5 +1,7 @@
 /* Every system call that the stack may make, and why. It can make no socket and open no file. */
 #include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "host/helpers/syscalls.h"
@@ -19,6 +21,7 @@ const struct policy_rule policy_rules[] = {
     /* libslirp's streams, and their placeholders. */
     {POLICY_MAIN, "recvfrom", {WITHOUT(3, MSG_OOB)}},
     {POLICY_MAIN, "sendto", {WITHOUT(3, MSG_OOB)}},
+    {POLICY_MAIN, "ioctl", {WITH(1, SIOCOUTQ)}}, /* how much more one can take */
     {POLICY_MAIN, "shutdown"},
     {POLICY_MAIN, "close"},
     {POLICY_MAIN, "dup2"},
