@@ -9,7 +9,6 @@
 #include "snapshot/originals.h"
 #include "snapshot/restore.h"
 #include "vmm/board.h"
-#include "vmm/boot/acpi.h"
 #include "vmm/boot/loader.h"
 #include "vmm/changes.h"
 #include "vmm/cpu.h"
@@ -113,7 +112,8 @@ static void boot(const struct control_start *start, const int *files)
     report_unless(problem != loader_unreadable, "read the kernel");
     if (problem)
         report_fatal(CONTROL_BAD_KERNEL, 0, "%s", problem);
-    acpi_install(&vm_memory, start->cpu_count);
+    memcpy(guest_memory_pointer(&vm_memory, LAYOUT_ACPI, sizeof(start->acpi), GUEST_WRITE),
+           start->acpi, sizeof(start->acpi));
     vm_mask_legacy_interrupts();
     cpu_boot(entry);
 }

@@ -129,8 +129,7 @@ int main(void)
     /* Growing the descriptor table takes tens of milliseconds once there are threads. */
     close(fcntl(JAILED_SOCKET, F_DUPFD, DESCRIPTORS_MAX - 1));
     control_receive_start(&start, files);
-    /* A host may give huge pages unasked. The monitor's own tables are sparse, and must get none.
-     */
+    /* A host may give huge pages unasked, and the monitor's own sparse tables must get none. */
     prctl(PR_SET_THP_DISABLE, true, 0, 0, 0);
     machine_attach(&start, files);
     madvise(NULL, ADDRESS_SPACE_END, MADV_NOHUGEPAGE);

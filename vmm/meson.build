@@ -1,5 +1,3 @@
-subdir('boot')
-
 # Static, so that the monitor starts fast and needs no file once it is in its empty root.
 liburing = dependency('liburing', static: true)
 libcap = dependency('libcap', static: true)
@@ -7,7 +5,6 @@ libcap = dependency('libcap', static: true)
 processor_sources = files('cpu.c', 'cpuid/cpuid.c', 'cpuid/cpuid_allowed.c', 'msr.c')
 monitor_sources = processor_sources + files(
   'board.c',
-  'boot/acpi.c',
   'boot/loader.c',
   'bus.c',
   'changes.c',
@@ -27,7 +24,6 @@ monitor_sources = processor_sources + files(
 monitor_core = static_library(
   'monitor',
   monitor_sources,
-  dsdt,
   device_sources,
   snapshot_sources,
   jail_enter_sources,

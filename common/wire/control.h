@@ -18,6 +18,7 @@
 #define CONTROL_MEMORY_MAX (512ULL << 30)
 #define CONTROL_MEMORY_STEP (1ULL << 20)
 #define CONTROL_CMDLINE_SIZE 2048
+#define CONTROL_ACPI_SIZE 2048
 #define CONTROL_TEXT_SIZE 8192
 
 enum control_file {
@@ -60,7 +61,9 @@ struct control_start {
     struct {
         uint64_t size, is_read_only;
     } volumes[CONTROL_VOLUMES_MAX];
+    /* For a machine that boots. */
     char cmdline[CONTROL_CMDLINE_SIZE];
+    uint8_t acpi[CONTROL_ACPI_SIZE];
 };
 
 enum control_request_type {

@@ -1,3 +1,5 @@
+subdir('acpi')
+
 # Pure functions that check what a guest or a jailed program has sent. The fuzzers take them too.
 untrusted_sources = files(
   'untrusted/foreign_notes.c',
@@ -23,7 +25,9 @@ library_sources = [
   jail_spawn_sources,
   snapshot_reader_sources,
   untrusted_sources,
+  dsdt,
   files(
+    'acpi/acpi.c',
     'agent/grace.c',
     'agent/inquiry.c',
     'agent/process.c',

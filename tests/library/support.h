@@ -41,5 +41,8 @@ bool becomes_readable(int fd, int timeout_ms);
 struct holdings {
     long descriptors, threads, children, resident_kib;
 };
+/* A closed sandbox's monitor may outlast it, but not its snapshot's handle, which this renews. */
+void await_teardowns(void);
+
 struct holdings count_holdings(void);
 void assert_same_holdings(struct holdings before);

@@ -196,6 +196,7 @@ static void a_command_goes_on_through_a_fork_and_its_copy_runs_detached(void **s
 static void a_killed_monitor_is_an_error_and_not_a_hang(void **state)
 {
     (void)state;
+    await_teardowns();
     struct holdings before = count_holdings();
     jiffy_statistics figures = JIFFY_OPTIONS(jiffy_statistics);
     jiffy_sandbox *sandbox = jiffy_sandbox_start(snapshot, NULL, &error);
@@ -212,6 +213,7 @@ static void a_killed_monitor_is_an_error_and_not_a_hang(void **state)
                    "signal 9");
     jiffy_sandbox_close(sandbox);
     jiffy_process_close(process);
+    await_teardowns();
     assert_same_holdings(before);
 }
 
@@ -231,6 +233,7 @@ static void the_callers_treatment_of_signals_neither_matters_nor_changes(void **
     for (size_t i = 0; i < 2; i++) {
         struct sigaction found;
         sigset_t mask;
+        await_teardowns();
         struct holdings before = count_holdings();
         sigaction(SIGCHLD, &(struct sigaction){.sa_handler = handlers[i]}, NULL);
         jiffy_sandbox *sandbox = i == 0 ? jiffy_sandbox_start(snapshot, NULL, &error)
@@ -251,6 +254,7 @@ static void the_callers_treatment_of_signals_neither_matters_nor_changes(void **
         assert_true(found.sa_handler == SIG_DFL);
         pthread_sigmask(SIG_BLOCK, NULL, &mask);
         assert_false(sigismember(&mask, SIGCHLD) || sigismember(&mask, SIGPIPE));
+        await_teardowns();
         assert_same_holdings(before);
     }
 }
@@ -277,6 +281,7 @@ static void the_callers_memory_is_not_copied_for_a_monitor(void **state)
 static void a_lifetime_ends_a_command_but_an_idle_limit_waits_for_it(void **state)
 {
     (void)state;
+    await_teardowns();
     struct holdings before = count_holdings();
     jiffy_sandbox *idle = jiffy_sandbox_start(
         snapshot, &JIFFY_OPTIONS(jiffy_sandbox_options, .idle_timeout_ms = 1000), &error);
@@ -293,6 +298,7 @@ static void a_lifetime_ends_a_command_but_an_idle_limit_waits_for_it(void **stat
     assert_refused(jiffy_sandbox_check(idle, &error), JIFFY_ERROR_LIMIT, "idle");
     jiffy_sandbox_close(idle);
     jiffy_sandbox_close(mortal);
+    await_teardowns();
     assert_same_holdings(before);
 }
 

@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
+#include "host/library/acpi/acpi.h"
 #include "host/library/jail/walls.h"
 #include "host/library/store/stored.h"
 #include "host/library/system/cancel.h"
@@ -198,6 +199,8 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
         !host_random(monitor->keys, sizeof(monitor->keys), error))
         return false;
     memcpy(plan->start.keys, monitor->keys, sizeof(monitor->keys));
+    if (plan->files[CONTROL_FILE_KERNEL] >= 0)
+        acpi_describe(&plan->start);
 
     /* The helpers get ready while the machine is being built. */
     struct network_request request = {plan->network, plan->id, plan->unsafe_without,

@@ -1,12 +1,11 @@
 /* The ACPI tables of a hardware-reduced machine. Sections are those of ACPI 6.4. */
-#include "vmm/boot/acpi.h"
+#include "host/library/acpi/acpi.h"
 
 #include <stddef.h>
 #include <string.h>
 
-#include "common/wire/control.h"
 #include "common/wire/layout.h"
-#include "vmm/boot/dsdt.hex" /* dsdt_aml_code, compiled from dsdt.asl */
+#include "host/library/acpi/dsdt.hex" /* dsdt_aml_code, compiled from dsdt.asl */
 
 #define FADT_NO_VGA (1u << 2) /* boot flags, section 5.2.9.3 */
 #define FADT_NO_CMOS_CLOCK (1u << 5)
@@ -108,9 +107,11 @@ static struct address port(uint16_t number)
     return (struct address){SPACE_PORTS, 8, 0, 1, number};
 }
 
-void acpi_install(const struct guest_memory *memory, unsigned cpu_count)
+void acpi_describe(struct control_start *start)
 {
-    struct tables *tables = guest_memory_pointer(memory, LAYOUT_ACPI, sizeof(*tables), GUEST_WRITE);
+    _Static_assert(sizeof(struct tables) <= sizeof(start->acpi), "the start takes every table");
+    struct tables *tables = (struct tables *)start->acpi;
+    unsigned cpu_count = start->cpu_count;
     memcpy(tables->dsdt, dsdt_aml_code, sizeof(dsdt_aml_code));
 
     struct madt *madt = &tables->madt;

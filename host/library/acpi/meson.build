@@ -2,7 +2,7 @@ dsdt_source = custom_target(
   input: 'dsdt.asl',
   output: 'dsdt.i',
   command: [cc.cmd_array(), '-E', '-P', '-xc', '-I', '@SOURCE_ROOT@', '@INPUT@', '-o', '@OUTPUT@'],
-  depend_files: '../../common/wire/layout.h',
+  depend_files: '../../../common/wire/layout.h',
 )
 dsdt = custom_target(
   input: dsdt_source,
