@@ -162,7 +162,8 @@ void board_reset(void)
 static unsigned count_slots_to_save(void)
 {
     unsigned count = LAYOUT_SLOT_COUNT;
-    while (count > LAYOUT_SLOT_NET && !(board.slots[count - 1]->registers.status & VIRTIO_CONFIG_S_DRIVER))
+    while (count > LAYOUT_SLOT_NET &&
+           !(board.slots[count - 1]->registers.status & VIRTIO_CONFIG_S_DRIVER))
         count--;
     return count;
 }

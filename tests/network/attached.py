@@ -42,7 +42,9 @@ class Attached:
     def plug_in(self, *arguments):
         self.namespace = new_namespace()
         with inside(self.namespace):
-            self.wire = subprocess.Popen([PROGRAMS / "wire", *arguments], stdin=self.link, stdout=PIPE)
+            self.wire = subprocess.Popen(
+                [PROGRAMS / "wire", *arguments], stdin=self.link, stdout=PIPE
+            )
             assert self.wire.stdout.readline() == b"ready\n"
             Path("/proc/sys/net/ipv6/conf/eth0/disable_ipv6").write_text("1")
             ip(

@@ -1,5 +1,6 @@
 """A reset leaves nothing of one call for the next. tests/bare has the registers."""
 
+import itertools
 import socket
 
 import pytest
@@ -31,7 +32,7 @@ def holds(monitor, word):
     guest = (monitor / "smaps").read_text().split("VmFlags:")
     ranges = [
         [int(end, 16) for end in before.splitlines()[1].split()[0].split("-")]
-        for before, after in zip(guest[1:], guest[2:], strict=False)
+        for before, after in itertools.pairwise(guest[1:])
         if "dd" in after.splitlines()[0].split() and " rw-p " in before
     ]
     with (monitor / "mem").open("rb", 0) as memory, (monitor / "pagemap").open("rb", 0) as pagemap:
@@ -105,7 +106,9 @@ def test_volumes_are_written_out_and_mounted_again(base):
 def test_connections_are_cut_and_the_network_and_its_ports_stay(base, world):
     box = Box.start(base, "--net", "-p", "80")
     (port,) = (each["host_port"] for each in box.entry["network"]["ports"])
-    serve = "nc -ll -p 80 -e cat >/dev/null 2>&1 & until netstat -ltn | grep -q :80; do sleep 0.1; done"
+    serve = (
+        "nc -ll -p 80 -e cat >/dev/null 2>&1 & until netstat -ltn | grep -q :80; do sleep 0.1; done"
+    )
     for _ in range(2):
         box.output(serve)
         assert box.output(f"echo out | nc {WEB} {ECHO_PORT}") == "out\n"

@@ -189,7 +189,9 @@ class Pool(_Blocking[AsyncPool]):
         modules: Items | None = None,
         **options: Unpack[SandboxOptions],
     ) -> None:
-        core = AsyncPool(source, size, max_vms=max_vms, wait=wait, reuse=reuse, modules=modules, **options)
+        core = AsyncPool(
+            source, size, max_vms=max_vms, wait=wait, reuse=reuse, modules=modules, **options
+        )
         self._core = finish(core.__aenter__())
 
     run = blocking(AsyncPool.run)

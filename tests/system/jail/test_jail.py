@@ -10,7 +10,9 @@ from harness import MIB, ORDINARY_ID, assert_refused, fields, monitor_of
 NAMESPACES = {"user", "mnt", "pid", "net", "ipc", "uts"}
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 SECCOMP_FILTER = "2"
-ANONYMOUS = r"socket:.*|anon_inode:(kvm-vm|kvm-vcpu:\d+|\[(eventfd|io_uring|signalfd|userfaultfd)\])"
+ANONYMOUS = (
+    r"socket:.*|anon_inode:(kvm-vm|kvm-vcpu:\d+|\[(eventfd|io_uring|signalfd|userfaultfd)\])"
+)
 OWN_MEMORY = r"(/proc)?/\d+/(pagemap|statm)"  # which describe it, and give no way to other files
 WAIT = "echo ready; sleep 1000"
 
