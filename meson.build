@@ -65,6 +65,7 @@ cares = dependency('libcares', static: is_wheel)
 ext2fs = [dependency('ext2fs', static: is_wheel), dependency('com_err', static: is_wheel)]
 jansson = dependency('jansson', static: is_wheel)
 nettle = dependency('nettle', static: is_wheel)
+openssl = dependency('openssl', version: '>= 3.0', static: is_wheel)
 sqlite = dependency('sqlite3', static: is_wheel)
 zlib = dependency('zlib', static: is_wheel)
 zstd = dependency('libzstd', static: is_wheel)
@@ -76,6 +77,26 @@ if is_wheel
   endforeach
 else
   archive = dependency('libarchive')
+endif
+
+llhttp = dependency('libllhttp', static: is_wheel, required: false)
+llhttp_sources = []
+if not llhttp.found()
+  # Debian 12 has it only as source, in node-llhttp.
+  llhttp_folder = '/usr/share/llhttp'
+  llhttp_sources = files(llhttp_folder / 'api.c', llhttp_folder / 'http.c', llhttp_folder / 'llhttp.c')
+  llhttp_header_folder = '/usr/share/include/llhttp'
+  llhttp_headers = include_directories(llhttp_header_folder, is_system: true)
+  llhttp = declare_dependency(
+    include_directories: llhttp_headers,
+    link_with: static_library(
+      'llhttp',
+      llhttp_sources,
+      include_directories: llhttp_headers,
+      c_args: ['-w', '-DLLHTTP_STRICT_MODE=1'],
+      pic: true,
+    ),
+  )
 endif
 
 # Its pkg-config file asks for GLib's development files, which nothing here needs.

@@ -6,6 +6,8 @@ command_server = static_library(
   tree_sources,
   tree_fill_sources,
   files(
+    'overlay/changes.c',
+    'overlay/renames.c',
     'server/builtin.c',
     'server/cgroup.c',
     'server/command.c',
@@ -16,11 +18,33 @@ command_server = static_library(
     'server/modules.c',
     'server/server.c',
     'server/session.c',
+    'server/shares.c',
     'server/standby.c',
     'server/system.c',
     'server/user.c',
     'server/volume.c',
   ),
+)
+
+# Shows a folder of the host to the guest.
+folder_relay = static_library(
+  'folder-relay',
+  files(
+    'share/browsing.c',
+    'share/cache.c',
+    'share/chores.c',
+    'share/contents.c',
+    'share/link.c',
+    'share/listing.c',
+    'share/mount.c',
+    'share/names.c',
+    'share/news.c',
+    'share/nodes.c',
+    'share/relay.c',
+    'share/remote.c',
+  ),
+  c_args: '-DFUSE_USE_VERSION=35',
+  dependencies: dependency('fuse3', static: true, include_type: 'system'),
 )
 
 agent_sources = files(
@@ -29,15 +53,17 @@ agent_sources = files(
   'agent/fragments.c',
   'agent/hooks.c',
   'agent/identity.c',
+  'agent/listener.c',
   'agent/main.c',
   'agent/modprobe.c',
   'agent/network.c',
+  'agent/sharing.c',
   'agent/wall_clock.c',
 )
 agent = executable(
   'jiffy-agent',
   agent_sources,
-  link_with: command_server,
+  link_with: [folder_relay, command_server],
   link_args: ['-static', '-s'],
   pie: false,
 )

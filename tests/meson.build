@@ -6,6 +6,7 @@ test_programs = [jiffy]
 
 subdir('unit')
 subdir('standin')
+subdir('folders')
 subdir('fuzz')
 subdir('network')
 subdir('images')

@@ -9,6 +9,7 @@ PARTS = {
     "workloads": ["system/test_workloads.py"],
     "patience": ["system/test_patience.py", "system/test_mishaps.py"],
     "network": ["network/*", "system/test_network*"],
+    "project": ["folders/*", "system/project/*"],
     "jail": ["system/jail/*"],
     "package": ["system/package/*"],
     "store": ["images/*", "releases/*", "system/store/*"],

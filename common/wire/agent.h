@@ -10,6 +10,7 @@
  *   command   host: EXECUTE, then INPUT, SIGNAL and RESIZE in any order
  *             agent: STARTED, then OUTPUT, ERRORS and CREDIT in any order, then EXITED
  *   freeze    host: FREEZE; agent: FROZEN. The guest thaws when the connection ends.
+ *   share     host: SHARE; agent: STARTED, once a relay listens as in files/share.h
  *
  * Under another monitor, which has no reseed device, the host sends SEED: in answer to HELLO, and
  * ahead of the first request after a freeze. Until then the guest stays frozen.
@@ -23,6 +24,7 @@
 #define AGENT_VERSION 3
 #define AGENT_VERSION_NETWORK 2 /* the first that sets up a network */
 #define AGENT_VERSION_VOLUMES 2 /* and mounts volumes */
+#define AGENT_VERSION_FOLDERS 3 /* shares the host's folders, and takes secrets */
 
 /* The agent listens on this vsock port, and says HELLO to the same port of the host. */
 #define AGENT_PORT 1024
@@ -43,6 +45,7 @@ enum agent_frame_type {
     AGENT_RESIZE = 4,  /* struct agent_window */
     AGENT_FREEZE = 5,  /* uint32_t of AGENT_FREEZE_ flags */
     AGENT_SEED = 6,    /* struct agent_seed; from version 2 */
+    AGENT_SHARE = 7,   /* uint32_t slot; from version 3 */
 
     AGENT_HELLO = 64,   /* uint32_t version */
     AGENT_FAILURE = 65, /* uint32_t errno, then text */
@@ -69,6 +72,7 @@ struct agent_window {
 #define AGENT_EXECUTE_MAKE_FOLDER 4u /* create the working folder if it is missing */
 #define AGENT_EXECUTE_DETACH 16u     /* report status 0 as soon as it runs, and log its output */
 #define AGENT_EXECUTE_DEFAULTS 32u   /* from version 2: keep folder, user and environment as such */
+#define AGENT_EXECUTE_VARIABLES 64u  /* from version 3: keep the environment, over the image's */
 
 /*
  * The arguments name one of the agent's own operations instead of a program. It runs as root, and
@@ -86,7 +90,16 @@ struct agent_window {
  *   sync, seal                          write all of them out; after the second, writers block
  *
  * From version 3, send lists on standard error the files that vanished, and AGENT_AS_USER before an
- * operation runs it with the user's own permissions. An earlier agent fails that with ENOSYS.
+ * operation runs it with the user's own permissions. An earlier agent fails that with ENOSYS, and
+ * these too, whose PATTERNs are what to leave out:
+ *
+ *   send SOURCE PATTERN...              with TREE_WHOLE where that holds; the first may be empty
+ *   receive SOURCE PATH PATTERN...
+ *   mirror SOURCE PATH PATTERN...       as receive, but removes what the tree does not have
+ *   changes SLOT PLACE BELOW PATTERN... what differs from the host's folder in an overlay, each as
+ *                                       A, C or D, a path and a NUL
+ *   send-changes SLOT PLACE BELOW PATTERN...  the same as a tree, with TREE_REMOVED
+ *   trust PATH                          writes the image's certificates there, and then its input
  */
 #define AGENT_EXECUTE_BUILTIN 8u
 #define AGENT_AS_USER "as-user"

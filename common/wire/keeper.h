@@ -59,7 +59,10 @@ struct keeper_statistics {
     } ports[NET_PORTS_MAX];
 };
 
-/* The first message, on standard input, with the locked folder and then the snapshot. */
+/*
+ * The first message, on standard input, with the locked folder and then the snapshot. A struct
+ * folders follows, and then a proxy_start or one byte; those come from the keeper's own build.
+ */
 struct keeper_start {
     uint32_t version;
     char name[KEEPER_NAME_SIZE], snapshot[KEEPER_NAME_SIZE];
@@ -77,6 +80,7 @@ enum keeper_request_type {
     KEEPER_CHECKPOINT, /* the reply brings a snapshot */
     KEEPER_JOURNAL,    /* the reply brings the network's journal */
     KEEPER_RESET,      /* the reply has the monitor's id, unless the keeper is too old for this */
+    KEEPER_FOLDERS,    /* likewise, and a struct folders follows it */
 };
 
 struct keeper_request {

@@ -17,6 +17,7 @@
 #define NET_RULES_SIZE 8192
 #define NET_PORTS_MAX 16
 #define NET_LISTENERS_MAX (2 * NET_PORTS_MAX) /* an emulated host takes two for each port */
+#define NET_DIVERTED_MAX 32                   /* hosts of secrets */
 #define NET_OWN_ADDRESSES_MAX 256
 #define NET_CONNECTIONS_DEFAULT 256
 #define NET_CONNECTIONS_MAX 4096
@@ -49,6 +50,7 @@ enum net_gateway_file {
     NET_GATEWAY_STACK,
     NET_GATEWAY_JOURNAL,
     NET_GATEWAY_LOG,       /* if there is one */
+    NET_GATEWAY_PROXY,     /* likewise */
     NET_GATEWAY_LISTENERS, /* `listener_count` of them */
     NET_GATEWAY_FILES = NET_GATEWAY_LISTENERS + NET_LISTENERS_MAX
 };
@@ -63,10 +65,12 @@ struct net_start {
     uint16_t guest_ports[NET_LISTENERS_MAX];
     uint32_t own_addresses[NET_OWN_ADDRESSES_MAX]; /* the real host's, if this one is emulated */
     struct net_settings settings;
+    char diverted[2 * NET_RULES_SIZE]; /* the hosts of secrets, like its rules; an empty one ends
+                                          them */
 };
 
 #define NET_JOURNAL_SIZE (1 << 20)
-#define NET_LINE_MAX 2048
+#define NET_LINE_MAX 4096
 
 struct net_totals {
     uint64_t logged; /* bytes ever added to `lines` */

@@ -16,6 +16,9 @@
 /* The same in an imported checkpoint, whose clones get the volume only if they ask for it. */
 #define NOTE_WANTED_VOLUME "wanted_volume="
 
+#define NOTE_SHARE "share=" /* SLOT:MODE:PLACE, for each folder of the host that it has mounted */
+#define NOTE_SHARE_SOURCE "share_source=" /* SLOT:UNGUARDED:PATH; never of a writable one */
+
 /* Only in a cached snapshot. */
 #define NOTE_KERNEL "kernel="       /* its path, unless it is the installed one */
 #define NOTE_PROCESSOR "processor=" /* a key of the host's kind of processor */

@@ -60,6 +60,23 @@ const char *rule_show_address(uint32_t address, char text[RULE_ADDRESS_SIZE])
     return inet_ntop(AF_INET, &(struct in_addr){htonl(address)}, text, RULE_ADDRESS_SIZE);
 }
 
+bool rule_covers_name(const struct rule *rule, const char *name)
+{
+    size_t length = strlen(name), parent = strlen(rule->name);
+    if (rule->kind == RULE_SUBDOMAINS)
+        return length > parent && name[length - parent - 1] == '.' &&
+               strcmp(name + length - parent, rule->name) == 0;
+    return rule->kind == RULE_NAME && strcmp(name, rule->name) == 0;
+}
+
+bool rule_covers_server(const struct rule *rule, const char *name, uint16_t port)
+{
+    if (rule->port != port)
+        return false;
+    return strcmp(name, RULE_HOST_NAME) == 0 ? rule->kind == RULE_RANGE
+                                             : rule_covers_name(rule, name);
+}
+
 void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE])
 {
     char address[RULE_ADDRESS_SIZE];

@@ -34,6 +34,12 @@ bool rule_parse(const char *text, struct rule *rule, char problem[RULE_PROBLEM_S
 /* The one spelling of a rule. */
 void rule_format(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
+/* Whether it is a rule of one name, or of all below one, that covers this name. */
+bool rule_covers_name(const struct rule *rule, const char *name);
+
+/* The same for the host of a secret, which may also be this host, by the guest's name for it. */
+bool rule_covers_server(const struct rule *rule, const char *name, uint16_t port);
+
 /* Digits, and nothing else. */
 bool rule_take_number(const char *text, unsigned most, unsigned *number);
 

@@ -14,7 +14,9 @@
 #include "guest/agent/conventions.h"
 #include "guest/agent/fragments.h"
 #include "guest/agent/identity.h"
+#include "guest/agent/listener.h"
 #include "guest/agent/modprobe.h"
+#include "guest/agent/sharing.h"
 #include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
 #include "guest/server/modules.h"
@@ -23,17 +25,8 @@
 
 #define CONNECT_TIMEOUT_S 60
 
-static const struct session_services services = {clone_freeze, clone_take_seed, clone_refusal};
-
-static int listen_for_host(void)
-{
-    struct sockaddr_vm address = {AF_VSOCK, .svm_port = AGENT_PORT, .svm_cid = VMADDR_CID_ANY};
-    int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return fd;
-}
+static const struct session_services services = {clone_freeze, clone_take_seed, clone_refusal,
+                                                 sharing_start};
 
 /* Any user in the guest can connect too, over vsock's loopback, and must not get to be root. */
 static void accept_host(int listener)
@@ -109,7 +102,7 @@ int main(int count, char **arguments)
     }
     modules_load();
     modprobe_keep();
-    int listener = listen_for_host();
+    int listener = listener_open(AGENT_PORT, SOCK_NONBLOCK);
     const char *problem = listener < 0 ? NULL : set_up();
     if (listener < 0 || !greet(problem, errno)) {
         perror("jiffy-agent: cannot reach the host; the kernel needs virtio-mmio and vsock");

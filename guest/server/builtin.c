@@ -11,7 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/certificates.h"
 #include "common/wire/agent.h"
+#include "guest/overlay/changes.h"
 #include "guest/server/log.h"
 #include "guest/server/volume.h"
 
@@ -115,22 +117,73 @@ static bool remove_tree(char **operands, const struct user *owner, struct tree_s
            tree_fail(stream, "remove", operands[0]);
 }
 
+/* The host has made sure that they fit. */
+static void prepare_sending(struct tree_stream *stream, char **patterns)
+{
+    static struct tree_patterns excluded;
+    tree_patterns_take(&excluded, (const char *const *)patterns);
+    stream->excluded = &excluded;
+    stream->move = move_out;
+}
+
 static bool send_tree(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     (void)owner;
-    stream->move = move_out;
+    prepare_sending(stream, &operands[1]);
     bool is_sent = tree_send(stream, operands[0]);
     fputs(stream->vanished.text, stderr);
     return is_sent;
 }
 
-static bool receive_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+static bool list_changes(char **operands, const struct user *owner, struct tree_stream *stream)
 {
+    (void)owner;
+    prepare_sending(stream, &operands[3]);
+    return changes_list(operands, stream);
+}
+
+static bool send_changes(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    prepare_sending(stream, &operands[3]);
+    return changes_send(operands, stream);
+}
+
+static bool take_tree(char **operands, const struct user *owner, struct tree_stream *stream,
+                      bool mirrors)
+{
+    struct tree_rules rules = {UINT64_MAX, ALLPERMS, owner->uid, owner->gid, true, mirrors};
+    tree_patterns_take(&rules.excluded, (const char *const *)&operands[2]);
     stream->move = move_in;
     return make_parents(operands[1], owner, stream) &&
-           tree_receive(stream, operands[0], operands[1],
-                        &(struct tree_rules){UINT64_MAX, ALLPERMS, owner->uid, owner->gid, true},
-                        tree_fill);
+           tree_receive(stream, operands[0], operands[1], &rules, tree_fill);
+}
+
+static bool receive_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    return take_tree(operands, owner, stream, false);
+}
+
+static bool mirror_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    return take_tree(operands, owner, stream, true);
+}
+
+static bool write_certificates(char **operands, const struct user *owner,
+                               struct tree_stream *stream)
+{
+    static const char *const bundles[] = {CERTIFICATE_BUNDLES};
+    (void)owner;
+    int own = -1;
+    for (size_t i = 0; own < 0 && i < sizeof(bundles) / sizeof(*bundles); i++)
+        own = open(bundles[i], O_RDONLY);
+    if (own < 0)
+        return tree_fail(stream, "find certificates in", bundles[0]);
+    if (!make_parents(operands[0], &(struct user){0}, stream))
+        return false;
+    int fd = open(operands[0], O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    return (fd >= 0 && pour(own, fd) && pour(STDIN_FILENO, fd) && close(fd) == 0) ||
+           tree_fail(stream, "write", operands[0]);
 }
 
 static bool print_log(char **operands, const struct user *owner, struct tree_stream *stream)
@@ -146,11 +199,24 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
         const char *name;
         size_t operand_count;
         bool (*run)(char **operands, const struct user *owner, struct tree_stream *stream);
+        bool takes_patterns; /* after its operands */
     } builtins[] = {
-        {"read", 1, read_file},         {"write", 2, write_file},   {"stat", 1, stat_file},
-        {"list", 1, list_folder},       {"remove", 1, remove_tree}, {"send", 1, send_tree},
-        {"receive", 2, receive_tree},   {"log", 0, print_log},      {"mount", 3, volume_mount},
-        {"unmount", 2, volume_unmount}, {"sync", 0, volume_sync},   {"seal", 0, volume_seal},
+        {"read", 1, read_file},
+        {"write", 2, write_file},
+        {"stat", 1, stat_file},
+        {"list", 1, list_folder},
+        {"remove", 1, remove_tree},
+        {"send", 1, send_tree, true},
+        {"receive", 2, receive_tree, true},
+        {"mirror", 2, mirror_tree, true},
+        {"changes", 3, list_changes, true},
+        {"send-changes", 3, send_changes, true},
+        {"trust", 1, write_certificates},
+        {"log", 0, print_log},
+        {"mount", 3, volume_mount},
+        {"unmount", 2, volume_unmount},
+        {"sync", 0, volume_sync},
+        {"seal", 0, volume_seal},
     };
     if (strcmp(arguments[0], AGENT_AS_USER) == 0 && arguments[1]) {
         if (!user_become(owner))
@@ -161,7 +227,9 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
     while (arguments[count + 1])
         count++;
     for (size_t i = 0; i < sizeof(builtins) / sizeof(*builtins); i++)
-        if (strcmp(arguments[0], builtins[i].name) == 0 && count == builtins[i].operand_count)
+        if (strcmp(arguments[0], builtins[i].name) == 0 &&
+            (count == builtins[i].operand_count ||
+             (count > builtins[i].operand_count && builtins[i].takes_patterns)))
             return builtins[i].run(arguments + 1, owner, stream) && fflush(stdout) == 0;
     errno = ENOSYS;
     return tree_fail(stream, "run the agent's", arguments[0]);

@@ -15,6 +15,7 @@
 
 #include "guest/server/builtin.h"
 #include "guest/server/cgroup.h"
+#include "guest/server/shares.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -62,7 +63,7 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
         }
     }
     request->arguments = strings;
-    request->default_environment = NULL;
+    request->default_environment = request->sandbox_environment = NULL;
     request->environment = strings ? strings + options->argument_count + 1 : NULL;
     return strings != NULL;
 }
@@ -120,13 +121,18 @@ static void settle_child(const int ends[END_COUNT])
         dup2(ends[fd], fd);
 }
 
+static void set_variables(char **settings)
+{
+    for (; settings && *settings; settings++)
+        putenv(*settings);
+}
+
 static _Noreturn void run_child(const struct command_request *request, int failure)
 {
     clearenv();
-    for (char **variable = request->default_environment; variable && *variable; variable++)
-        putenv(*variable);
-    for (char **variable = request->environment; *variable; variable++)
-        putenv(*variable);
+    set_variables(request->default_environment);
+    set_variables(request->sandbox_environment);
+    set_variables(request->environment);
     setenv("PATH", DEFAULT_PATH, 0);
     if (request->options.flags & AGENT_EXECUTE_TERMINAL) {
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
@@ -140,6 +146,8 @@ static _Noreturn void run_child(const struct command_request *request, int failu
         give_up(failure, "the image has no user or group", request->user);
     }
     setenv("HOME", user.home, 0);
+    if (request->is_from_host)
+        shares_ask((struct shares_request){!is_builtin, .uid = user.uid, .gid = user.gid});
     if (request->options.flags & AGENT_EXECUTE_MAKE_FOLDER)
         user_make_folders(request->folder, &user);
     if (*request->user && !is_builtin)

@@ -5,13 +5,14 @@
 #include <sys/types.h>
 
 #include "common/wire/channel.h"
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 
 struct command_request {
     struct agent_execute options;
     const char *folder, *user; /* empty for the defaults */
     char **arguments, **environment;
-    char **default_environment; /* or NULL */
+    char **default_environment, **sandbox_environment; /* or NULL */
+    bool is_from_host;                                 /* and no hook of the guest's own */
 };
 
 /* The descriptors are the agent's ends, non-blocking, and -1 where there is none. */

@@ -5,3 +5,6 @@
 
 /* Completes the request, which was parsed from the frame. It may itself bring the defaults. */
 bool defaults_apply(const struct channel_frame *frame, struct command_request *request);
+
+/* Of commands that name none; empty for root. */
+const char *defaults_user(void);

@@ -80,12 +80,21 @@ static void execute(struct session *session, const struct channel_frame *frame)
     free(request.arguments);
 }
 
+static void announce_relay(struct session *session, pid_t pid)
+{
+    if (pid < 0)
+        refuse(session, errno, "the guest cannot start the relay of a folder");
+    else
+        send_frame(session, AGENT_STARTED, &(uint32_t){(uint32_t)pid}, sizeof(uint32_t));
+    session->state = SESSION_REPORTED;
+}
+
 static void take_request(struct session *session, const struct channel_frame *frame,
                          const struct session_services *services)
 {
     if (services->take_seed && services->take_seed(frame))
         return;
-    uint32_t flags;
+    uint32_t flags, slot;
     const char *refusal = services->refusal ? services->refusal() : NULL;
     if (refusal) {
         refuse(session, 0, refusal);
@@ -95,6 +104,9 @@ static void take_request(struct session *session, const struct channel_frame *fr
                channel_payload(frame, &flags, sizeof(flags))) {
         services->freeze(&session->channel, flags);
         session->state = SESSION_REPORTED;
+    } else if (frame->type == AGENT_SHARE && services->share &&
+               channel_payload(frame, &slot, sizeof(slot))) {
+        announce_relay(session, services->share(slot));
     } else {
         refuse(session, ENOSYS, "the agent does not know this request");
     }

@@ -42,6 +42,8 @@ struct session_services {
     bool (*take_seed)(const struct channel_frame *frame);
     /* Why no command may run, or NULL. */
     const char *(*refusal)(void);
+    /* Serves a SHARE request. Returns the relay's process id, or -1 with errno. */
+    pid_t (*share)(uint32_t slot);
 };
 
 void session_init(struct session *session, int connection);

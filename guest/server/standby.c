@@ -26,7 +26,7 @@ static bool receive(struct command_request *request)
            command_parse(&frame, request) && defaults_apply(&frame, request);
 }
 
-static void dismiss(void)
+void standby_dismiss(void)
 {
     if (standby.pid <= 0)
         return;
@@ -38,7 +38,7 @@ static void dismiss(void)
 void standby_prepare(void)
 {
     if (clock_now() >= deadline)
-        dismiss();
+        standby_dismiss();
     if (standby.pid <= 0 && command_start_ahead(receive, &standby))
         deadline = clock_deadline(AGE_MAX_MS);
 }
@@ -51,7 +51,7 @@ bool standby_take(const struct channel_frame *frame, const struct command_reques
     /* The write fails if anything has killed it. */
     if (standby.pid <= 0 || clock_now() >= deadline || size > REQUEST_MAX ||
         (flags & AGENT_EXECUTE_TERMINAL) || writev(standby.input, parts, 2) < 0) {
-        dismiss();
+        standby_dismiss();
         return false;
     }
     *command = standby;

@@ -9,7 +9,8 @@
 /* Does nothing if one is waiting, or none can be started. */
 void standby_prepare(void);
 
-/* In place of command_start, for the request in this frame. False if that has to do it after all.
- */
+void standby_dismiss(void);
+
+/* In place of command_start, for this frame's request. False if that has to do it after all. */
 bool standby_take(const struct channel_frame *frame, const struct command_request *request,
                   struct command *command);

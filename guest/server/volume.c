@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "common/wire/layout.h"
+#include "guest/server/shares.h"
 
 #define DRIVER "/sys/bus/platform/drivers/virtio-mmio/"
 #define DEVICE "LNRO0005:%02x"
@@ -140,6 +141,7 @@ static bool write_out(const char *disk, bool freezes)
 static bool write_all_out(bool freezes, struct tree_stream *stream)
 {
     bool written = true;
+    shares_ask((struct shares_request){.flushes = true});
     for (unsigned slot = LAYOUT_SLOT_VOLUMES; slot < LAYOUT_SLOT_COUNT; slot++) {
         char disk[DISK_PATH_SIZE];
         snprintf(disk, sizeof(disk), "%u", slot - LAYOUT_SLOT_VOLUMES + 1);

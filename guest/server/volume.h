@@ -1,7 +1,7 @@
 /* The agent's operations on volumes. common/wire/agent.h lists their operands. */
 #pragma once
 
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "guest/server/user.h"
 
 /* In the agent itself, before the others, which its children call. */

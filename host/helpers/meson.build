@@ -25,6 +25,20 @@ import_sources = files(
 import_dependencies = [archive, ext2fs, jansson, nettle, sqlite, zlib]
 unpack_sources = files('unpack/unpack.c')
 tar_sources = files('tar/extract.c', 'tar/pack.c')
+folder_server_sources = files(
+  'folders/configuration.c',
+  'folders/handles.c',
+  'folders/naming.c',
+  'folders/news.c',
+  'folders/place.c',
+  'folders/quota.c',
+  'folders/reading.c',
+  'folders/repositories.c',
+  'folders/server.c',
+  'folders/writing.c',
+)
+
+exchange_sources = files('proxy/exchange.c', 'proxy/reader.c', 'proxy/secrets.c', 'proxy/writer.c')
 
 # They link none of libjiffy.
 helper_support = static_library(
@@ -50,6 +64,7 @@ helpers = {
     [
       egress_sources,
       files(
+        'gateway/diversion.c',
         'gateway/flows.c',
         'gateway/gateway.c',
         'gateway/hint.c',
@@ -65,6 +80,11 @@ helpers = {
   'unpack': [unpack_sources, [zstd]],
   'receive': [tree_fill_sources, []],
   'tar': [tar_sources, [archive]],
+  'folders': [folder_server_sources, []],
+  'proxy': [
+    [exchange_sources, files('proxy/authority.c', 'proxy/connection.c', 'proxy/side.c', 'proxy/tls.c')],
+    [llhttp, openssl],
+  ],
 }
 
 helper_programs = []

@@ -13,7 +13,7 @@
 
 #define PROGRESS_INTERVAL_MS 2000
 
-static char step[256];
+static char step[TREE_TEXT_SIZE];
 static uint64_t step_total, next_progress;
 
 /* This is also how it learns that its caller has gone. */

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
+#include "common/wire/files/tree.h"
 #include "common/wire/job.h"
-#include "common/wire/tree.h"
 #include "sdk/include/jiffy.h"
 
 void report_send(const struct job_message *message);

@@ -101,6 +101,15 @@ static void lend_journal(int connection, struct keeper_reply *reply)
     io_close(&journal);
 }
 
+static void list_folders(int connection, struct keeper_reply *reply)
+{
+    struct folders folders;
+    sandbox->driver->folders(sandbox, &folders, NULL);
+    reply->statistics.monitor_pid = ((struct local *)sandbox)->at_start.monitor_pid;
+    send_reply(connection, reply, NULL, 0);
+    io_send_message(connection, &folders, sizeof(folders), NULL, 0, clock_deadline(PATIENCE_MS));
+}
+
 static void answer(int connection, const struct keeper_request *request)
 {
     struct keeper_reply reply = {0};
@@ -118,6 +127,8 @@ static void answer(int connection, const struct keeper_request *request)
         lend_checkpoint(connection, &reply);
     } else if (request->type == KEEPER_JOURNAL) {
         lend_journal(connection, &reply);
+    } else if (request->type == KEEPER_FOLDERS) {
+        list_folders(connection, &reply);
     } else {
         if (request->type == KEEPER_ACT)
             sandbox->driver->act(sandbox, request->action, &reply.error);
@@ -184,24 +195,37 @@ static bool prepare_for_ending(jiffy_error *error)
     return fd >= 0 && close(fd) == 0;
 }
 
+static ssize_t receive_part(void *part, size_t size)
+{
+    return io_receive_message(STDIN_FILENO, part, size, NULL, 0, clock_deadline(PATIENCE_MS));
+}
+
 /* Returns the listening socket, or -1. */
 static int take_over(jiffy_error *error)
 {
+    static struct proxy_start secrets;
+    static struct folders folders;
     int files[1 + KEEPER_SNAPSHOT_FILES];
     if (io_receive_message(STDIN_FILENO, &start, sizeof(start), files, 1 + KEEPER_SNAPSHOT_FILES,
                            clock_deadline(PATIENCE_MS)) != sizeof(start) ||
-        start.version != KEEPER_VERSION) {
+        start.version != KEEPER_VERSION ||
+        receive_part(&folders, sizeof(folders)) != sizeof(folders) ||
+        receive_part(&secrets, sizeof(secrets)) <= 0) {
         error_set(error, JIFFY_ERROR_HOST,
                   "the keeper is from another release; install Jiffy again");
         return -1;
     }
+    if (secrets.secret_count > 0)
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     folder = files[0];
     jiffy_snapshot *snapshot = keeper_adopt_files(start.snapshot, &files[1], error);
     struct clone_order order = {
         .options = keeper_unpack_options(&start.options),
         .network = start.options.has_network ? &start.network : NULL,
+        .secrets = secrets.secret_count > 0 ? &secrets : NULL,
         .id = start.name,
         .mounts = start.mounts,
+        .folders = folders,
     };
     jiffy_cancel_on(STDIN_FILENO); /* readable if the caller gives up */
     sandbox = snapshot && prepare_for_ending(error) ? clone_start(snapshot, &order, error) : NULL;

@@ -2,6 +2,7 @@ subdir('acpi')
 
 # Pure functions that check what a guest or a jailed program has sent. The fuzzers take them too.
 untrusted_sources = files(
+  'untrusted/changes.c',
   'untrusted/foreign_notes.c',
   'untrusted/frame.c',
   'untrusted/job_message.c',
@@ -35,6 +36,7 @@ library_sources = [
     'agent/result.c',
     'copy/converter.c',
     'copy/copy.c',
+    'copy/overlay.c',
     'copy/transfer.c',
     'jail/cgroup.c',
     'jail/child.c',
@@ -62,6 +64,8 @@ library_sources = [
     'sandbox/pool.c',
     'sandbox/reset.c',
     'sandbox/sandbox.c',
+    'sandbox/sharing.c',
+    'sandbox/trust.c',
     'sandbox/warden.c',
     'store/digest.c',
     'store/draft.c',
@@ -92,12 +96,16 @@ library_sources = [
     'upkeep/prune.c',
     'vm/capture.c',
     'vm/ending.c',
+    'vm/folders.c',
     'vm/machine.c',
     'vm/monitor.c',
     'vm/mounts.c',
     'vm/network.c',
-    'vm/postponed.c',
     'vm/network_plan.c',
+    'vm/postponed.c',
+    'vm/proxy.c',
+    'vm/secrets.c',
+    'vm/servers.c',
   ),
 ]
 library_arguments = [

@@ -23,7 +23,7 @@
 
 static bool is_jailed_program(const char *name)
 {
-    const char *pattern = "jiffy-@(vmm|stack|gateway|import|unpack|receive|tar)";
+    const char *pattern = "jiffy-@(vmm|stack|gateway|import|unpack|receive|tar|folders|proxy)";
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 

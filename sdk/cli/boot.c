@@ -9,7 +9,7 @@
 #include "common/clock.h"
 #include "common/terminal.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define QUIT_KEY 0x1d /* Ctrl-] */
 #define GOING_ON (-1) /* in place of an exit status */

@@ -9,9 +9,9 @@
 #include "common/interruption.h"
 #include "common/relay.h"
 #include "sdk/cli/copy.h"
-#include "sdk/cli/encode.h"
 #include "sdk/cli/network.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/encode.h"
+#include "sdk/cli/print/output.h"
 
 #define JSON_OUTPUT_MAX (16 << 20)
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/error.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 int command_for_each(const struct options *options, const char *verb,
                      bool (*action)(const char *name, jiffy_error *error))

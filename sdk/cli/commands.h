@@ -15,6 +15,7 @@ command_function command_prune;
 command_function command_start;
 command_function command_exec;
 command_function command_copy;
+command_function command_diff;
 command_function command_fork;
 command_function command_pause;
 command_function command_resume;

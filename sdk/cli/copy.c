@@ -8,7 +8,7 @@
 #include "common/error.h"
 #include "common/interruption.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 static void print_note(void *context, const char *note)
 {
@@ -16,18 +16,19 @@ static void print_note(void *context, const char *note)
     output_note("%s", note);
 }
 
-static jiffy_copy_options rules_of(const struct options *options)
+jiffy_copy_options copy_options_of(const struct options *options)
 {
     return JIFFY_OPTIONS(jiffy_copy_options, .folder = options->folder, .user = options->user,
                          .size_limit = options->copy_limit, .as_user = options->as_user,
-                         .on_note = print_note);
+                         .on_note = print_note, .exclude = options->excluded.items,
+                         .flags = options->deletes ? JIFFY_COPY_DELETE : 0);
 }
 
 /* In SRC:DST, only the host's path may hold further colons. */
 static bool copy_pair(jiffy_sandbox *sandbox, const char *pair, bool inward,
                       const struct options *options, jiffy_error *error)
 {
-    jiffy_copy_options rules = rules_of(options);
+    jiffy_copy_options rules = copy_options_of(options);
     const char *colon = inward ? strrchr(pair, ':') : strchr(pair, ':');
     char *source = output_need(strndup(pair, (size_t)(colon - pair)));
     bool copied =
@@ -101,7 +102,7 @@ int command_copy(const struct options *options)
     if (!check_operands(source, destination, options->json, &error))
         return output_error(&error);
 
-    jiffy_copy_options rules = rules_of(options);
+    jiffy_copy_options rules = copy_options_of(options);
     rules.timeout_ms = options->timeout_ms ? options->timeout_ms : JIFFY_FOREVER;
     char *name = output_need(from ? strndup(source, from) : strndup(destination, to));
     interruption_defer();

@@ -7,3 +7,5 @@ bool copy_all_in(jiffy_sandbox *sandbox, const struct options *options, jiffy_er
 
 /* Goes on after a failure, and reports the first. */
 bool copy_all_out(jiffy_sandbox *sandbox, const struct options *options, jiffy_error *error);
+
+jiffy_copy_options copy_options_of(const struct options *options);

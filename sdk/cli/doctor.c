@@ -1,6 +1,6 @@
 /* jiffy doctor: what this host can do, and how to mend the rest. */
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 static void report(void *context, const jiffy_check *check)
 {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 #include "sdk/cli/values.h"
 
 static void add_words(struct option_list *list, const char *const *words)

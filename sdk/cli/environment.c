@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/wire/agent.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 #include "sdk/cli/values.h"
 
 #define FILE_SIZE_MAX AGENT_REQUEST_MAX

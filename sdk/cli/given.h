@@ -29,10 +29,12 @@ struct options {
     uint64_t memory_limit, disk_quota, output_quota, copy_limit;
     uint32_t cpu_limit, task_limit;
     struct option_list copies_in, copies_out;
-    bool detach, remove, console;
+    struct option_list excluded;
+    uint64_t folder_quota;
+    bool detach, remove, console, deletes, applies;
 
     bool net;
-    struct option_list allowed, published;
+    struct option_list allowed, published, secrets;
     jiffy_network_options network; /* its lists are filled in from the above */
 
     unsigned groups_used;

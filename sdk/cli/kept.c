@@ -8,10 +8,10 @@
 #include "sdk/cli/call.h"
 #include "sdk/cli/commands.h"
 #include "sdk/cli/copy.h"
-#include "sdk/cli/encode.h"
 #include "sdk/cli/entrypoint.h"
 #include "sdk/cli/network.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/encode.h"
+#include "sdk/cli/print/output.h"
 
 #define LIST_PATIENCE_S 5 /* for each keeper */
 #define LIST_FORMAT "%-20s %-8s %-24s %5s %10s  %-16s  %s\n"
@@ -73,10 +73,13 @@ int command_fork(const struct options *options)
                                 ? jiffy_sandbox_checkpoint(parent, NULL, &error)
                                 : NULL;
 
-    /* Its parent's policy, with ports of its own; or a TAP device of its own. */
+    /* Its parent's policy, with ports and secrets of its own; or a TAP device of its own. */
     jiffy_network_options network =
         inherited.network && !options->network.tap ? *inherited.network : options->network;
     network.publish = options->network.publish;
+    network.secrets = options->network.secrets;
+    inherited.volumes = options->volumes.items;
+    inherited.folder_quota = options->folder_quota;
     if (options_for_network(options))
         inherited.network = &network;
     jiffy_sandbox *child =

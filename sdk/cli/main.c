@@ -9,7 +9,7 @@
 #include "common/interruption.h"
 #include "common/paths.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define MANY SIZE_MAX
 #define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE | OPTIONS_VOLUMES)
@@ -34,8 +34,10 @@ static const struct command {
      A_COMMAND | ATTENDED | OPTIONS_DETACH | OPTIONS_AFTER_NAME},
     {"cp", "SRC DST", "copy files; one side is SANDBOX:PATH, the other may be -", command_copy, 2,
      2, OPTIONS_COPY | OPTIONS_TIMEOUT},
+    {"diff", "SANDBOX PATH", "list or apply what it has changed in an overlay", command_diff, 2, 2,
+     OPTIONS_DIFF | OPTIONS_TIMEOUT},
     {"fork", "SANDBOX", "start a copy of a running sandbox", command_fork, 1, 1,
-     OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP},
+     OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP | OPTIONS_VOLUMES | OPTIONS_FORK},
     {"pause", "SANDBOX...", "pause sandboxes", command_pause, 1, MANY},
     {"resume", "SANDBOX...", "let paused sandboxes go on", command_resume, 1, MANY},
     {"reset", "SANDBOX...", "take sandboxes back to their snapshots", command_reset, 1, MANY},

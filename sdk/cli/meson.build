@@ -1,4 +1,10 @@
-option_sources = terminal_sources + files('environment.c', 'options.c', 'output.c', 'values.c')
+option_sources = terminal_sources + files(
+  'environment.c',
+  'options.c',
+  'print/output.c',
+  'secrets.c',
+  'values.c',
+)
 
 jiffy = executable(
   'jiffy',
@@ -7,12 +13,13 @@ jiffy = executable(
     'call.c',
     'commands.c',
     'copy.c',
+    'diff.c',
     'doctor.c',
-    'encode.c',
     'entrypoint.c',
     'kept.c',
     'main.c',
     'network.c',
+    'print/encode.c',
     'prune.c',
     'run.c',
     'store.c',

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/wire/rule.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define PORT_TEXT_SIZE sizeof(", 255.255.255.255:65535->65535")
 

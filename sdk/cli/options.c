@@ -7,7 +7,8 @@
 #include "common/error.h"
 #include "common/terminal.h"
 #include "sdk/cli/environment.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
+#include "sdk/cli/secrets.h"
 #include "sdk/cli/values.h"
 
 #define FIELD(name) offsetof(struct options, name)
@@ -44,8 +45,8 @@ static const struct option_entry {
      "the same for each line of a file"},
     {OPTIONS_ENTRYPOINT, 0, "entrypoint", "PROGRAM", value_text, FIELD(entrypoint),
      "in place of the image's; '' for none"},
-    {OPTIONS_VOLUMES, 'v', "volume", "NAME:PATH[:ro]", value_list, FIELD(volumes),
-     "mount a volume; with :ro, shared and read-only"},
+    {OPTIONS_VOLUMES, 'v', "volume", "SRC:PATH[:MODE]", value_list, FIELD(volumes),
+     "mount a volume or a ./folder; ro, or overlay"},
     {OPTIONS_COMMAND, 'w', "workdir", "FOLDER", value_text, FIELD(folder),
      "the working folder (default: the image's, or /)"},
     {OPTIONS_COMMAND | OPTIONS_COPY, 'u', "user", "USER[:GROUP]", value_text, FIELD(user),
@@ -58,14 +59,20 @@ static const struct option_entry {
      "copy a file or a folder in, beforehand"},
     {OPTIONS_STREAMS, 0, "copy-out", "SRC:DST", value_pair, FIELD(copies_out),
      "copy a file or a folder out, afterwards"},
-    {OPTIONS_STREAMS | OPTIONS_COPY, 0, "copy-limit", "SIZE", value_size, FIELD(copy_limit),
-     "of each copy out (default: 1G)"},
+    {OPTIONS_STREAMS | OPTIONS_COPY | OPTIONS_DIFF, 0, "copy-limit", "SIZE", value_size,
+     FIELD(copy_limit), "of each copy out (default: 1G)"},
+    {OPTIONS_COPY_IN | OPTIONS_COPY | OPTIONS_DIFF, 0, "exclude", "PATTERN", value_list,
+     FIELD(excluded), "leave such names, or paths, out of copies"},
+    {OPTIONS_COPY, 0, "delete", NULL, NULL, FIELD(deletes), "remove what the source does not have"},
+    {OPTIONS_DIFF, 0, "apply", NULL, NULL, FIELD(applies), "make the changes to the host's folder"},
     {OPTIONS_LOGS, 0, "console", NULL, NULL, FIELD(console), "show the kernel's console instead"},
     {OPTIONS_LOGS, 0, "net", NULL, NULL, FIELD(net), "show the network's log instead"},
     {OPTIONS_EGRESS, 0, "net", NULL, NULL, FIELD(net),
      "reach public addresses (default: no network)"},
     {OPTIONS_EGRESS, 0, "allow", "HOST[:PORT]", value_list, FIELD(allowed),
      "reach only these: a name, '*.NAME' or a range"},
+    {OPTIONS_EGRESS | OPTIONS_FORK, 0, "secret", "NAME@HOST", value_list, FIELD(secrets),
+     "use your $NAME there, unseen by the guest"},
     {OPTIONS_PUBLISH, 'p', "publish", "HOST:GUEST", value_list, FIELD(published),
      "open a port, by default on the host's loopback"},
     {OPTIONS_EGRESS, 0, "net-rate", "SIZE", value_rate, FIELD(network.rate),
@@ -100,6 +107,8 @@ static const struct option_entry {
      "of the monitor's threads on the host"},
     {OPTIONS_CLONE, 0, "limit-disk", "SIZE", value_size, FIELD(disk_quota),
      "of what the guest writes to its disk"},
+    {OPTIONS_CLONE | OPTIONS_FORK, 0, "limit-folder", "SIZE", value_size, FIELD(folder_quota),
+     "of what it adds to each folder (default: 8G)"},
     {OPTIONS_STREAMS, 0, "limit-output", "SIZE", value_size, FIELD(output_quota),
      "kill a command that prints more"},
     {OPTIONS_CLONE, 0, "restore", "MODE", value_restore, FIELD(restore),
@@ -194,6 +203,9 @@ static bool complete_network(struct options *options, jiffy_error *error)
     network->size = sizeof(*network);
     network->allow = options->net && !options->allowed.items ? all_public : options->allowed.items;
     network->publish = options->published.items;
+    if (options->secrets.count > 0 &&
+        !(network->secrets = secrets_collect(&options->secrets, error)))
+        return false;
     return options_for_network(options) || !(options->groups_used & OPTIONS_EGRESS) ||
            error_set(error, JIFFY_ERROR_INVALID,
                      "the --net- options need a network; add --net, --allow or -p");
@@ -243,7 +255,7 @@ void options_print_help(unsigned groups, FILE *stream)
 const jiffy_network_options *options_for_network(const struct options *options)
 {
     const jiffy_network_options *network = &options->network;
-    return network->allow || network->publish || network->tap ? network : NULL;
+    return network->allow || network->publish || network->tap || network->secrets ? network : NULL;
 }
 
 jiffy_snapshot_options options_for_snapshot(const struct options *options)
@@ -262,7 +274,8 @@ jiffy_sandbox_options options_for_sandbox(const struct options *options)
         .lifetime_ms = options->lifetime_ms, .idle_timeout_ms = options->idle_timeout_ms,
         .memory_limit = options->memory_limit, .cpu_limit = options->cpu_limit,
         .task_limit = options->task_limit, .disk_quota = options->disk_quota,
-        .network = options_for_network(options), .volumes = options->volumes.items);
+        .network = options_for_network(options), .volumes = options->volumes.items,
+        .folder_quota = options->folder_quota);
 }
 
 jiffy_command options_for_command(const struct options *options, const char *const *arguments)

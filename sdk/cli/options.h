@@ -33,6 +33,8 @@ enum option_group {
     OPTIONS_PRUNE = 1 << 23,
     OPTIONS_DOCTOR = 1 << 24,
     OPTIONS_REMOVE = 1 << 25,
+    OPTIONS_DIFF = 1 << 26,
+    OPTIONS_FORK = 1 << 27,
     /*
      * Not groups: options end where a guest's command line starts, at the first or second operand.
      */

@@ -1,6 +1,6 @@
 /* jiffy prune: frees what nothing uses. */
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 struct tally {
     json_t *removed; /* NULL if lines are printed */

@@ -3,7 +3,7 @@
 
 #include "common/error.h"
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define PAGE_SIZE 4096
 #define LIST_FORMAT "%-28s %-14s %5s %10s %10s  %s\n"

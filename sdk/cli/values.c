@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "common/quantity.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define DIGITS "0123456789"
 

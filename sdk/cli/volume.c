@@ -1,6 +1,6 @@
 /* jiffy volume: making, listing and removing further disks. */
 #include "sdk/cli/commands.h"
-#include "sdk/cli/output.h"
+#include "sdk/cli/print/output.h"
 
 #define LIST_FORMAT "%-28s %10s %10s  %-16s  %s\n"
 

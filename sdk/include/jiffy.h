@@ -26,7 +26,7 @@ extern "C" {
 
 const char *jiffy_version(void);
 
-/* For what jiffy_file_read, jiffy_file_stat, jiffy_file_list and jiffy_sandbox_log return. */
+/* For what the jiffy_file functions, jiffy_sandbox_log and jiffy_sandbox_diff return. */
 void jiffy_free(void *memory);
 
 /* Bytes, from text such as "512M"; and bytes per second, from "10M/s" or "100mbit". Or else 0. */
@@ -216,7 +216,18 @@ bool jiffy_volume_describe(const char *name, jiffy_volume_info *info, jiffy_erro
 bool jiffy_volume_remove(const char *name, jiffy_error *error);
 char **jiffy_volume_list(jiffy_error *error);
 
-/* Networks. Without one of these structs, a sandbox has none. */
+/* Networks. Without a jiffy_network_options, a sandbox has none. */
+
+/*
+ * The guest's variable of this name holds a placeholder. In the headers of HTTPS requests to these
+ * hosts, the value takes its place, outside the guest.
+ */
+typedef struct jiffy_secret {
+    size_t size;
+    const char *name, *value;
+    /* Each is NAME[:PORT], *.NAME[:PORT] or localhost:PORT, and is allowed too; ends with NULL. */
+    const char *const *hosts;
+} jiffy_secret;
 
 typedef struct jiffy_network_options {
     size_t size;
@@ -231,6 +242,7 @@ typedef struct jiffy_network_options {
     uint64_t rate;              /* bytes per second, each way; default: no limit */
     uint32_t connection_limit;  /* default: 256 */
     const char *tap;            /* in place of all the above: a TAP device of the caller's */
+    const jiffy_secret *const *secrets; /* ends with NULL */
 } jiffy_network_options;
 
 #define JIFFY_PORTS_MAX 16
@@ -384,7 +396,13 @@ typedef struct jiffy_sandbox_options {
     uint64_t disk_quota;   /* bytes of its disk that the guest may write to */
 
     const jiffy_network_options *network;
-    const char *const *volumes; /* NAME:PATH, or NAME:PATH:ro for a reader; ends with NULL */
+    /*
+     * NAME:PATH, or NAME:PATH:ro for a reader; ends with NULL. With a slash in it, NAME is a folder
+     * of the host. That also takes :overlay, which keeps the guest's writes on its own disk, and
+     * :unguarded, which lets it write git's hooks and configuration.
+     */
+    const char *const *volumes;
+    uint64_t folder_quota; /* bytes that the guest may add to each such folder; default: 8 GiB */
 } jiffy_sandbox_options;
 
 /* Finds the mistakes in `network` and `volumes` that it takes no snapshot to find. */
@@ -457,7 +475,8 @@ char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jif
 /*
  * Saves memory, processes and disk, storing only what has changed, and lets the sandbox go on.
  * Without a name, the snapshot lasts only as long as its handle and its clones. Those get its
- * read-only volumes, which must not have changed. It fails with a writable one.
+ * read-only volumes, which must not have changed. It fails with a writable one. They get its
+ * folders too, but a writable one only if their own options name it.
  */
 jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *name,
                                          jiffy_error *error);
@@ -466,7 +485,10 @@ jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *nam
 jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
                                   jiffy_error *error);
 
-/* The caller sets `size`. `network` lasts as long as the handle, and has no ports and no TAP. */
+/*
+ * The caller sets `size`. `network` lasts as long as the handle, and has no ports and no TAP. That
+ * of a kept sandbox has no secrets either, since a keeper never gives those out.
+ */
 bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
                                jiffy_error *error);
 
@@ -551,6 +573,8 @@ jiffy_file_info **jiffy_file_list_with(jiffy_sandbox *sandbox, const char *path,
 bool jiffy_file_remove_with(jiffy_sandbox *sandbox, const char *path,
                             const jiffy_file_options *options, jiffy_error *error);
 
+#define JIFFY_COPY_DELETE 1u /* remove from the destination what the source does not have */
+
 typedef struct jiffy_copy_options {
     size_t size;
     const char *folder;  /* in the guest, for a relative path; default: the image's, or / */
@@ -559,14 +583,20 @@ typedef struct jiffy_copy_options {
     uint64_t timeout_ms; /* default: 10 minutes */
     const char *as_user; /* as for a file, in place of `user` */
 
-    /* Optional. Gets one line, on the caller's thread, if files vanished and were left out. */
+    /* Optional. Gets a line, on the caller's thread, of files that vanished or that git would run.
+     */
     void (*on_note)(void *context, const char *note);
     void *context;
+
+    /* Patterns of names, or with a slash of paths below the top, to leave alone; ends with NULL. */
+    const char *const *exclude;
+    uint64_t flags;
 } jiffy_copy_options;
 
 /*
  * A file or a whole tree, with modes, times and links. The paths work as with cp -r. An entry that
- * cannot be read or written does not stop the rest; the call then fails, and names it.
+ * cannot be read or written does not stop the rest; the call then fails, and names it. A file that
+ * is the same at the destination is not written.
  */
 bool jiffy_copy_in(jiffy_sandbox *sandbox, const char *source, const char *destination,
                    const jiffy_copy_options *options, jiffy_error *error);
@@ -583,6 +613,27 @@ bool jiffy_copy_in_tar(jiffy_sandbox *sandbox, int fd, const char *destination,
                        const jiffy_copy_options *options, jiffy_error *error);
 bool jiffy_copy_out_tar(jiffy_sandbox *sandbox, const char *source, int fd,
                         const jiffy_copy_options *options, jiffy_error *error);
+
+/* What a guest has changed in a folder of the host that it has as an :overlay */
+
+typedef enum jiffy_change_kind {
+    JIFFY_CHANGE_ADDED = 1,
+    JIFFY_CHANGE_CHANGED = 2,
+    JIFFY_CHANGE_DELETED = 3, /* a folder with all that is in it */
+} jiffy_change_kind;
+
+typedef struct jiffy_change {
+    const char *path; /* below the overlay's top: bytes from the guest, with no "." or ".." */
+    jiffy_change_kind kind;
+} jiffy_change;
+
+/* At or below `path`, which is the guest's. The list ends with NULL. */
+jiffy_change **jiffy_sandbox_diff(jiffy_sandbox *sandbox, const char *path,
+                                  const jiffy_copy_options *options, jiffy_error *error);
+
+/* Makes those changes to the host's folder, as a copy out would, but for what git would run. */
+bool jiffy_sandbox_apply(jiffy_sandbox *sandbox, const char *path,
+                         const jiffy_copy_options *options, jiffy_error *error);
 
 /* Pools: clones that are restored, reseeded and warm before they are needed, and used once */
 

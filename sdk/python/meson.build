@@ -45,6 +45,9 @@ if is_wheel
     ['--kernel', emulated_kernel[2], libexec / 'emulated-initrd'],
     ['--copied', find_program('busybox').full_path(), libexec / 'default.ext4'],
   ]
+  if llhttp_sources.length() > 0
+    contents += ['--copied', llhttp_folder / 'llhttp.c', libexec / 'jiffy-proxy']
+  endif
   programs = [monitor_program, keeper_program, source_program, spawn_program, emulate]
   foreach program : programs + helper_programs
     contents += ['--linked', program, libexec / program.name()]

@@ -7,7 +7,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORE = ["vmm", "devices", "snapshot", "jailer"]
-JAILED = [f"host/helpers/{name}" for name in ("stack", "import", "unpack", "receive", "tar")]
+JAILED = [
+    f"host/helpers/{name}"
+    for name in ("stack", "proxy", "folders", "import", "unpack", "receive", "tar")
+]
 NETWORKED = ["host/helpers/gateway"]
 UNTRUSTED = "host/library/untrusted"
 
@@ -16,9 +19,9 @@ UNTRUSTED = "host/library/untrusted"
 OTHER_PARSERS = [
     "common/text.c",
     "common/wire/channel.c",
-    "common/wire/tree_entry.c",
-    "common/wire/tree_receive.c",
-    "sdk/cli/encode.c",
+    "common/wire/files/tree_entry.c",
+    "common/wire/files/tree_receive.c",
+    "sdk/cli/print/encode.c",
     "sdk/cli/network.c",
     "sdk/python/jiffyvm/_cell.py",
     "sdk/python/jiffyvm/mcp/_excerpt.py",

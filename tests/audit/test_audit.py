@@ -40,7 +40,11 @@ def test_each_file_outside_a_jail_that_says_it_reads_hostile_bytes_is_counted():
         if re.search(r"(?i)reads[\s*]+guest-controlled", (ROOT / path).read_text())
         and not path.is_relative_to(sizes.UNTRUSTED)
     }
-    only_when_jailed = {"common/wire/name.c", "common/wire/tree_fill.c"}
+    only_when_jailed = {
+        "common/wire/name.c",
+        "common/wire/files/tree_fill.c",
+        "common/wire/files/guard.c",
+    }
     assert says_so - only_when_jailed == set(sizes.OTHER_PARSERS)
     library = subprocess.check_output(["nm", BUILD / "host/library/libjiffy-internal.a"], text=True)
     assert "tree_receive" in library.split()

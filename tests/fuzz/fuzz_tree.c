@@ -1,73 +1,13 @@
 /*
- * A tree that is copied out of a guest. It goes into `scratch/inside`, in the current folder, and
- * nothing else in `scratch` may change, even without the jail that jiffy-receive has.
+ * A tree that is copied out of a guest, twice, so that the second meets the first's files. Nothing
+ * outside its folder may change, even without the jail that jiffy-receive has.
  */
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "tests/fuzz/fuzz.h"
-
-static char scratch[PATH_MAX];
-
-/* Every link leads to the bait, which makes an escape both likelier and harmless. */
-__typeof__(symlinkat) __real_symlinkat, __wrap_symlinkat;
-int __wrap_symlinkat(const char *target, int folder, const char *name)
-{
-    char bait[PATH_MAX + 16];
-    snprintf(bait, sizeof(bait), "%s/outside%s", scratch, target[0] % 2 ? "/bait" : "");
-    return __real_symlinkat(bait, folder, name);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree, which has a limit */
-static void empty(int parent, const char *name)
-{
-    EXPECT(fchmodat(parent, name, S_IRWXU, 0) == 0);
-    DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
-    EXPECT(folder);
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        struct stat file;
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        EXPECT(fstatat(dirfd(folder), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) == 0);
-        EXPECT(!(file.st_mode & (S_ISUID | S_ISGID)));
-        EXPECT(S_ISDIR(file.st_mode) || S_ISREG(file.st_mode) || S_ISLNK(file.st_mode));
-        if (S_ISDIR(file.st_mode))
-            empty(dirfd(folder), entry->d_name);
-        unlinkat(dirfd(folder), entry->d_name, S_ISDIR(file.st_mode) ? AT_REMOVEDIR : 0);
-    }
-    closedir(folder);
-}
-
-static void set_up(void)
-{
-    mkdir("scratch", S_IRWXU);
-    empty(AT_FDCWD, "scratch");
-    EXPECT(realpath("scratch", scratch) && mkdir("scratch/inside", S_IRWXU) == 0 &&
-           mkdir("scratch/outside", S_IRWXU) == 0 &&
-           close(creat("scratch/outside/bait", S_IRUSR | S_IWUSR)) == 0);
-}
-
-/* Any change to a file, or to the names in a folder, moves its time of change. */
-static void expect_untouched(void)
-{
-    static const char *const paths[] = {"scratch", "scratch/outside", "scratch/outside/bait"};
-    static struct stat first[COUNT(paths)];
-    for (size_t i = 0; i < COUNT(paths); i++) {
-        struct stat now;
-        EXPECT(lstat(paths[i], &now) == 0);
-        if (first[i].st_ino == 0)
-            first[i] = now;
-        EXPECT(now.st_ctim.tv_sec == first[i].st_ctim.tv_sec &&
-               now.st_ctim.tv_nsec == first[i].st_ctim.tv_nsec);
-    }
-}
+#include "tests/fuzz/scratch.h"
 
 static bool take_input(void *context, void *bytes, size_t size)
 {
@@ -77,20 +17,28 @@ static bool take_input(void *context, void *bytes, size_t size)
     return has_enough;
 }
 
-void fuzz_one(void)
+static void receive(void)
 {
-    if (!*scratch) {
-        set_up();
-        expect_untouched();
-        usleep(20000); /* for a file system's coarse clock to move on */
-    }
     static const char *const sources[] = {"/top", "/top/."};
     static const char *const destinations[] = {"scratch/inside", "scratch/inside/new"};
-    unsigned choice = fuzz_below(4);
-    struct tree_rules rules = {1 << 20, ACCESSPERMS, (uid_t)-1, (gid_t)-1};
+    unsigned choice = fuzz_below(32);
+    struct tree_rules rules = {1 << 20,
+                               ACCESSPERMS,
+                               (uid_t)-1,
+                               (gid_t)-1,
+                               .mirrors = choice & 4,
+                               .takes_removals = choice & 8,
+                               .guarding = choice & 16 ? TREE_SKIPS : TREE_WARNS,
+                               .excluded = {"*.x"}};
     struct tree_stream stream = {take_input};
-    tree_receive(&stream, sources[choice % 2], destinations[choice / 2], &rules, tree_fill);
+    tree_receive(&stream, sources[choice % 2], destinations[choice / 2 % 2], &rules, tree_fill);
     EXPECT(strlen(stream.failures.text) < sizeof(stream.failures.text));
-    expect_untouched();
-    empty(AT_FDCWD, "scratch/inside");
+}
+
+void fuzz_one(void)
+{
+    scratch_begin();
+    receive();
+    receive();
+    scratch_end();
 }

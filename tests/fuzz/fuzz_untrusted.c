@@ -2,8 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/wire/files/share.h"
 #include "common/wire/network.h"
 #include "common/wire/notes.h"
+#include "host/library/untrusted/changes.h"
 #include "host/library/untrusted/foreign_notes.h"
 #include "host/library/untrusted/job_message.h"
 #include "host/library/untrusted/journal.h"
@@ -42,6 +44,7 @@ static void check_notes(void)
         note = buffer_front(&kept);
         EXPECT(memchr(note, '\0', buffer_size(&kept)));
         EXPECT(strncmp(note, NOTE_VOLUME, strlen(NOTE_VOLUME)) != 0);
+        EXPECT(strncmp(note, NOTE_SHARE_SOURCE, strlen(NOTE_SHARE_SOURCE)) != 0);
     }
     buffer_free(&kept);
     free(notes);
@@ -76,9 +79,34 @@ static void check_journal(void)
     free(lines);
 }
 
+static void check_share(void)
+{
+    unsigned slot, number;
+    char *note = fuzz_copy(fuzz_left() + 1);
+    const char *path = mount_text_parse_share(note, &slot, &number);
+    EXPECT(!path || (*path == '/' && slot < SHARE_SLOTS));
+    free(note);
+}
+
+static void check_changes(void)
+{
+    jiffy_error error;
+    size_t size = fuzz_left();
+    char *list = fuzz_copy(size);
+    jiffy_change **changes = changes_parse(list, size, &error);
+    if (!changes)
+        fuzz_check_error(&error);
+    for (jiffy_change **change = changes; change && *change; change++)
+        EXPECT((*change)->kind >= JIFFY_CHANGE_ADDED && (*change)->kind <= JIFFY_CHANGE_DELETED &&
+               *(*change)->path != '/' && !strstr((*change)->path, "/../"));
+    free(changes);
+    free(list);
+}
+
 void fuzz_one(void)
 {
     static void (*const parts[])(void) = {check_verdict, check_job_message, check_notes,
-                                          check_mount,   check_superblock,  check_journal};
+                                          check_mount,   check_superblock,  check_journal,
+                                          check_share,   check_changes};
     parts[fuzz_below(COUNT(parts))]();
 }

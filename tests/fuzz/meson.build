@@ -1,5 +1,9 @@
 # libFuzzer needs Clang, whatever compiles the rest, so these have commands of their own.
 clang = ['env', 'clang', '-g1', '-O1', '-std=gnu11', '-D_GNU_SOURCE', '-I', '@SOURCE_ROOT@', '-I.']
+if llhttp_sources.length() > 0
+  clang += ['-isystem', llhttp_header_folder, '-DLLHTTP_STRICT_MODE=1']
+endif
+llhttp_arguments = llhttp_sources.length() > 0 ? [] : ['-lllhttp']
 clang_compile = [
   library_arguments,
   ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT0@', '-o', '@OUTPUT@'],
@@ -13,12 +17,14 @@ fuzzers = {
   'control': ['-Wl,--wrap=monitor_stream'],
   'egress': [],
   'export': [],
+  'folders': ['-Wl,--wrap=symlinkat,--wrap=io_send,--wrap=io_receive'],
   'import': [
     '-Wl,--wrap=digest_end,--wrap=digest_check,--wrap=sqlite3_open',
     ['-larchive', '-lext2fs', '-lcom_err', '-ljansson', '-lnettle', '-lsqlite3', '-lz'],
   ],
   'loader': [],
   'net': [],
+  'proxy': ['-lcrypto', llhttp_arguments],
   'registers': [],
   'snapshot': [],
   'tar': ['-larchive'],
@@ -33,7 +39,8 @@ fuzzed_sources = device_sources + snapshot_sources + egress_sources + packet_sou
 fuzzed_sources += untrusted_sources
 foreach folder, names : {
   'common': ['buffer', 'error', 'io', 'text'],
-  'common/wire': ['channel', 'name', 'rule', 'tree', 'tree_entry', 'tree_fill', 'tree_receive'],
+  'common/wire': ['channel', 'name', 'rule'],
+  'common/wire/files': ['guard', 'tree', 'tree_entry', 'tree_fill', 'tree_receive', 'tree_removal'],
   'host/helpers/stack': ['connections'],
   'host/library/agent': ['grace', 'process', 'request', 'result'],
   'host/library/sandbox': ['files'],
@@ -52,8 +59,11 @@ endforeach
 own_sources = {
   'control': files('../../vmm/control.c'),
   'export': unpack_sources + files('helper.c'),
+  'folders': folder_server_sources + files('scratch.c'),
   'import': import_sources + files('helper.c'),
+  'proxy': exchange_sources + llhttp_sources,
   'tar': tar_sources + files('helper.c'),
+  'tree': files('scratch.c'),
 }
 
 objects = {}
@@ -121,6 +131,8 @@ static_library(
   'fuzz.c',
   'helper.c',
   'machine.c',
+  'scratch.c',
   fuzzer_sources,
+  dependencies: llhttp,
   build_by_default: false,
 )

@@ -1,5 +1,6 @@
 """Well-formed inputs for the fuzzers that read a format. The others start from nothing."""
 
+import base64
 import io
 import json
 import lzma
@@ -171,11 +172,58 @@ def untrusted():
     yield b"\3" + b"1f:name:/path/:rw"
     yield b"\4" + bytes(1024) + struct.pack("<4xI48xH", 100, 0xEF53)
     yield b"\5\0" + ((1 << 20) - 2052).to_bytes(3, "little") + b"{}\n{}\n{}\n"
+    yield b"\2share=0:3:/work\0share_source=0:0:/home\0"
+    yield b"\6" + b"0:3:/work"
+    yield b"\7" + b"Aa/b\0Dc\0"
+
+
+def conversations():
+    def pieces(side, text):
+        parts = (text[start : start + 40] for start in range(0, len(text), 40))
+        return b"".join(bytes([2 * len(part) + side]) + part for part in parts)
+
+    head = (
+        b"Host: good.test\r\nKey: jiffy-secret-TOKEN-placeholder jiffy-secret-OTHER-placeholder\r\n"
+    )
+    basic = b"Authorization: Basic " + base64.b64encode(b"me:jiffy-secret-TOKEN-placeholder")
+    chunks = b"Transfer-Encoding: chunked\r\n\r\n8\r\nthe-real\r\n6\r\n-value\r\n0\r\n\r\n"
+    requests = [
+        b"GET / HTTP/1.1\r\n" + head + basic + b"\r\n\r\n",
+        b"PUT /a?b HTTP/1.1\r\n" + head + chunks,
+    ]
+    for response in (
+        chunks,
+        b"Echo: the-real-value\r\nContent-Length: 2\r\n\r\nok",
+        b"\r\nthe-real-value",
+    ):
+        yield b"".join(
+            pieces(0, request) + pieces(1, b"HTTP/1.1 200 OK\r\n" + response)
+            for request in requests
+        )
+
+
+def folder_requests():
+    """As make_request in fuzz_folders.c reads them, with each name as its index there."""
+    a, b, git, config, lock = 0, 1, 5, 7, 8
+
+    def request(operation, path, other=(), flags=0, mode=5, handle=0, data=None):
+        fields = [operation, flags, mode, handle, 0, 2, len(path), *path, len(other), *other]
+        return bytes(fields) + (b"" if data is None else bytes([len(data)]) + data)
+
+    made = request(21, [a], mode=1) + request(21, [a, git], mode=1)
+    written = request(16, [a, git, lock], flags=7) + request(18, [], handle=1, data=b"[core]\n")
+    moved = request(24, [a, git, config], [a, git, lock]) + request(17, [], handle=1)
+    linked = request(22, [b], [a]) + request(23, [a, b], [b]) + request(19, [b], flags=7)
+    yield b"\2" + made + written + moved + linked + request(6, [a]) + request(25, [b])
+    yield b"\1" + request(7, [git, config]) + made
+    yield b'\0[remote "origin"]\n\turl = https://a/b\n[core]\n\tbare = false\n'
 
 
 SEEDS = {
     "export": list(exports()),
+    "folders": list(folder_requests()),
     "import": list(archives()),
+    "proxy": list(conversations()),
     "untrusted": list(untrusted()),
     "loader": list(kernels()),
     "snapshot": list(manifests()),

@@ -87,6 +87,14 @@ def test_a_reset_takes_back_memory_processes_and_disk(root, two_vcpus):
     assert printed == "ran\n" * 3
 
 
+def test_an_ordinary_user_shares_a_folder(ordinary, two_vcpus):
+    printed = ordinary.output(f"""
+        cd "$(mktemp -d)"; echo host >file
+        jiffy run --snapshot={two_vcpus} -v .:/work -- sh -c 'echo guest >>/work/file'; cat file
+    """)
+    assert printed == "host\nguest\n"
+
+
 @pytest.mark.parametrize("mode", ["auto", "uffd", "mmap"])
 def test_memory_is_restored_in_each_mode(anyone, two_vcpus, mode):
     memory = run(anyone, two_vcpus, "probe check /dev/shm/data 16", f"--restore={mode}")["memory"]

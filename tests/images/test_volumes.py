@@ -57,7 +57,7 @@ def test_a_volume_that_cannot_be_used_is_listed_and_can_be_removed(store, offset
 @pytest.mark.parametrize(
     ("volumes", "reason"),
     [
-        (["/home/me:/work"], "use --copy"),
+        (["/no/such/folder:/work"], "cannot share"),
         (["cache"], "write NAME:/FOLDER"),
         (["cache:work"], "write NAME:/FOLDER"),
         (["cache:/"], "write NAME:/FOLDER"),

@@ -4,8 +4,8 @@
  *   attach SOCKET [OPTIONS OF JIFFY RUN]
  *
  * The guest's end of the link goes down SOCKET, a descriptor, for the test to play the guest on.
- * At the end it prints the log that the library would give, and on standard error why the helpers
- * ended.
+ * It prints the proxy's certificate, if there is one, and a form feed. At the end it prints the log
+ * that the library would give, and on standard error why the helpers ended.
  */
 #include <err.h>
 #include <stdio.h>
@@ -31,17 +31,23 @@ int main(int count, char **arguments)
         errx(EXIT_FAILURE, "%s", error.message);
 
     network_init(&network);
-    int link =
-        network_start(&network, &(struct network_request){&plan->settings, "box", 0, -1}, &error);
+    int link = network_start(
+        &network,
+        &(struct network_request){&plan->settings, "box", 0, -1, false, network_plan_secrets(plan)},
+        &error);
     if (link < 0 || !network_await(&network, 0, &error))
         errx(EXIT_FAILURE, "%s", error.message);
     free(plan);
+    fputs(network.proxy.authority, stdout);
+    puts("\f");
+    fflush(stdout);
 
     /* The helpers' process ids, and the ports of the host. */
-    uint32_t numbers[NETWORK_HELPERS + NET_PORTS_MAX];
+    uint32_t numbers[NETWORK_HELPERS + 1 + NET_PORTS_MAX];
     size_t used = 0;
     for (int i = 0; i < NETWORK_HELPERS; i++)
         numbers[used++] = (uint32_t)network.helpers[i].process.pid;
+    numbers[used++] = (uint32_t)network.proxy.jailed.process.pid;
     for (uint32_t i = 0; i < network.port_count; i++)
         numbers[used++] = network.ports[i].host;
     io_send_message((int)strtol(arguments[1], NULL, 10), numbers, used * sizeof(*numbers), &link, 1,

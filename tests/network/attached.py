@@ -21,7 +21,7 @@ WITH_GUEST_FILES = (
 
 
 class Attached:
-    def __init__(self, world, options):
+    def __init__(self, world, options, variables=None):
         self.world, self.wire, self.log = world, None, None
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours:
@@ -30,14 +30,19 @@ class Attached:
                     [PROGRAMS / "attach", str(theirs.fileno()), *options],
                     **dict.fromkeys(("stdin", "stdout", "stderr"), PIPE),
                     pass_fds=[theirs.fileno()],
-                    env={"JIFFY_LIBEXEC": BUILD / "prefix/libexec/jiffy"},
+                    env={"JIFFY_LIBEXEC": BUILD / "prefix/libexec/jiffy", **(variables or {})},
                     text=True,
                 )
             numbers, fds, _, _ = socket.recv_fds(ours, 1024, 1)
         assert fds, self.holder.communicate()[1]
         self.link = socket.socket(fileno=fds[0])
         self.link.settimeout(PATIENCE)
-        self.gateway, self.stack, *self.ports = array.array("I", numbers)
+        self.gateway, self.stack, proxy, *self.ports = array.array("I", numbers)
+        self.proxy, self.certificates = Path("/proc", str(proxy)), world.folder / "trusted.pem"
+        authority = "".join(iter(self.holder.stdout.readline, "\f\n"))
+        self.certificates.write_text(world.certificate.read_text() + authority)
+        self.resolver = world.folder / "guest-resolv.conf"
+        self.resolver.write_text(f"nameserver {GATEWAY}\n")
 
     def plug_in(self, *arguments):
         self.namespace = new_namespace()
@@ -56,9 +61,16 @@ class Attached:
         return self
 
     def start(self, *command, **given):
-        resolver = self.world.folder / "guest-resolv.conf"
-        resolver.write_text(f"nameserver {GATEWAY}\n")
-        wrapper = ["unshare", "--mount", "sh", "-ec", WITH_GUEST_FILES, "-", resolver, os.devnull]
+        wrapper = [
+            "unshare",
+            "--mount",
+            "sh",
+            "-ec",
+            WITH_GUEST_FILES,
+            "-",
+            self.resolver,
+            os.devnull,
+        ]
         with inside(self.namespace):
             return subprocess.Popen([*wrapper, *command], env={"PATH": os.environ["PATH"]}, **given)
 
@@ -68,7 +80,7 @@ class Attached:
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def curl(self, *arguments, **given):
-        return self.run("curl", "-qsS", "--cacert", self.world.certificate, *arguments, **given)
+        return self.run("curl", "-qsS", "--cacert", self.certificates, *arguments, **given)
 
     def open_socket(self, kind=socket.SOCK_STREAM):
         with inside(self.namespace):

@@ -24,8 +24,8 @@ def attach(world):
     """Starts helpers with the options of jiffy run."""
     started = []
 
-    def start(*options):
-        started.append(Attached(world, options))
+    def start(*options, variables=None):
+        started.append(Attached(world, options, variables or {}))
         return started[-1]
 
     yield start

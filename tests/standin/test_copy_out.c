@@ -6,10 +6,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 
@@ -414,6 +415,39 @@ static void a_cancelled_copy_ends_and_leaves_no_temporary(void **state)
     buffer_free(&tree);
 }
 
+static bool take_from_tree(void *context, void *bytes, size_t size)
+{
+    (void)context;
+    assert_true(size <= buffer_size(&tree));
+    memcpy(bytes, buffer_front(&tree), size);
+    buffer_consume(&tree, size);
+    return true;
+}
+
+static void changes_reach_only_the_path_that_was_asked_for(void **state)
+{
+    (void)state;
+    static const struct tree_rules rules = {
+        SIZE_LIMIT, ACCESSPERMS, (uid_t)-1, (gid_t)-1, .takes_removals = true, .only = "src/docs"};
+    scratch_make_folder(OUT "/src");
+    scratch_write_text(OUT "/src/kept", "old");
+    add(TREE_FILE, "Makefile", "new");
+    add(TREE_REMOVED, "src", "");
+    begin("src");
+    add(TREE_FILE, "kept", "new");
+    add(TREE_FILE, "docs-too", "new");
+    add(TREE_FILE, "docs", "new");
+    end();
+    end();
+    int folder = open(OUT, O_RDONLY);
+    assert_true(tree_fill(&(struct tree_stream){take_from_tree}, folder, &rules));
+    close(folder);
+    buffer_free(&tree);
+    assert_int_equal(scratch_count(OUT) + scratch_count(OUT "/src"), 3);
+    scratch_assert_text(OUT "/src/kept", "old");
+    scratch_assert_text(OUT "/src/docs", "new");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -429,6 +463,7 @@ int main(void)
         CONFINED_TEST(links_already_in_the_destination_are_not_written_through),
         CONFINED_TEST(a_folder_does_not_follow_a_symlink_already_in_the_destination),
         CONFINED_TEST(a_destination_that_is_a_special_file_is_not_replaced),
+        CONFINED_TEST(changes_reach_only_the_path_that_was_asked_for),
         CONFINED_TEST(no_set_id_bit_is_written),
         CONFINED_TEST(malformed_entries_are_refused),
         CONFINED_TEST(nothing_is_taken_after_the_top_folder_has_ended),

@@ -1,5 +1,5 @@
 /* What jiffy_file_list, jiffy_file_stat and jiffy_file_read make of an agent's answers. */
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 

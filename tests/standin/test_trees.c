@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "tests/standin/scratch.h"
 #include "tests/standin/standin.h"
 

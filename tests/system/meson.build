@@ -55,7 +55,7 @@ test_programs += custom_target(
       'agent-optional-reseed',
       'programs/agent_faults.c',
       agent_sources,
-      link_with: command_server,
+      link_with: [folder_relay, command_server],
       link_args: ['-static', '-s', '-Wl,--wrap=entropy_reseed'],
       pie: false,
       build_by_default: false,

@@ -15,7 +15,18 @@ from .reseed import Reseeder
 
 LISTENER = 3
 MARK = "/dev/shm/.jiffy-python-1"  # see client.c
+BUNDLE = b"/etc/jiffy/certificates.pem"  # there if the sandbox has secrets
 IMPORTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "imports")
+
+
+def adopt_secrets(client: int) -> None:
+    """An interpreter that comes from a snapshot lacks their variables. Its client has them."""
+    if not os.path.exists(BUNDLE):
+        return
+    with contextlib.suppress(OSError), open(f"/proc/{client}/environ", "rb") as file:
+        for name, _, value in (each.partition(b"=") for each in file.read().split(b"\0")):
+            if value in (BUNDLE, b"jiffy-secret-%s-placeholder" % name):
+                os.environb[name] = value
 
 
 def read_exactly(fd: int, size: int) -> bytes:
@@ -128,6 +139,7 @@ class Server:
         credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         if memoryview(credentials).cast("I")[1] != os.geteuid():
             return
+        adopt_secrets(memoryview(credentials).cast("I")[0])
         control = client.recvmsg(1, socket.CMSG_SPACE(12), socket.MSG_CMSG_CLOEXEC)[1]
         streams = memoryview(control[0][2]).cast("i").tolist() if control else []
         try:

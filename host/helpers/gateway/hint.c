@@ -16,6 +16,13 @@ static const char *const fixed_hints[][2] = {
     {"fragment", "keep a datagram to 1,472 bytes, or use --tap"},
     {"not_ipv4", "use IPv4, or --tap"},
     {"not_tcp_or_udp", "use TCP or UDP (ping is neither), or --tap"},
+    {"bad_certificate",
+     "the host does not trust this server; name its authority in $SSL_CERT_FILE"},
+    {"no_tls", "the server broke off its TLS handshake; it needs TLS 1.2 or later"},
+    {"wrong_host", "a request to a secret's host must name that host in one Host header"},
+    {"bad_request", "a secret's host takes plain HTTP/1 requests, with no CONNECT"},
+    {"bad_response",
+     "the server must answer in HTTP/1, uncompressed, or a secret could hide there"},
 };
 
 static bool is(const char *text, const char *other)

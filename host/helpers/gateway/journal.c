@@ -19,6 +19,7 @@
 #define REFUSALS_PER_SECOND 10
 #define REFUSALS_AT_ONCE 1000
 #define ADDRESSES_MAX 48 /* a line takes no more */
+#define TEXT_SIZE 160    /* likewise */
 
 struct net_totals *journal_totals;
 struct net_activity *journal_activity;
@@ -109,6 +110,23 @@ static json_t *show_addresses(const struct journal_entry *entry)
     return list;
 }
 
+static void add_text(json_t *object, const char *field, const char *bytes)
+{
+    char text[TEXT_SIZE];
+    if (!bytes || !*bytes)
+        return;
+    text_escape(text, sizeof(text), bytes, strlen(bytes));
+    json_object_set_new(object, field, json_string(text));
+}
+
+static json_t *show_secrets(const char *names)
+{
+    json_t *list = json_array();
+    for (size_t size; *names; names += size + (names[size] == ','))
+        json_array_append_new(list, json_stringn(names, size = strcspn(names, ",")));
+    return list;
+}
+
 void journal_write(const struct journal_entry *entry)
 {
     journal_totals->refused += entry->refusal != NULL;
@@ -131,6 +149,10 @@ void journal_write(const struct journal_entry *entry)
                           entry->port ? json_integer(entry->port) : NULL, "guest_port",
                           entry->guest_port ? json_integer(entry->guest_port) : NULL, "addresses",
                           entry->addresses ? show_addresses(entry) : NULL));
+    add_text(object, "method", entry->method);
+    add_text(object, "path", entry->path);
+    if (entry->secrets)
+        json_object_set_new(object, "secrets", show_secrets(entry->secrets));
     if (entry->refusal) {
         char hint[HINT_SIZE];
         hint_compose(entry, hint);

@@ -15,6 +15,7 @@ struct journal_entry {
     const uint32_t *addresses;
     size_t address_count;
     const char *type;
+    const char *method, *path, *secrets; /* of a request through the proxy; any bytes */
     /* For the end of a connection. */
     uint64_t began, sent, received;
 };

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/io.h"
+#include "host/helpers/gateway/diversion.h"
 #include "host/helpers/gateway/flows.h"
 #include "host/helpers/gateway/gateway.h"
 #include "host/helpers/gateway/journal.h"
@@ -85,6 +86,7 @@ static bool take_turn(uint64_t deadline)
     gateway_watch(JAILED_SOCKET, POLLIN, &control_events);
     gateway_watch(gateway_stack, POLLIN, &stack_events);
     streams_watch();
+    diversion_watch();
     flows_watch();
     resolver_watch();
     resolver_tcp_watch();
@@ -94,7 +96,8 @@ static bool take_turn(uint64_t deadline)
     flows_serve();
     resolver_tcp_serve();
     resolver_serve();
-    return (!stack_events || take_messages()) && !control_events;
+    bool has_proxy = diversion_serve();
+    return (!stack_events || take_messages()) && !control_events && has_proxy;
 }
 
 static void load_policy(const struct net_settings *settings)
@@ -125,6 +128,7 @@ int main(void)
     load_policy(settings);
     journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL], files[NET_GATEWAY_LOG]);
     streams_init(&files[NET_GATEWAY_LISTENERS]);
+    diversion_init(files[NET_GATEWAY_PROXY], start.diverted);
     resolver_init();
     helper_confine(GATEWAY_DESCRIPTORS_FOR(settings->connections_max),
                    ADDRESS_SPACE_FOR(settings->connections_max));
@@ -134,6 +138,7 @@ int main(void)
     /* What the guest sent with its last breath still goes out, if it can without waiting. */
     for (int i = 0; i < BATCH; i++)
         take_turn(0);
+    diversion_end();
     streams_end();
     flows_end();
     resolver_end();

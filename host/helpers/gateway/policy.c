@@ -55,15 +55,6 @@ static bool covers_address(const struct rule *rule, uint32_t address, unsigned n
            (address & rule_mask(rule->prefix)) == rule->address;
 }
 
-static bool covers_name(const struct rule *rule, const char *name)
-{
-    size_t length = strlen(name), parent = strlen(rule->name);
-    if (rule->kind == RULE_SUBDOMAINS)
-        return length > parent && name[length - parent - 1] == '.' &&
-               strcmp(name + length - parent, rule->name) == 0;
-    return rule->kind == RULE_NAME && strcmp(name, rule->name) == 0;
-}
-
 static bool covers_port(const struct rule *rule, uint16_t port)
 {
     return rule->port == 0 || rule->port == port;
@@ -79,7 +70,7 @@ bool policy_may_look_up(const struct policy *policy, const char *name)
     bool is_host = strcmp(name, RULE_HOST_NAME) == 0;
     for (const struct rule *rule = policy->rules; rule < rules_end(policy); rule++)
         if (is_host ? covers_address(rule, NET_LOOPBACK, CLOSED)
-                    : rule->kind == RULE_PUBLIC || covers_name(rule, name))
+                    : rule->kind == RULE_PUBLIC || rule_covers_name(rule, name))
             return true;
     return false;
 }
@@ -124,7 +115,7 @@ static enum policy_verdict judge_by_name(const struct policy *policy, bool is_ud
 {
     enum policy_verdict verdict = POLICY_NOT_ALLOWED;
     for (const struct rule *rule = policy->rules; rule < rules_end(policy); rule++) {
-        if (!covers_name(rule, name) || !covers_port(rule, port))
+        if (!rule_covers_name(rule, name) || !covers_port(rule, port))
             continue;
         if (rule->port != 0 && port != PORT_HTTP && port != PORT_HTTPS)
             return is_udp ? POLICY_OPEN : POLICY_CHECK_WEB;
@@ -156,13 +147,19 @@ enum policy_verdict policy_judge(struct policy *policy, bool is_udp, uint32_t ad
     return needed == PUBLIC ? by_name : POLICY_CLOSED_RANGE;
 }
 
-bool policy_accepts_name(const struct policy *policy, const char *name, uint32_t address,
-                         uint16_t port)
+bool policy_has_given(const struct policy *policy, const char *name, uint32_t address)
 {
     for (const struct policy_pin *pin = policy->pins; pin < policy->pins + policy->pin_count; pin++)
         if (is_pinned(pin, name, address))
-            return judge_by_name(policy, false, name, port) != POLICY_NOT_ALLOWED;
+            return true;
     return false;
+}
+
+bool policy_accepts_name(const struct policy *policy, const char *name, uint32_t address,
+                         uint16_t port)
+{
+    return policy_has_given(policy, name, address) &&
+           judge_by_name(policy, false, name, port) != POLICY_NOT_ALLOWED;
 }
 
 const char *policy_reason(enum policy_verdict verdict)

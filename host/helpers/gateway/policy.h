@@ -41,6 +41,9 @@ bool policy_pin(struct policy *policy, const char *name, uint32_t address);
 enum policy_verdict policy_judge(struct policy *policy, bool is_udp, uint32_t address,
                                  uint16_t port, const char **name);
 
+/* Whether the guest has been given this address for this name. */
+bool policy_has_given(const struct policy *policy, const char *name, uint32_t address);
+
 /* Whether a connection there may ask for this name, as its Host or its SNI. */
 bool policy_accepts_name(const struct policy *policy, const char *name, uint32_t address,
                          uint16_t port);

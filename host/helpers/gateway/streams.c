@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/io.h"
+#include "host/helpers/gateway/diversion.h"
 #include "host/helpers/gateway/gateway.h"
 #include "host/helpers/gateway/inspector.h"
 #include "host/helpers/gateway/journal.h"
@@ -34,6 +35,7 @@ struct stream {
     struct journal_entry entry;
     char name[NAME_SIZE];
     uint32_t token;
+    bool may_be_diverted;
     bool expects_end;        /* the stack has said that the guest's side ends in order */
     uint64_t reset_deadline; /* 0 until the guest has reset it, and then for its last bytes */
     uint64_t last_event;
@@ -130,10 +132,12 @@ void streams_open(const struct net_message *request)
         remote = is_for_resolver ? resolver_tcp_connect()
                                  : gateway_connect(SOCK_STREAM, entry.address, entry.port);
     struct stream *stream = add(entry, remote, verdict);
-    if (stream)
+    if (stream) {
         stream->token = request->detail;
-    else
+        stream->may_be_diverted = !is_for_resolver;
+    } else {
         gateway_send(&(struct net_message){NET_ANSWER, request->detail}, 0, -1);
+    }
 }
 
 /* Sends the message with the stack's end of a new stream. Returns errno, or 0. */
@@ -288,10 +292,33 @@ static int reconnect(struct stream *stream)
     return 0;
 }
 
+/* The proxy then stands in for the server, and checks each request itself. Returns errno, or 0. */
+static int consider_diversion(struct stream *stream)
+{
+    struct proxy_handover connection = {stream->entry.address, stream->entry.port};
+    enum diversion_verdict verdict =
+        diversion_judge(&connection, stream->bytes[GATEWAY_OUT], stream->relays[GATEWAY_OUT].end);
+    stream->may_be_diverted = verdict == DIVERSION_UNDECIDED;
+    if (verdict != DIVERSION_DUE)
+        return 0;
+    int *server = &stream->relays[GATEWAY_IN].source,
+        proxy = diversion_hand_over(&connection, *server);
+    if (proxy < 0)
+        return errno;
+    close(*server);
+    *server = proxy;
+    inspector_init(&stream->inspector, &gateway_policy, POLICY_OPEN, connection.address,
+                   connection.port);
+    return 0;
+}
+
 /* Has the inspector look at what it holds back. Returns errno, or 0. */
 static int inspect(struct stream *stream)
 {
     struct relay *out = &stream->relays[GATEWAY_OUT];
+    int failure = stream->may_be_diverted ? consider_diversion(stream) : 0;
+    if (failure || stream->may_be_diverted)
+        return failure;
     for (;;) {
         out->cleared += inspector_clear(
             &stream->inspector, stream->bytes[GATEWAY_OUT] + out->cleared, out->end - out->cleared);

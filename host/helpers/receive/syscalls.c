@@ -1,8 +1,7 @@
-/* Every system call that jiffy-receive may make, and why. It can read no file, even in its folder.
- */
+/* Every system call that jiffy-receive may make, and why. It can write to no file that exists. */
 #include <fcntl.h>
 
-#include "common/wire/tree_entry.h"
+#include "common/wire/files/tree_entry.h"
 #include "host/helpers/syscalls.h"
 
 const struct policy_rule policy_rules[] = {
@@ -19,9 +18,15 @@ const struct policy_rule policy_rules[] = {
     {POLICY_MAIN, "symlinkat"},
     {POLICY_MAIN, "linkat", {WITH(4, 0)}},
     {POLICY_MAIN, "renameat"},
-    {POLICY_MAIN, "unlinkat", {WITH(2, 0)}},
+    {POLICY_MAIN, "unlinkat"},
     {POLICY_MAIN, "fchmod", {WITHOUT(1, S_ISUID | S_ISGID)}},
     {POLICY_MAIN, "utimensat"},
+
+    /* Finding what is the same already, and what a mirror is to remove. */
+    {POLICY_MAIN, "newfstatat"},
+    {POLICY_MAIN, "openat", {WITH(2, TREE_EXISTING_FLAGS)}},
+    {POLICY_MAIN, "pread64"},
+    {POLICY_MAIN, "getdents64"},
 
     SYSCALLS_OF_MALLOC,
     {POLICY_MAIN, "getrandom"},

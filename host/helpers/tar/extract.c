@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "common/wire/agent.h"
-#include "common/wire/tar.h"
+#include "common/wire/files/tar.h"
 #include "host/helpers/report.h"
 
 #define TAR_BLOCK_SIZE 512

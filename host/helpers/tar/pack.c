@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/wire/tree_entry.h"
+#include "common/wire/files/tree_entry.h"
 #include "host/helpers/report.h"
 
 struct packer {

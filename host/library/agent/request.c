@@ -8,7 +8,8 @@
 
 #define KNOWN_FLAGS                                                                                \
     (JIFFY_COMMAND_INPUT | JIFFY_COMMAND_TERMINAL | JIFFY_COMMAND_MAKE_FOLDER |                    \
-     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN | REQUEST_DEFAULTS | REQUEST_AS_USER)
+     JIFFY_COMMAND_DETACH | REQUEST_BUILTIN | REQUEST_DEFAULTS | REQUEST_AS_USER |                 \
+     REQUEST_VARIABLES)
 #define BUILTIN_TIMEOUT_MS 600000
 
 static uint32_t count_strings(const char *const *strings)
@@ -41,6 +42,7 @@ bool request_encode(const jiffy_command *command, struct buffer *payload, jiffy_
                  (command->flags & JIFFY_COMMAND_MAKE_FOLDER ? AGENT_EXECUTE_MAKE_FOLDER : 0) |
                  (command->flags & JIFFY_COMMAND_DETACH ? AGENT_EXECUTE_DETACH : 0) |
                  (command->flags & REQUEST_DEFAULTS ? AGENT_EXECUTE_DEFAULTS : 0) |
+                 (command->flags & REQUEST_VARIABLES ? AGENT_EXECUTE_VARIABLES : 0) |
                  (command->flags & REQUEST_BUILTIN ? AGENT_EXECUTE_BUILTIN : 0),
         .window = {command->rows, command->columns},
         .argument_count = count_strings(command->arguments),

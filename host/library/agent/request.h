@@ -6,7 +6,8 @@
 
 #define REQUEST_BUILTIN (1u << 31) /* beside the JIFFY_COMMAND_ flags */
 #define REQUEST_DEFAULTS (1u << 30)
-#define REQUEST_AS_USER (1u << 29)      /* a builtin has the permissions of the command's user */
+#define REQUEST_AS_USER (1u << 29) /* a builtin has the permissions of the command's user */
+#define REQUEST_VARIABLES (1u << 28)
 #define REQUEST_SIZE_LIMIT (1ULL << 30) /* the default for what comes out of a guest */
 
 /* One of the agent's own operations, which common/wire/agent.h lists, and whether it succeeded. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/wire/agent.h"
+#include "common/wire/files/guard.h"
 #include "host/library/jail/job.h"
 #include "host/library/system/cancel.h"
 
@@ -113,8 +115,14 @@ static bool hear_last_word(struct converter *converter, enum outcome outcome)
     struct tree_stream *stream = &transfer->stream;
     struct job_message last;
     int cancellation = jiffy_cancel_on(-1);
-    bool is_heard = job_hear(&converter->helper, &last, clock_deadline(PATIENCE_MS),
-                             outcome == FAILED ? NULL : &transfer->error);
+    uint64_t deadline = clock_deadline(PATIENCE_MS);
+    jiffy_error *error = outcome == FAILED ? NULL : &transfer->error;
+    bool is_heard = job_hear(&converter->helper, &last, deadline, error);
+    if (is_heard && last.kind == JOB_STEP) {
+        snprintf(stream->guarded.text, sizeof(stream->guarded.text), "%.*s", TREE_TEXT_SIZE - 1,
+                 last.text);
+        is_heard = job_hear(&converter->helper, &last, deadline, error);
+    }
     jiffy_cancel_on(cancellation);
     if (outcome == FAILED || !is_heard)
         return false;
@@ -145,7 +153,14 @@ static bool pass_out(struct transfer *transfer, struct jailed_plan plan, int arc
 
 bool converter_fill_folder(struct tree_stream *stream, int folder, const struct tree_rules *rules)
 {
-    struct jailed_plan plan = {&receive, rules, sizeof(*rules), .folder = &folder};
+    char link[IO_PATH_SIZE], path[PATH_MAX] = "";
+    size_t length;
+    struct tree_rules start = *rules;
+    if (readlink(io_path(link, folder, ""), path, sizeof(path) - 1) > 0 &&
+        guard_classify(path, &length) != GUARD_OUTSIDE)
+        snprintf(start.repository, sizeof(start.repository), "%.250s/",
+                 path + length - strlen(".git"));
+    struct jailed_plan plan = {&receive, &start, sizeof(start), .folder = &folder};
     return pass_out(stream->context, plan, -1);
 }
 

@@ -1,7 +1,7 @@
 /* Has a jailed helper take or make the tree of a copy, so that its entries are read in a jail. */
 #pragma once
 
-#include "common/wire/tar.h"
+#include "common/wire/files/tar.h"
 #include "host/library/copy/transfer.h"
 
 /* With jiffy-receive, for a stream whose context is a transfer. */

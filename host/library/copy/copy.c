@@ -1,9 +1,11 @@
 /* Copies trees into and out of a sandbox, as files or as tar streams. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/error.h"
+#include "common/wire/files/guard.h"
 #include "host/library/copy/converter.h"
 
 /* With any slashes that end the path. */
@@ -16,27 +18,61 @@ static const char *last_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+static bool mirrors(const struct transfer *transfer)
+{
+    return transfer->options.flags & JIFFY_COPY_DELETE;
+}
+
 bool jiffy_copy_in(jiffy_sandbox *sandbox, const char *source, const char *destination,
                    const jiffy_copy_options *options, jiffy_error *error)
 {
-    /* The guest learns nothing of the host's folders. */
-    const char *const *arguments = JIFFY_STRINGS("receive", last_name(source), destination);
     struct transfer transfer;
-    bool is_complete = transfer_begin(&transfer, sandbox, TRANSFER_IN, arguments, options) &&
+    /* The guest learns nothing of the host's folders. */
+    bool is_complete = transfer_prepare(&transfer, TRANSFER_IN, options) &&
+                       transfer_begin(&transfer, sandbox,
+                                      JIFFY_STRINGS(mirrors(&transfer) ? "mirror" : "receive",
+                                                    last_name(source), destination)) &&
                        tree_send(&transfer.stream, source);
     return transfer_finish(&transfer, is_complete, error);
+}
+
+/* For a single file, whose name is the caller's choice. jiffy-receive looks at those in a folder.
+ */
+static void note_if_guarded(struct transfer *transfer, const char *source, const char *destination)
+{
+    char inside[PATH_MAX], path[PATH_MAX];
+    struct stat file;
+    snprintf(inside, sizeof(inside), "%s/%s", destination, last_name(source));
+    if (!(realpath(inside, path) || realpath(destination, path)) || stat(path, &file) < 0 ||
+        !S_ISREG(file.st_mode))
+        return;
+    enum guard_zone zone = guard_classify(path, NULL);
+    if (zone == GUARD_SETTINGS || zone == GUARD_REPOSITORY)
+        tree_note(&transfer->stream.guarded, path);
 }
 
 bool jiffy_copy_out(jiffy_sandbox *sandbox, const char *source, const char *destination,
                     const jiffy_copy_options *options, jiffy_error *error)
 {
-    const char *const *arguments = JIFFY_STRINGS("send", source);
     struct transfer transfer;
-    bool has_begun = transfer_begin(&transfer, sandbox, TRANSFER_OUT, arguments, options);
-    struct tree_rules rules = {transfer.options.size_limit, ACCESSPERMS, (uid_t)-1, (gid_t)-1};
-    bool is_complete = has_begun && tree_receive(&transfer.stream, source, destination, &rules,
-                                                 converter_fill_folder);
+    bool is_prepared = transfer_prepare(&transfer, TRANSFER_OUT, options);
+    struct tree_rules rules = transfer_rules(&transfer);
+    /* An empty pattern has an agent refuse that would never say whether a folder is whole. */
+    const char *const *arguments = JIFFY_STRINGS("send", source, rules.mirrors ? "" : NULL);
+    bool is_complete =
+        is_prepared && transfer_begin(&transfer, sandbox, arguments) &&
+        tree_receive(&transfer.stream, source, destination, &rules, converter_fill_folder);
+    if (is_complete && !*transfer.stream.guarded.text)
+        note_if_guarded(&transfer, source, destination);
     return transfer_finish(&transfer, is_complete, error);
+}
+
+static bool prepare_for_tar(struct transfer *transfer, enum transfer_direction direction,
+                            const jiffy_copy_options *options)
+{
+    return transfer_prepare(transfer, direction, options) &&
+           (!mirrors(transfer) || error_set(&transfer->error, JIFFY_ERROR_INVALID,
+                                            "--delete is for folders, and not for a tar stream"));
 }
 
 static bool check_descriptor(int fd, jiffy_error *error)
@@ -52,7 +88,8 @@ bool jiffy_copy_in_tar(jiffy_sandbox *sandbox, int fd, const char *destination,
         return false;
     const char *const *arguments = JIFFY_STRINGS("receive", ".", destination);
     struct transfer transfer;
-    bool is_complete = transfer_begin(&transfer, sandbox, TRANSFER_IN, arguments, options) &&
+    bool is_complete = prepare_for_tar(&transfer, TRANSFER_IN, options) &&
+                       transfer_begin(&transfer, sandbox, arguments) &&
                        converter_extract(&transfer, fd);
     return transfer_finish(&transfer, is_complete, error);
 }
@@ -70,7 +107,8 @@ bool jiffy_copy_out_tar(jiffy_sandbox *sandbox, const char *source, int fd,
 
     const char *const *arguments = JIFFY_STRINGS("send", source);
     struct transfer transfer;
-    bool has_begun = transfer_begin(&transfer, sandbox, TRANSFER_OUT, arguments, options);
+    bool has_begun = prepare_for_tar(&transfer, TRANSFER_OUT, options) &&
+                     transfer_begin(&transfer, sandbox, arguments);
     start.size_max = transfer.options.size_limit;
     return transfer_finish(&transfer, has_begun && converter_pack(&transfer, &start, fd), error);
 }

@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/wire/agent.h"
-#include "common/wire/tar.h"
+#include "common/wire/files/tar.h"
 #include "host/library/agent/request.h"
 #include "host/library/sandbox/sandbox.h"
 
@@ -87,34 +87,80 @@ static bool move_out(void *context, void *bytes, size_t size)
     return true;
 }
 
-bool transfer_begin(struct transfer *transfer, jiffy_sandbox *sandbox,
-                    enum transfer_direction direction, const char *const *arguments,
-                    const jiffy_copy_options *given)
+static bool take_patterns(struct transfer *transfer)
+{
+    const char *const *patterns = transfer->options.exclude;
+    size_t count = 0;
+    while (patterns && patterns[count])
+        count++;
+    transfer->stream.excluded = &transfer->excluded;
+    return (count <= TRANSFER_PATTERNS_MAX && tree_patterns_take(&transfer->excluded, patterns)) ||
+           error_set(&transfer->error, JIFFY_ERROR_INVALID,
+                     "a copy takes %d patterns to exclude, and %zu bytes of them, at most",
+                     TRANSFER_PATTERNS_MAX, sizeof(transfer->excluded.text));
+}
+
+bool transfer_prepare(struct transfer *transfer, enum transfer_direction direction,
+                      const jiffy_copy_options *given)
 {
     *transfer = (struct transfer){
         .stream = {direction == TRANSFER_IN ? move_in : move_out, transfer},
         .direction = direction,
-        .command = request_builtin(arguments),
-        .unsafe_without = sandbox->unsafe_without,
     };
     jiffy_copy_options *options = &transfer->options;
-    jiffy_command *command = &transfer->command;
     jiffy_error *error = &transfer->error;
     if (!error_check_options(options, sizeof(*options), given, error))
         return false;
     if (options->user && options->as_user)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the user who makes a copy also owns it; leave out --user");
+    if (options->flags & ~(uint64_t)JIFFY_COPY_DELETE)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "a flag of the copy is unknown to this release; upgrade libjiffy");
     if (options->size_limit == 0)
         options->size_limit = REQUEST_SIZE_LIMIT;
+    return take_patterns(transfer);
+}
+
+const jiffy_command *transfer_command(struct transfer *transfer, const char *const *arguments)
+{
+    const jiffy_copy_options *options = &transfer->options;
+    const char **next = transfer->arguments;
+    while (*arguments)
+        *next++ = *arguments++;
+    for (const char *pattern = transfer->excluded.text; *pattern; pattern += strlen(pattern) + 1)
+        *next++ = pattern;
+
+    jiffy_command *command = &transfer->command;
+    *command = request_builtin(transfer->arguments);
     if (options->timeout_ms)
         command->timeout_ms = options->timeout_ms;
     command->folder = options->folder;
     command->user = options->user;
-    if (direction == TRANSFER_IN)
+    if (transfer->direction == TRANSFER_IN)
         command->flags |= JIFFY_COMMAND_INPUT | JIFFY_COMMAND_MAKE_FOLDER;
     request_act_as(command, options->as_user);
-    return (transfer->process = jiffy_sandbox_spawn(sandbox, command, error));
+    return command;
+}
+
+bool transfer_begin(struct transfer *transfer, jiffy_sandbox *sandbox, const char *const *arguments)
+{
+    transfer->unsafe_without = sandbox->unsafe_without;
+    return (transfer->process = jiffy_sandbox_spawn(sandbox, transfer_command(transfer, arguments),
+                                                    &transfer->error));
+}
+
+struct tree_rules transfer_rules(const struct transfer *transfer)
+{
+    return (struct tree_rules){
+        .size_max = transfer->options.size_limit,
+        .mode_mask = ACCESSPERMS,
+        .uid = (uid_t)-1,
+        .gid = (gid_t)-1,
+        .mirrors = transfer->options.flags & JIFFY_COPY_DELETE,
+        .guarding = TREE_WARNS,
+        .excluded = transfer->excluded,
+    };
 }
 
 static bool await_end(struct transfer *transfer)
@@ -147,13 +193,13 @@ static bool explain_failures(struct transfer *transfer)
     return error_blame(&transfer->error, stream->error_number);
 }
 
-static void give_note(const struct transfer *transfer)
+static void give_note(const struct transfer *transfer, const char *what,
+                      const struct tree_list *names)
 {
     jiffy_error note; /* for its escaping */
-    if (!transfer->options.on_note || !*transfer->stream.vanished.text)
+    if (!transfer->options.on_note || !*names->text)
         return;
-    error_set(&note, JIFFY_OK, "the copy left out what vanished meanwhile: %s",
-              transfer->stream.vanished.text);
+    error_set(&note, JIFFY_OK, "%s: %s", what, names->text);
     transfer->options.on_note(transfer->options.context, note.message);
 }
 
@@ -168,6 +214,11 @@ bool transfer_finish(struct transfer *transfer, bool is_complete, jiffy_error *e
         jiffy_process_signal(transfer->process, SIGKILL);
     jiffy_process_close(transfer->process);
     buffer_free(&transfer->pending);
-    give_note(transfer);
+    give_note(transfer, "the copy left out what vanished meanwhile", &transfer->stream.vanished);
+    give_note(transfer,
+              transfer->skips_guarded ? "left out what could have git run programs on the host"
+                                      : "the copy has what can make git run programs on the host; "
+                                        "read it before you use git there",
+              &transfer->stream.guarded);
     return (has_ended && transfer->error.code == JIFFY_OK) || error_copy(error, &transfer->error);
 }

@@ -100,8 +100,8 @@ static void await_outcome(int socket, jiffy_error *outcome)
         *outcome = received;
 }
 
-static bool hand_over(const struct keeper_start *start, int folder, const jiffy_snapshot *snapshot,
-                      jiffy_error *error)
+static bool hand_over(const struct keeper_start *start, const struct clone_order *order, int folder,
+                      const jiffy_snapshot *snapshot, jiffy_error *error)
 {
     int ends[2], files[1 + KEEPER_SNAPSHOT_FILES] = {folder};
     size_t count = 1 + keeper_list_files(snapshot, &files[1]);
@@ -113,26 +113,24 @@ static bool hand_over(const struct keeper_start *start, int folder, const jiffy_
     jiffy_error outcome;
     if (spawned) {
         io_send_message(ends[0], start, sizeof(*start), files, count, CLOCK_NEVER);
+        io_send_message(ends[0], &order->folders, sizeof(order->folders), NULL, 0, CLOCK_NEVER);
+        io_send_message(ends[0], order->secrets ? (const void *)order->secrets : "",
+                        order->secrets ? sizeof(*order->secrets) : 1, NULL, 0, CLOCK_NEVER);
         await_outcome(ends[0], &outcome);
     }
     close(ends[0]);
     return spawned && (outcome.code == JIFFY_OK || error_copy(error, &outcome));
 }
 
-jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
-                                const jiffy_sandbox_options *options, jiffy_error *error)
+static jiffy_sandbox *start_kept(const char *name, jiffy_snapshot *snapshot,
+                                 const struct clone_order *order, jiffy_error *error)
 {
-    struct keeper_start start = {KEEPER_VERSION};
-    struct clone_order order;
-    struct network_plan *network;
-    bool is_valid = clone_parse_order(options, &order, &network, error);
-    if (is_valid && network)
-        start.network = network->settings;
-    start.options = keeper_pack_options(&order.options, network != NULL);
-    start.mounts = order.mounts;
-    free(network);
-    if (!is_valid || !(name ? store_check_name("sandbox", name, true, error)
-                            : sandbox_make_id(start.name, error)))
+    struct keeper_start start = {KEEPER_VERSION, .mounts = order->mounts};
+    if (order->network)
+        start.network = *order->network;
+    start.options = keeper_pack_options(&order->options, order->network != NULL);
+    if (!(name ? store_check_name("sandbox", name, true, error)
+               : sandbox_make_id(start.name, error)))
         return NULL;
     if (name)
         snprintf(start.name, sizeof(start.name), "%s", name);
@@ -141,11 +139,23 @@ jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
     int folder = claim_name(start.name, error);
     if (folder < 0)
         return NULL;
-    bool started = hand_over(&start, folder, snapshot, error);
+    bool started = hand_over(&start, order, folder, snapshot, error);
     if (!started)
         keeper_remove_folder(start.name);
     close(folder); /* the keeper's copy holds the lock */
     return started ? jiffy_kept_attach(start.name, error) : NULL;
+}
+
+jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
+                                const jiffy_sandbox_options *options, jiffy_error *error)
+{
+    struct clone_order order;
+    struct network_plan *network;
+    jiffy_sandbox *sandbox = clone_parse_order(options, &order, &network, error)
+                                 ? start_kept(name, snapshot, &order, error)
+                                 : NULL;
+    free(network);
+    return sandbox;
 }
 
 bool jiffy_kept_remove(const char *name, jiffy_error *error)

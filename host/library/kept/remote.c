@@ -167,6 +167,23 @@ static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
     return journal;
 }
 
+/* A keeper that is too old for the request has no folders. */
+static bool get_folders(jiffy_sandbox *sandbox, struct folders *folders, jiffy_error *error)
+{
+    struct keeper_reply reply;
+    *folders = (struct folders){0};
+    int connection =
+        request(((struct remote *)sandbox)->folder, sandbox->id,
+                (struct keeper_request){.type = KEEPER_FOLDERS}, &reply, NULL, 0, error);
+    bool is_known = connection >= 0 &&
+                    (reply.statistics.monitor_pid == 0 ||
+                     io_receive_message(connection, folders, sizeof(*folders), NULL, 0,
+                                        clock_deadline(PATIENCE_MS)) == sizeof(*folders) ||
+                     explain_absence(((struct remote *)sandbox)->folder, sandbox->id, error));
+    io_close(&connection);
+    return is_known;
+}
+
 static void destroy(jiffy_sandbox *sandbox)
 {
     io_close(&sandbox->end_fd);
@@ -193,8 +210,9 @@ int remote_open_folder(const char *name, jiffy_error *error)
 
 jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
 {
-    static const struct sandbox_driver driver = {
-        connect_agent, disconnect_agent, act, get_status, checkpoint, open_journal, destroy};
+    static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
+                                                 get_status,    checkpoint,       open_journal,
+                                                 destroy,       get_folders};
     struct remote *remote = malloc(sizeof(*remote));
     if (!remote) {
         error_memory(error);
@@ -208,8 +226,8 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
         (sandbox->end_fd =
              request(remote->folder, name, (struct keeper_request){.type = KEEPER_ATTACH}, &reply,
                      NULL, 0, error)) < 0 ||
-        !network_plan_copy(reply.options.has_network ? &reply.network : NULL, &sandbox->network,
-                           error)) {
+        !network_plan_copy(reply.options.has_network ? &reply.network : NULL, NULL,
+                           &sandbox->network, error)) {
         destroy(sandbox);
         return NULL;
     }

@@ -18,7 +18,6 @@
 #include "host/library/prepare/settings.h"
 #include "host/library/prepare/working_set.h"
 #include "host/library/sandbox/driver.h"
-#include "host/library/sandbox/mounting.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/image.h"
 #include "host/library/untrusted/frame.h"
@@ -48,6 +47,7 @@ struct recipe {
     struct monitor_plan plan;
     struct network_plan *network;
     struct mounts mounts;
+    struct folders folders;
     uint64_t key;
 };
 
@@ -94,6 +94,7 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
         !monitor_plan_init(plan, options->cpus, options->memory_size, options->unsafe_without,
                            error) ||
         !mounts_parse(options->volumes, &recipe->mounts, error) ||
+        !folders_parse(options->volumes, 0, &recipe->mounts, &recipe->folders, error) ||
         !network_plan_parse(options->network, &recipe->network, error) ||
         !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error) ||
         !(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
@@ -102,6 +103,7 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
 
     plan->subject = recipe->kernel;
     plan->network = network_plan_settings(recipe->network);
+    plan->secrets = network_plan_secrets(recipe->network);
     recipe->key = checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
                               recipe->image->contents.header->preamble.checksum);
     return (options->kernel ? paths_format(recipe->kernel, error, "%s", options->kernel)
@@ -203,10 +205,9 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
     struct channel frozen = {.fd = -1};
     bool saved = await_agent(recipe, local, &header->agent_version, error) &&
                  settings_apply(recipe->image, &local->sandbox, error) &&
-                 local_mount(local, &recipe->mounts, error) &&
-                 set_up(recipe, &local->sandbox, error) &&
-                 mounting_detach(&recipe->mounts, &local->sandbox, error) &&
-                 local_mount(local, &(struct mounts){0}, error) &&
+                 sharing_open(recipe->image, &recipe->folders, &local->sharing, error) &&
+                 local_equip(local, &recipe->mounts, error) &&
+                 set_up(recipe, &local->sandbox, error) && local_strip(local, error) &&
                  local_freeze(local, AGENT_FREEZE_SYNC | AGENT_FREEZE_OFFLINE, &frozen, error);
     if (saved)
         announce(recipe, "saving the snapshot");
@@ -238,11 +239,13 @@ static bool fill_draft(struct recipe *recipe, struct draft *draft, const char *n
 
     announce(recipe, "recording its working set");
     draft->header.source_key = key;
-    struct clone_order trial = {{.unsafe_without = options->unsafe_without},
-                                options->warm ? recipe->plan.network : NULL,
-                                .is_trial = true};
-    if (options->warm)
+    struct clone_order trial = {{.unsafe_without = options->unsafe_without}, .is_trial = true};
+    if (options->warm) {
+        trial.network = recipe->plan.network;
+        trial.secrets = recipe->plan.secrets;
         trial.mounts = recipe->mounts;
+        trial.folders = recipe->folders;
+    }
     return working_set_record(draft, options->warm ? options->warm : &sandbox_default_call, trial,
                               error);
 }
@@ -323,7 +326,8 @@ static bool check_plain(const struct recipe *recipe, jiffy_error *error)
 {
     const jiffy_snapshot_options *options = &recipe->options;
     bool has_steps = options->on_boot || options->setup || options->warm;
-    return !(has_steps || recipe->network || recipe->mounts.count) ||
+    return !(has_steps || recipe->network || recipe->mounts.count ||
+             folders_in_use(&recipe->folders)) ||
            error_set(error, JIFFY_ERROR_INVALID,
                      "a snapshot with a set-up or warm-up command, or a network or volumes for "
                      "those, needs a name; use jiffy_snapshot_create");

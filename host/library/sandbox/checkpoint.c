@@ -74,7 +74,8 @@ static jiffy_snapshot *save_and_rebase(struct local *local, jiffy_error *error)
     struct draft draft;
     jiffy_snapshot *saved = NULL;
     if (draft_begin(&draft, STORE_SNAPSHOT, local->base->name, local->base, error) &&
-        mounts_note(&local->mounts, &draft.notes, error)) {
+        mounts_note(&local->mounts, &draft.notes, error) &&
+        (!local->sharing || folders_note(&local->sharing->folders, &draft.notes, error))) {
         uint64_t began = clock_now();
         saved = save_while_frozen(local, &draft, error);
         local->checkpoint_pause_us = clock_now() - began;

@@ -45,14 +45,22 @@ static bool plan_restore(const jiffy_snapshot *snapshot, const struct clone_orde
             "the snapshot '%s' has no slots for volumes, being from an earlier release; "
             "make it again",
             info->name);
+    uint32_t folders = folders_in_use(&order->folders);
+    if ((folders || order->secrets) && info->agent_version < AGENT_VERSION_FOLDERS)
+        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                         "the snapshot '%s' can take no folders and no secrets, being from an "
+                         "earlier release; make it again",
+                         info->name);
     if (!monitor_plan_init(plan, info->cpus, info->memory_size, options->unsafe_without, error))
         return false;
-    uint32_t tasks = info->cpus + TASKS_BESIDE_VCPUS + (order->network ? NETWORK_HELPERS : 0);
+    uint32_t tasks = info->cpus + TASKS_BESIDE_VCPUS + (order->network ? NETWORK_HELPERS : 0) +
+                     (order->secrets != NULL) + (uint32_t)__builtin_popcount(folders);
     if (options->task_limit && options->task_limit < tasks)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the limit on tasks is too low for this machine; the least is %u", tasks);
     plan->subject = order->is_trial ? "" : info->name;
     plan->network = order->network;
+    plan->secrets = order->secrets;
     plan->id = order->id;
     plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
     plan->start.flags =
@@ -90,16 +98,21 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
     if (plan.supplies && plan.start.restore_mode != RESTORE_UFFD)
         plan.files[CONTROL_FILE_HOT] = plan.supplies->hot_file;
     struct mounts mounts = order->mounts;
-    struct local *local =
-        mounts_inherit(snapshot, &mounts, error) && mounts_open_files(&mounts, &plan, error)
-            ? driver_create(snapshot, &plan, error)
-            : NULL;
+    struct sharing *sharing;
+    struct local *local = sharing_open(snapshot, &order->folders, &sharing, error) &&
+                                  mounts_inherit(snapshot, &mounts, error) &&
+                                  mounts_open_files(&mounts, &plan, error)
+                              ? driver_create(snapshot, &plan, error)
+                              : NULL;
     mounts_close_files(&plan);
     io_close(&plan.files[CONTROL_FILE_USERFAULTFD]);
-    if (!local)
+    if (!local) {
+        sharing_free(sharing);
         return NULL;
+    }
 
     struct control_status times;
+    local->sharing = sharing;
     local->options = order->options;
     local->sandbox.patience_ms = plan.patience_ms;
     if (!monitor_ask(&local->monitor, CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED,
@@ -115,7 +128,7 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
         .reseed_us = elapsed(times.resumed_us, clock_now()), .started = (uint64_t)time(NULL),
         .memory_size = snapshot->info.memory_size, .cpus = snapshot->info.cpus);
     snprintf(local->at_start.snapshot, sizeof(local->at_start.snapshot), "%s", snapshot->name);
-    if (local_mount(local, &mounts, error))
+    if (local_equip(local, &mounts, error))
         return local;
     local_close(local);
     return NULL;
@@ -152,7 +165,10 @@ bool clone_parse_order(const jiffy_sandbox_options *options, struct clone_order 
         !network_plan_parse(order->options.network, network, error))
         return false;
     order->network = network_plan_settings(*network);
-    return mounts_parse(order->options.volumes, &order->mounts, error);
+    order->secrets = network_plan_secrets(*network);
+    return mounts_parse(order->options.volumes, &order->mounts, error) &&
+           folders_parse(order->options.volumes, order->options.folder_quota, &order->mounts,
+                         &order->folders, error);
 }
 
 bool jiffy_sandbox_check_options(const jiffy_sandbox_options *options, jiffy_error *error)

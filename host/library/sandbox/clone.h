@@ -6,12 +6,14 @@
 struct clone_order {
     jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
     const struct net_settings *network; /* or NULL */
+    const struct proxy_start *secrets;  /* likewise */
     const char *id;                     /* or NULL for a new one */
     bool record;                        /* the monitor notes each page that its pager serves */
     bool is_trial;                      /* of a snapshot that this host has just made */
     bool logs_writes; /* from the start, which is exact and makes the first reset quick */
     bool is_ahead;    /* of its use, so that nothing is worth postponing */
     struct mounts mounts;
+    struct folders folders;
 };
 
 /* The order points into `network`, which the caller frees even if this fails. */

@@ -102,6 +102,14 @@ static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
     return fd;
 }
 
+static bool get_folders(jiffy_sandbox *sandbox, struct folders *folders, jiffy_error *error)
+{
+    const struct sharing *sharing = ((struct local *)sandbox)->sharing;
+    (void)error;
+    *folders = sharing ? sharing->folders : (struct folders){0};
+    return true;
+}
+
 static void destroy(jiffy_sandbox *sandbox)
 {
     struct local *local = (struct local *)sandbox;
@@ -110,6 +118,7 @@ static void destroy(jiffy_sandbox *sandbox)
     jiffy_snapshot_close(local->base);
     jiffy_snapshot_close(local->origin);
     pthread_mutex_destroy(&local->changing);
+    sharing_free(local->sharing);
     free(sandbox->network);
     free(local);
 }
@@ -122,8 +131,9 @@ static void close_handle(jiffy_sandbox *sandbox)
 static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *plan,
                                    jiffy_error *error)
 {
-    static const struct sandbox_driver driver = {
-        connect_agent, disconnect_agent, act, get_status, checkpoint, open_journal, destroy};
+    static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
+                                                 get_status,    checkpoint,       open_journal,
+                                                 destroy,       get_folders};
     char id[STORE_NAME_MAX];
     if (!plan->id && !sandbox_make_id(id, error))
         return NULL;
@@ -143,7 +153,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     pthread_mutex_init(&local->changing, NULL);
     warden_init(&local->warden, local_stop_at_limit, local_last_served, local);
     if (!monitor_start(&local->monitor, plan, error) ||
-        !network_plan_copy(plan->network, &local->sandbox.network, error)) {
+        !network_plan_copy(plan->network, plan->secrets, &local->sandbox.network, error)) {
         destroy(&local->sandbox);
         return NULL;
     }

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/wire/agent.h"
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 #include "host/library/agent/request.h"
 #include "host/library/sandbox/sandbox.h"
 #include "host/library/untrusted/listing.h"

@@ -10,6 +10,7 @@
 #include "common/error.h"
 #include "host/library/agent/process.h"
 #include "host/library/sandbox/mounting.h"
+#include "host/library/sandbox/trust.h"
 #include "host/library/system/cancel.h"
 #include "host/library/untrusted/frame.h"
 
@@ -134,23 +135,39 @@ void local_dismiss(struct local *local)
     sandbox_release(&local->sandbox);
 }
 
-bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error)
+static struct sharing_guest guest_of(struct local *local)
+{
+    return (struct sharing_guest){&local->sandbox, &local->monitor, &local->mounts};
+}
+
+bool local_equip(struct local *local, const struct mounts *mounts, jiffy_error *error)
 {
     local->mounts = *mounts;
     local->inherited_at_start = mounts->inherited;
-    return local_mount_again(local, error);
+    return local_equip_again(local, error);
 }
 
-bool local_mount_again(struct local *local, jiffy_error *error)
+bool local_equip_again(struct local *local, jiffy_error *error)
 {
-    const struct mounts *mounts = &local->mounts;
-    local->owes_seal = mounts_find_writable(mounts) != NULL;
-    if (!mounting_attach(mounts, &local->sandbox, error))
+    local->owes_seal = mounts_find_writable(&local->mounts) != NULL;
+    if (!sharing_mount(local->sharing, guest_of(local), error))
         return false;
+    if (local->sharing && folders_have_writable(&local->sharing->folders))
+        local->owes_seal = true;
     char warning[MONITOR_AT_STAKE_SIZE];
-    mounts_warn_of_loss(mounts, warning);
+    mounts_warn_of_loss(&local->mounts, warning);
     monitor_put_at_stake(&local->monitor, warning);
-    return true;
+    return trust_grant(&local->monitor.network.proxy, &local->sandbox, error);
+}
+
+bool local_strip(struct local *local, jiffy_error *error)
+{
+    if (!sharing_unmount(local->sharing, guest_of(local), error))
+        return false;
+    local->mounts = (struct mounts){0};
+    local->owes_seal = false;
+    monitor_put_at_stake(&local->monitor, "");
+    return trust_withdraw(&local->monitor.network.proxy, &local->sandbox, error);
 }
 
 bool local_enforce_limits(struct local *local, jiffy_error *error)

@@ -3,6 +3,7 @@
 
 #include "common/wire/channel.h"
 #include "host/library/sandbox/sandbox.h"
+#include "host/library/sandbox/sharing.h"
 #include "host/library/sandbox/warden.h"
 #include "host/library/vm/mounts.h"
 
@@ -14,13 +15,14 @@ struct local {
     jiffy_statistics at_start;
     jiffy_snapshot *origin;      /* what it was restored from */
     uint32_t inherited_at_start; /* of its mounts */
+    struct sharing *sharing;     /* or NULL */
     uint32_t uses;               /* for a pool */
 
     pthread_mutex_t changing; /* held through a pause, a resume, a checkpoint or a reset */
     jiffy_snapshot *base;     /* what its memory and its disk differ from */
     struct mounts mounts;
     uint64_t held_since;
-    _Atomic bool owes_seal; /* a writable volume is mounted */
+    _Atomic bool owes_seal; /* a writable volume or folder is mounted */
     _Atomic bool paused;
     _Atomic uint64_t excused_until; /* it was held up, so a missed deadline is not its fault */
     _Atomic uint64_t checkpoint_pause_us;
@@ -37,9 +39,15 @@ void local_end_change(struct local *local);
 
 bool local_set_paused(struct local *local, bool paused, jiffy_error *error);
 
-/* Has the agent mount them. Stopping the sandbox then writes them out first. */
-bool local_mount(struct local *local, const struct mounts *mounts, jiffy_error *error);
-bool local_mount_again(struct local *local, jiffy_error *error);
+/*
+ * Gives a new guest these volumes, its folders and its secrets, and then a guest that was reset the
+ * same. Stopping the sandbox writes them out first.
+ */
+bool local_equip(struct local *local, const struct mounts *mounts, jiffy_error *error);
+bool local_equip_again(struct local *local, jiffy_error *error);
+
+/* Takes them all away again, before a first snapshot. */
+bool local_strip(struct local *local, jiffy_error *error);
 
 /* Starts the clocks of its lifetime and its idle limit. */
 bool local_enforce_limits(struct local *local, jiffy_error *error);

@@ -33,28 +33,32 @@ static int by_length_of_path(const void *left, const void *right)
 }
 
 /* Lists those that are not inherited, each after any that it lies inside. Returns their number. */
-static size_t list_outer_first(const struct mounts *mounts, const struct mount *list[MOUNTS_MAX])
+static size_t list_outer_first(const struct mounts *mounts, struct mounting_depth depth,
+                               const struct mount *list[MOUNTS_MAX])
 {
     size_t count = 0;
     for (uint32_t i = mounts->inherited; i < mounts->count; i++)
-        list[count++] = &mounts->items[i];
+        if (strlen(mounts->items[i].path) >= depth.from && strlen(mounts->items[i].path) < depth.to)
+            list[count++] = &mounts->items[i];
     qsort(list, count, sizeof(void *), by_length_of_path);
     return count;
 }
 
-bool mounting_attach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
+bool mounting_attach(const struct mounts *mounts, struct mounting_depth depth,
+                     jiffy_sandbox *sandbox, jiffy_error *error)
 {
     const struct mount *list[MOUNTS_MAX];
-    for (size_t i = 0, count = list_outer_first(mounts, list); i < count; i++)
+    for (size_t i = 0, count = list_outer_first(mounts, depth, list); i < count; i++)
         if (!tell_agent(mounts, list[i], true, sandbox, error))
             return false;
     return true;
 }
 
-bool mounting_detach(const struct mounts *mounts, jiffy_sandbox *sandbox, jiffy_error *error)
+bool mounting_detach(const struct mounts *mounts, struct mounting_depth depth,
+                     jiffy_sandbox *sandbox, jiffy_error *error)
 {
     const struct mount *list[MOUNTS_MAX];
-    for (size_t i = list_outer_first(mounts, list); i-- > 0;)
+    for (size_t i = list_outer_first(mounts, depth, list); i-- > 0;)
         if (!tell_agent(mounts, list[i], false, sandbox, error))
             return false;
     return true;
@@ -104,7 +108,9 @@ bool mounting_seal(struct monitor *monitor, jiffy_error *error)
     if (monitor->ended) /* its reason names the volumes */
         return error_set(error, JIFFY_ERROR_GUEST, "%s", failure.message);
     return error_set(error, JIFFY_ERROR_GUEST, "the sandbox has ended, but %s: %.500s",
-                     monitor->at_stake, failure.message);
+                     *monitor->at_stake ? monitor->at_stake
+                                        : "what it had mapped of a shared folder may be lost",
+                     failure.message);
 }
 
 bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error)

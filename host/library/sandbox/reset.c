@@ -40,6 +40,8 @@ static bool put_back(struct local *local, jiffy_error *error)
 {
     uint64_t patience_ms = local->sandbox.patience_ms;
     uint32_t flags = CONTROL_RESUME_RESET | CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED;
+    for (unsigned slot = 0; local->sharing && slot < SHARE_SLOTS; slot++)
+        monitor_stop_serving(&local->monitor, slot);
     if ((local->sandbox.network && !monitor_renew_network(&local->monitor, patience_ms, error)) ||
         !monitor_ask(&local->monitor, CONTROL_RESUME, flags, patience_ms, NULL, error))
         return false;
@@ -63,8 +65,8 @@ bool reset_sandbox(struct local *local, jiffy_error *error)
     local_begin_change(local);
     local->resetter = gettid();
     local->reset_us = clock_now();
-    bool is_reset = let_data_out(local, error) && put_back(local, error) &&
-                    (local->mounts.count == 0 || local_mount_again(local, error));
+    bool is_reset =
+        let_data_out(local, error) && put_back(local, error) && local_equip_again(local, error);
     if (!is_reset) {
         local->owes_seal = false;
         monitor_stop(&local->monitor, &stranded);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/wire/control.h"
+#include "common/wire/files/folder.h"
 #include "host/library/store/stored.h"
 #include "host/library/vm/network_plan.h"
 
@@ -35,6 +36,7 @@ struct sandbox_driver {
     /* Returns a new descriptor of the journal of a sandbox that has one, or -1. */
     int (*open_journal)(jiffy_sandbox *sandbox, jiffy_error *error);
     void (*destroy)(jiffy_sandbox *sandbox);
+    bool (*folders)(jiffy_sandbox *sandbox, struct folders *folders, jiffy_error *error);
 };
 
 /* The first member of each kind's own struct. */

@@ -16,6 +16,7 @@ static const struct {
     {NOTE_IMAGE, NOTE_IMAGE},
     {NOTE_VOLUME, NOTE_WANTED_VOLUME},
     {NOTE_WANTED_VOLUME, NOTE_WANTED_VOLUME},
+    {NOTE_SHARE, NOTE_SHARE}, /* but not its source */
 };
 
 static bool take_note(struct buffer *kept, const char *note)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/error.h"
-#include "common/wire/tree.h"
+#include "common/wire/files/tree.h"
 
 #define NANOSECONDS 1000000000
 

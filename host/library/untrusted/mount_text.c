@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/wire/files/share.h"
+
 bool mount_text_parse(const char *text, struct mount *mount)
 {
     const char *colon = strchr(text, ':');
@@ -32,4 +34,16 @@ bool mount_text_parse_note(const char *note, struct mount *mount)
     mount->is_read_only = true;
     mount->stamp = stamp;
     return true;
+}
+
+static bool take_digit(const char *text, unsigned *number)
+{
+    *number = (unsigned)(text[0] - '0');
+    return *number <= 9 && text[1] == ':';
+}
+
+const char *mount_text_parse_share(const char *note, unsigned *slot, unsigned *number)
+{
+    bool is_valid = take_digit(note, slot) && take_digit(note + 2, number) && note[4] == '/';
+    return is_valid && *slot < SHARE_SLOTS ? note + 4 : NULL;
 }

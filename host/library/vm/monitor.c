@@ -73,6 +73,7 @@ static int reap(struct monitor *monitor, jiffy_error *link_loss)
 {
     int signal = child_reap(&monitor->jailed.process);
     network_stop(&monitor->network, link_loss);
+    servers_stop(monitor->servers, SHARE_SLOTS, NULL);
     cgroup_remove(&monitor->cgroup);
     monitor->ended = true;
     return signal;
@@ -126,13 +127,16 @@ static bool receive_report(struct monitor *monitor, uint64_t deadline, const cha
         return true;
 
     bool over_limit = cgroup_ran_out_of_memory(&monitor->cgroup);
-    jiffy_error link_loss, *why = &monitor->why_ended;
+    jiffy_error link_loss, folder_loss, *why = &monitor->why_ended;
+    bool has_lost_folder = servers_stop(monitor->servers, SHARE_SLOTS, &folder_loss);
     int signal = reap(monitor, &link_loss);
     if (monitor->stop_reason)
         error_copy(why, monitor->stop_reason);
     else if (over_limit)
         error_set(why, JIFFY_ERROR_LIMIT,
                   "the VM went over its limit on the host's memory; raise --limit-memory");
+    else if (has_lost_folder)
+        error_copy(why, &folder_loss);
     else if (heard == HEARD_REPORT && outcome == CONTROL_LINK_LOST)
         error_copy(why, &link_loss);
     else if (heard == HEARD_REPORT)
@@ -203,8 +207,12 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
         acpi_describe(&plan->start);
 
     /* The helpers get ready while the machine is being built. */
-    struct network_request request = {plan->network, plan->id, plan->unsafe_without,
-                                      monitor->cgroup.folder, plan->may_postpone_network};
+    struct network_request request = {plan->network,
+                                      plan->id,
+                                      plan->unsafe_without,
+                                      monitor->cgroup.folder,
+                                      plan->may_postpone_network,
+                                      plan->secrets};
     int *link = &plan->files[CONTROL_FILE_LINK];
     bool spawned =
         (!plan->network || (*link = network_start(&monitor->network, &request, error)) >= 0) &&
@@ -331,6 +339,28 @@ bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_
     return renewed;
 }
 
+bool monitor_serve_folder(struct monitor *monitor, unsigned slot, struct server_plan *plan,
+                          jiffy_error *error)
+{
+    if ((plan->connection = monitor_connect(monitor, CONTROL_CONNECT, SHARE_PORT(slot), error)) < 0)
+        return false;
+    pthread_mutex_lock(&monitor->lock);
+    bool is_served = monitor->ended
+                         ? error_copy(error, &monitor->why_ended)
+                         : servers_start(&monitor->servers[slot], plan, &monitor->jailed.process,
+                                         monitor->cgroup.folder, error);
+    pthread_mutex_unlock(&monitor->lock);
+    io_close(&plan->connection);
+    return is_served;
+}
+
+void monitor_stop_serving(struct monitor *monitor, unsigned slot)
+{
+    pthread_mutex_lock(&monitor->lock);
+    servers_stop(&monitor->servers[slot], 1, NULL);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
 bool monitor_await_jail(struct monitor *monitor, jiffy_error *error)
 {
     return jailed_await(&monitor->jailed, clock_deadline(MONITOR_PATIENCE_MS), error);
@@ -384,8 +414,10 @@ static void stop(struct monitor *monitor, const jiffy_error *reason, struct reap
     monitor_kill(monitor, reason);
     pthread_mutex_lock(&monitor->lock);
     if (!monitor->ended) {
-        if (reaper)
-            network_stop(&monitor->network, NULL); /* its helpers are in the cgroup too */
+        if (reaper) { /* the helpers are in the cgroup too */
+            network_stop(&monitor->network, NULL);
+            servers_stop(monitor->servers, SHARE_SLOTS, NULL);
+        }
         if (!reaper || !reaper_take(reaper, &monitor->jailed, &monitor->cgroup))
             reap(monitor, NULL);
         monitor->ended = true;

@@ -9,6 +9,7 @@
 #include "host/library/supplies/supplies.h"
 #include "host/library/untrusted/report.h"
 #include "host/library/vm/network.h"
+#include "host/library/vm/servers.h"
 
 #define MONITOR_PATIENCE_MS 30000
 #define MONITOR_AT_STAKE_SIZE 400
@@ -24,7 +25,8 @@ struct monitor {
     uint32_t keys[CONTROL_KEYS];
     struct reaper *reaper; /* or NULL */
     struct cgroup cgroup;
-    struct network network; /* which ends with it */
+    struct network network;             /* which ends with it */
+    struct server servers[SHARE_SLOTS]; /* likewise */
     const jiffy_error *_Atomic stop_reason;
     _Atomic bool ended;
     jiffy_error why_ended;
@@ -38,6 +40,7 @@ struct monitor_plan {
     struct cgroup_limits limits;
     const char *subject;
     const struct net_settings *network; /* or NULL */
+    const struct proxy_start *secrets;  /* likewise */
     const char *id;                     /* of the sandbox, or NULL for a new one */
     uint64_t patience_ms;               /* for the network's helpers to start */
     bool may_postpone_network;
@@ -73,6 +76,11 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
 
 /* Pauses the machine, cuts every connection of its network, and gives it that network afresh. */
 bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_error *error);
+
+/* Connects a new helper to the relay in that slot, which fills in the plan's connection. */
+bool monitor_serve_folder(struct monitor *monitor, unsigned slot, struct server_plan *plan,
+                          jiffy_error *error);
+void monitor_stop_serving(struct monitor *monitor, unsigned slot);
 
 /* For a monitor without a machine, which only tries out its jail. */
 bool monitor_await_jail(struct monitor *monitor, jiffy_error *error);

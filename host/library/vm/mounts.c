@@ -16,11 +16,8 @@
 _Static_assert(JIFFY_VOLUMES_MAX == CONTROL_VOLUMES_MAX, "the monitor has a slot for each");
 _Static_assert(JIFFY_VOLUMES_MAX == MOUNTS_MAX, "a note can name each");
 
-/*
- * Not the root by another name, and nothing that the agent needs. A checkpoint's notes are not held
- * to this: their volumes are mounted already.
- */
-static bool can_take_volume(const char *path)
+/* A checkpoint's notes are not held to this: their volumes are mounted already. */
+bool mounts_can_cover(const char *path)
 {
     static const char *const own[] = {"dev", "proc", "sys"};
     size_t depth = 0;
@@ -41,13 +38,7 @@ static bool can_take_volume(const char *path)
 
 static bool parse(const char *text, struct mount *mount, jiffy_error *error)
 {
-    if (*text == '/' || *text == '.' || *text == '~')
-        return error_set(
-            error, JIFFY_ERROR_INVALID,
-            "the volume '%.200s' starts with a path of the host, which no guest can "
-            "share; use --copy, or make a volume with: jiffy volume create NAME FOLDER",
-            text);
-    if (!mount_text_parse(text, mount) || !can_take_volume(mount->path))
+    if (!mount_text_parse(text, mount) || !mounts_can_cover(mount->path))
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the volume '%.200s' is malformed; write NAME:/FOLDER or NAME:/FOLDER:ro, "
                          "with a path of under %d bytes that is not /, /dev, /proc or /sys",
@@ -79,11 +70,17 @@ static bool add(struct mounts *mounts, const struct mount *mount, jiffy_error *e
     return true;
 }
 
+bool mounts_names_folder(const char *text)
+{
+    return *text == '.' || *text == '~' || text[strcspn(text, ":/")] == '/';
+}
+
 bool mounts_parse(const char *const *texts, struct mounts *mounts, jiffy_error *error)
 {
     *mounts = (struct mounts){0};
     for (struct mount mount; texts && *texts; texts++)
-        if (!parse(*texts, &mount, error) || !add(mounts, &mount, error))
+        if (!mounts_names_folder(*texts) &&
+            (!parse(*texts, &mount, error) || !add(mounts, &mount, error)))
             return false;
     return true;
 }
@@ -187,13 +184,14 @@ static bool has_prefix(const char *note, const char *prefix)
     return strncmp(note, prefix, strlen(prefix)) == 0;
 }
 
-static bool drop_notes_of_volumes(struct buffer *notes)
+static bool drop_notes_of_mounts(struct buffer *notes)
 {
     struct buffer others = {0};
     bool is_whole = true;
     for (size_t start = 0; is_whole && start < buffer_size(notes);) {
         const char *note = buffer_front(notes) + start;
-        if (!has_prefix(note, NOTE_VOLUME) && !has_prefix(note, NOTE_WANTED_VOLUME))
+        if (!has_prefix(note, NOTE_VOLUME) && !has_prefix(note, NOTE_WANTED_VOLUME) &&
+            !has_prefix(note, NOTE_SHARE) && !has_prefix(note, NOTE_SHARE_SOURCE))
             is_whole = buffer_append_string(&others, note);
         start += strlen(note) + 1;
     }
@@ -210,7 +208,7 @@ bool mounts_note(const struct mounts *mounts, struct buffer *notes, jiffy_error 
                          "a copy of the sandbox would be a second writer of the volume '%s'; mount "
                          "that with :ro, or keep the files on the root disk",
                          writable->name);
-    if (!drop_notes_of_volumes(notes))
+    if (!drop_notes_of_mounts(notes))
         return error_memory(error);
     for (uint32_t i = 0; i < mounts->count; i++) {
         const struct mount *mount = &mounts->items[i];

@@ -41,7 +41,7 @@ static _Atomic bool helpers_have_worked;
 
 void network_init(struct network *network)
 {
-    *network = (struct network){.journal = -1};
+    *network = (struct network){.proxy.jailed = JAILED_NONE, .journal = -1};
     for (int i = 0; i < NETWORK_HELPERS; i++)
         network->helpers[i] = JAILED_NONE;
     for (int i = 0; i < NET_PORTS_MAX; i++)
@@ -143,13 +143,17 @@ static void close_helpers_files(struct network *network)
 static bool start_helpers(struct network *network, jiffy_error *error)
 {
     struct net_start start = *network->start;
+    const struct network_request *request = &network->request;
     bool started = emulated_list_addresses(start.own_addresses, &start.own_count, error) &&
+                   proxy_start(&network->proxy, request->cgroup, request->unsafe_without,
+                               &network->gateway_files[NET_GATEWAY_PROXY], error) &&
                    start_helper(network, NETWORK_GATEWAY, &start, network->gateway_files,
                                 NET_GATEWAY_FILES, error);
 
     /* The stack has no use for the policy, and could only show it to a guest that took it over. */
     start.settings = (struct net_settings){.connections_max = start.settings.connections_max};
     memset(start.own_addresses, 0, sizeof(start.own_addresses));
+    memset(start.diverted, 0, sizeof(start.diverted));
     started = started && start_helper(network, NETWORK_STACK, &start, network->stack_files,
                                       NET_STACK_FILES, error);
     close_helpers_files(network);
@@ -165,7 +169,7 @@ static bool await_helpers(struct network *network, uint64_t patience_ms, jiffy_e
         if (i == NETWORK_STACK)
             helpers_have_worked = true;
     }
-    return true;
+    return proxy_await(&network->proxy, deadline, error);
 }
 
 /* If this fails, the link hangs up, which ends the VM. */
@@ -183,8 +187,8 @@ static int connect_helpers(struct network *network, jiffy_error *error)
 {
     struct net_start *start = network->start;
     int link = -1, *stack = network->stack_files, *gateway = network->gateway_files;
-    bool is_postponed =
-        network->request.may_postpone && start->settings.port_count == 0 && helpers_have_worked;
+    bool is_postponed = network->request.may_postpone && start->settings.port_count == 0 &&
+                        !network->proxy.start && helpers_have_worked;
     if (publish(network, start, &gateway[NET_GATEWAY_LISTENERS], error) &&
         open_log(start->settings.log, &gateway[NET_GATEWAY_LOG], error) &&
         make_journal(network, &gateway[NET_GATEWAY_JOURNAL], error) &&
@@ -215,7 +219,9 @@ int network_start(struct network *network, const struct network_request *request
     network->request = *request;
     network->start->settings = *request->settings;
     snprintf(network->start->id, sizeof(network->start->id), "%s", request->id);
-    return make_link(network, error);
+    return proxy_take(&network->proxy, request->secrets, network->start, error)
+               ? make_link(network, error)
+               : -1;
 }
 
 int network_restart(struct network *network, jiffy_error *error)
@@ -236,14 +242,12 @@ static bool await_end(const struct jail_process *process)
     return TEMP_FAILURE_RETRY(poll(&ended, 1, clock_ms_until(deadline))) > 0;
 }
 
-/* Whichever helper fails, the other then ends quietly. */
-static void end_helper(struct network *network, enum network_helper which, jiffy_error *why)
+/* Whichever helper fails, the others then end quietly. */
+static void end_helper(struct jailed *helper, bool is_told, jiffy_error *why)
 {
-    struct jailed *helper = &network->helpers[which];
     jiffy_error cause;
     if (helper->process.pidfd >= 0) {
-        /* The stack passes on the guest's last frames, and only then is the gateway told to end. */
-        if (which == NETWORK_GATEWAY)
+        if (is_told)
             shutdown(helper->socket, SHUT_WR);
         await_end(&helper->process);
         if (jailed_reap(helper, &cause))
@@ -265,8 +269,10 @@ void network_stop(struct network *network, jiffy_error *why)
         error_set(why, JIFFY_ERROR_NETWORK,
                   "the sandbox was ended because its network did not start: %.900s",
                   network->late_failure.message);
-    end_helper(network, NETWORK_STACK, why);
-    end_helper(network, NETWORK_GATEWAY, why);
+    /* The stack passes on the guest's last frames, and only then are the others told to end. */
+    end_helper(&network->helpers[NETWORK_STACK], false, why);
+    end_helper(&network->helpers[NETWORK_GATEWAY], true, why);
+    end_helper(&network->proxy.jailed, true, why);
     for (int i = 0; i < NET_PORTS_MAX; i++) {
         if (network->forwarded[i] >= 0)
             emulated_withdraw(&network->ports[i]);
@@ -278,6 +284,7 @@ void network_release(struct network *network)
 {
     network_stop(network, NULL);
     io_close(&network->journal);
+    proxy_release(&network->proxy);
     free(network->start);
 }
 

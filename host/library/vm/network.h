@@ -4,6 +4,7 @@
 #include "common/wire/network.h"
 #include "host/library/jail/jailed.h"
 #include "host/library/vm/postponed.h"
+#include "host/library/vm/proxy.h"
 
 enum network_helper {
     NETWORK_GATEWAY,
@@ -15,12 +16,14 @@ struct network_request {
     const struct net_settings *settings;
     const char *id; /* for the log */
     uint32_t unsafe_without;
-    int cgroup;        /* or -1 */
-    bool may_postpone; /* the helpers, until the guest sends its first frame */
+    int cgroup;                        /* or -1 */
+    bool may_postpone;                 /* the helpers, until the guest sends its first frame */
+    const struct proxy_start *secrets; /* or NULL */
 };
 
 struct network {
     struct jailed helpers[NETWORK_HELPERS];
+    struct proxy proxy;
     int journal; /* outlasts the helpers */
     uint32_t port_count;
     struct net_port ports[NET_PORTS_MAX]; /* as they were bound */

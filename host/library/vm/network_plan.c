@@ -14,9 +14,25 @@
 
 _Static_assert(JIFFY_PORTS_MAX == NET_PORTS_MAX, "the statistics show every port");
 
+/* One that it has already is passed over: a fork's secrets bring their hosts again. */
+static bool add_rule(struct net_settings *settings, const char *text, jiffy_error *error)
+{
+    size_t used = 0, size = strlen(text) + 1;
+    for (uint32_t i = 0; i < settings->rule_count; i++, used += strlen(settings->rules + used) + 1)
+        if (strcmp(settings->rules + used, text) == 0)
+            return true;
+    if (++settings->rule_count > NET_RULES_MAX || size > sizeof(settings->rules) - used)
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the allow-list is too long; keep it to %d rules and %d bytes, with "
+                         "ranges or '*.'",
+                         NET_RULES_MAX, NET_RULES_SIZE);
+    memcpy(settings->rules + used, text, size);
+    return true;
+}
+
 static bool add_rules(struct net_settings *settings, const char *const *typed, jiffy_error *error)
 {
-    for (size_t used = 0; typed && *typed; typed++) {
+    for (; typed && *typed; typed++) {
         struct rule rule;
         char problem[RULE_PROBLEM_SIZE], text[RULE_TEXT_SIZE];
         /* A pasted URL may hold a password. */
@@ -25,16 +41,24 @@ static bool add_rules(struct net_settings *settings, const char *const *typed, j
             return error_set(error, JIFFY_ERROR_INVALID, "cannot allow '%s%.100s': %s",
                              shown == *typed ? "" : "...", shown, problem);
         rule_format(&rule, text);
-        size_t size = strlen(text) + 1;
-        if (++settings->rule_count > NET_RULES_MAX || size > sizeof(settings->rules) - used)
-            return error_set(error, JIFFY_ERROR_INVALID,
-                             "the allow-list is too long; keep it to %d rules and %d bytes, with "
-                             "ranges or '*.'",
-                             NET_RULES_MAX, NET_RULES_SIZE);
-        memcpy(settings->rules + used, text, size);
-        used += size;
+        if (!add_rule(settings, text, error))
+            return false;
     }
     return true;
+}
+
+/* Sets `secrets` to what the caller frees, if there are any. */
+static bool add_secrets(struct net_settings *settings, const jiffy_secret *const *given,
+                        struct proxy_start **secrets, jiffy_error *error)
+{
+    if (!given || !*given)
+        return true;
+    if (!(*secrets = calloc(1, sizeof(**secrets))))
+        return error_memory(error);
+    bool is_added = secrets_parse(given, *secrets, error);
+    for (uint32_t i = 0; is_added && i < (*secrets)->host_count; i++)
+        is_added = add_rule(settings, (*secrets)->hosts[i].rule, error);
+    return is_added;
 }
 
 static bool add_ports(struct net_settings *settings, const char *const *typed, jiffy_error *error)
@@ -57,9 +81,10 @@ static bool set_tap(struct net_settings *settings, const jiffy_network_options *
 {
     if (settings->rule_count || settings->port_count || options->log || options->rate ||
         options->connection_limit)
-        return error_set(error, JIFFY_ERROR_INVALID,
-                         "a TAP device has no policy, ports, limits or log of Jiffy's; leave those "
-                         "options out, and use the host's firewall");
+        return error_set(
+            error, JIFFY_ERROR_INVALID,
+            "a TAP device has no policy, secrets, ports, limits or log of Jiffy's; leave those "
+            "options out, and use the host's firewall");
     size_t length = (size_t)snprintf(settings->tap, sizeof(settings->tap), "%s", options->tap);
     return (length > 0 && length < sizeof(settings->tap)) ||
            error_set(error, JIFFY_ERROR_INVALID, "'%.100s' is not the name of a network device",
@@ -76,11 +101,12 @@ static bool set_log(struct net_settings *settings, const char *path, jiffy_error
 }
 
 static bool parse(const jiffy_network_options *given, struct net_settings *settings,
-                  jiffy_error *error)
+                  struct proxy_start **secrets, jiffy_error *error)
 {
     jiffy_network_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
         !add_rules(settings, options.allow, error) ||
+        !add_secrets(settings, options.secrets, secrets, error) ||
         !add_ports(settings, options.publish, error) ||
         (options.tap && !set_tap(settings, &options, error)) ||
         (options.log && !set_log(settings, options.log, error)))
@@ -106,13 +132,18 @@ bool network_plan_parse(const jiffy_network_options *given, struct network_plan 
     if (!given)
         return true;
     struct net_settings settings = {0};
-    return parse(given, &settings, error) && network_plan_copy(&settings, plan, error);
+    struct proxy_start *secrets = NULL;
+    bool is_parsed = parse(given, &settings, &secrets, error) &&
+                     network_plan_copy(&settings, secrets, plan, error);
+    free(secrets);
+    return is_parsed;
 }
 
-bool network_plan_copy(const struct net_settings *settings, struct network_plan **result,
-                       jiffy_error *error)
+bool network_plan_copy(const struct net_settings *settings, const struct proxy_start *secrets,
+                       struct network_plan **result, jiffy_error *error)
 {
-    struct network_plan *plan = *result = settings ? calloc(1, sizeof(*plan)) : NULL;
+    size_t size = sizeof(struct network_plan) + (secrets ? sizeof(struct network_secrets) : 0);
+    struct network_plan *plan = *result = settings ? calloc(1, size) : NULL;
     if (!plan)
         return !settings || error_memory(error);
 
@@ -124,6 +155,11 @@ bool network_plan_copy(const struct net_settings *settings, struct network_plan 
         JIFFY_OPTIONS(jiffy_network_options, .allow = plan->allow,
                       .log = *settings->log ? plan->settings.log : NULL, .rate = settings->rate,
                       .connection_limit = settings->connections_max);
+    if (secrets) {
+        plan->secrets->start = *secrets;
+        secrets_show(&plan->secrets->start, &plan->secrets->view);
+        plan->view.secrets = plan->secrets->view.list;
+    }
     plan->inherited = *settings->tap ? NULL : &plan->view;
     return true;
 }

@@ -34,7 +34,9 @@ from .errors import (
     StateError,
     SystemCallError,
 )
+from .options import Secret
 from .results import (
+    Change,
     Check,
     Execution,
     ExecutionError,
@@ -56,6 +58,7 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSnapshot",
     "CancelledError",
+    "Change",
     "Check",
     "CodeError",
     "CommandError",
@@ -83,6 +86,7 @@ __all__ = [
     "Process",
     "Result",
     "Sandbox",
+    "Secret",
     "SetupError",
     "Snapshot",
     "SnapshotInfo",

@@ -41,6 +41,8 @@ class Files(_Blocking[AsyncFiles]):
     remove = blocking(AsyncFiles.remove)
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
+    diff = blocking(AsyncFiles.diff)
+    apply = blocking(AsyncFiles.apply)
 
     def as_user(self, user: str = "") -> Files:
         """The same files with the permissions of USER[:GROUP], by default the image's user."""

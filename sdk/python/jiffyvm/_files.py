@@ -8,16 +8,22 @@ from typing import Literal
 
 from . import _values as values
 from ._library import Handle, Pointer, call, call_for_bytes, ffi, lib, text
-from ._values import Path, Size, Struct
+from ._values import Items, Path, Size, Struct
 from ._waiting import in_thread, until_cancelled
 from .errors import JiffyError
-from .results import FileInfo
+from .results import Change, FileInfo
 
 _NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
 _TYPES: dict[int, Literal["file", "folder", "symlink", "other"]] = {
     lib.JIFFY_FILE_REGULAR: "file",
     lib.JIFFY_FILE_FOLDER: "folder",
     lib.JIFFY_FILE_SYMLINK: "symlink",
+}
+
+_CHANGES: dict[int, Literal["added", "changed", "deleted"]] = {
+    lib.JIFFY_CHANGE_ADDED: "added",
+    lib.JIFFY_CHANGE_CHANGED: "changed",
+    lib.JIFFY_CHANGE_DELETED: "deleted",
 }
 
 
@@ -104,10 +110,21 @@ class AsyncFiles:
         """A folder goes with all that is in it."""
         await self._call(lib.jiffy_file_remove_with, path)
 
-    async def _copy(self, function: Pointer, source: Path, target: Path, options: Struct) -> None:
-        paths = values.encode("a path", source), values.encode("a path", target)
+    def _copy_options(
+        self, exclude: Items | None, timeout: float | None, delete: bool = False
+    ) -> Struct:
+        options = self._options("jiffy_copy_options *")
+        options.fields.exclude = options.texts("exclude", values.items("exclude", exclude))
+        options.fields.timeout_ms = values.thousandths("timeout", timeout)
+        options.fields.flags = lib.JIFFY_COPY_DELETE if delete else 0
         options.fields.on_note = _note_logger()
-        await until_cancelled(lambda: call(function, self._sandbox.pointer, *paths, options.fields))
+        return options
+
+    async def _copy(self, function: Pointer, options: Struct, *paths: Path) -> Pointer:
+        names = [values.encode("a path", path) for path in paths]
+        return await until_cancelled(
+            lambda: call(function, self._sandbox.pointer, *names, options.fields)
+        )
 
     async def upload(
         self,
@@ -116,12 +133,16 @@ class AsyncFiles:
         *,
         user: str | None = None,
         timeout: float | None = None,
+        exclude: Items | None = None,
+        delete: bool = False,
     ) -> None:
-        """Copies a file or a tree from the host, as cp -r would."""
-        options = self._options("jiffy_copy_options *")
+        """Copies a file or a tree from the host, as cp -r would.
+
+        `exclude` has patterns to leave alone. `delete` removes what the source does not have.
+        """
+        options = self._copy_options(exclude, timeout, delete)
         options.fields.user = options.text("user", user)
-        options.fields.timeout_ms = values.thousandths("timeout", timeout)
-        await self._copy(lib.jiffy_copy_in, source, destination, options)
+        await self._copy(lib.jiffy_copy_in, options, source, destination)
 
     async def download(
         self,
@@ -130,9 +151,34 @@ class AsyncFiles:
         *,
         limit: Size | None = None,
         timeout: float | None = None,
+        exclude: Items | None = None,
+        delete: bool = False,
     ) -> None:
         """Copies a file or a tree to the host. Nothing is written outside the destination."""
-        options = self._options("jiffy_copy_options *")
+        options = self._copy_options(exclude, timeout, delete)
         options.fields.size_limit = values.size("limit", limit)
-        options.fields.timeout_ms = values.thousandths("timeout", timeout)
-        await self._copy(lib.jiffy_copy_out, source, destination, options)
+        await self._copy(lib.jiffy_copy_out, options, source, destination)
+
+    async def diff(
+        self, path: Path, *, exclude: Items | None = None, timeout: float | None = None
+    ) -> builtins.list[Change]:
+        """What differs from the host's folder, at or below this path in an overlay."""
+        found = await self._copy(lib.jiffy_sandbox_diff, self._copy_options(exclude, timeout), path)
+        listing = ffi.gc(found, lib.jiffy_free)
+        changes: builtins.list[Change] = []
+        while change := listing[len(changes)]:
+            changes.append(Change(_CHANGES[change.kind], text(change.path)))
+        return changes
+
+    async def apply(
+        self,
+        path: Path,
+        *,
+        exclude: Items | None = None,
+        limit: Size | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Makes those changes to the host's folder, but for git's hooks and configuration."""
+        options = self._copy_options(exclude, timeout)
+        options.fields.size_limit = values.size("limit", limit)
+        await self._copy(lib.jiffy_sandbox_apply, options, path)

@@ -120,3 +120,8 @@ class Struct:
         array = ffi.new("char *[]", [*pointers, ffi.NULL])
         self._kept.append(array)
         return array
+
+    def structs(self, array_type: str, others: Iterable["Struct"]) -> Pointer:
+        array = ffi.new(array_type, [*map(self.keep, others), ffi.NULL])
+        self._kept.append(array)
+        return array

@@ -1,5 +1,6 @@
 """The keyword options, and the structs that they become. Times are in seconds."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias, TypedDict
@@ -11,6 +12,14 @@ from .errors import InvalidError
 from .results import Output
 
 Command: TypeAlias = str | Sequence[Path]  # a string runs in /bin/sh
+
+
+@dataclasses.dataclass(frozen=True)
+class Secret:
+    """A value that is put into the headers of requests to these hosts, outside the guest."""
+
+    value: str = dataclasses.field(repr=False)
+    hosts: Items
 
 
 class OutputOptions(TypedDict, total=False):
@@ -38,7 +47,9 @@ class CloneOptions(TypedDict, total=False):
     net_rate: Size | None
     connection_limit: int | None
     tap: str | None
-    volumes: Items | None
+    secrets: Mapping[str, Secret] | None  # by the variable that holds its placeholder
+    volumes: Items | None  # and folders of the host
+    folder_quota: Size | None
     restore: Literal["auto", "uffd", "mmap"] | None
     unsafe_without: Items | None
     start_timeout: float | None
@@ -65,12 +76,13 @@ class SnapshotOptions(MachineOptions, total=False):
     allow: Items | None
     net: bool | None
     net_log: Path | None
+    secrets: Mapping[str, Secret] | None
     volumes: Items | None
     unsafe_without: Items | None
 
 
 _NETWORK_DETAILS = ("net_log", "net_rate", "connection_limit")
-_NETWORK = ("allow", "net", "publish", "tap", *_NETWORK_DETAILS)
+_NETWORK = ("allow", "net", "publish", "tap", "secrets", *_NETWORK_DETAILS)
 _CLONE_NUMBERS: dict[str, tuple[str, Callable[..., int]]] = {
     "start_timeout": ("start_timeout_ms", values.thousandths),
     "lifetime": ("lifetime_ms", values.thousandths),
@@ -79,6 +91,7 @@ _CLONE_NUMBERS: dict[str, tuple[str, Callable[..., int]]] = {
     "cpu_limit": ("cpu_limit", lambda *given: values.count(given[0], values.thousandths(*given))),
     "task_limit": ("task_limit", values.count),
     "disk_quota": ("disk_quota", values.size),
+    "folder_quota": ("folder_quota", values.size),
 }
 
 
@@ -125,6 +138,18 @@ def wall_flags(names: Items | None) -> int:
     return sum(known[name] for name in chosen)
 
 
+def _secrets(owner: Struct, secrets: Mapping[str, Secret]) -> Pointer:
+    if not isinstance(secrets, Mapping) or not all(isinstance(s, Secret) for s in secrets.values()):
+        raise TypeError("secrets takes a dict of names and jiffyvm.Secret(value, hosts=[...])")
+    structs = []
+    for name, secret in secrets.items():
+        structs.append(struct := Struct("jiffy_secret *"))
+        struct.fields.name = struct.text("a secret's name", name)
+        struct.fields.value = struct.buffer(values.encode("a secret's value", secret.value))
+        struct.fields.hosts = struct.texts("hosts", values.items("hosts", secret.hosts))
+    return owner.structs("jiffy_secret *[]", structs) if structs else ffi.NULL
+
+
 def _network(owner: Struct, options: CloneOptions, inherited: Pointer) -> Pointer:
     struct = Struct("jiffy_network_options *")
     fields = struct.fields
@@ -136,11 +161,14 @@ def _network(owner: Struct, options: CloneOptions, inherited: Pointer) -> Pointe
     if allow is not None or is_open is not None:
         rules = ["*"] if allow is None and is_open else values.items("allow", allow)
         fields.allow = struct.texts("allow", rules) if rules else ffi.NULL
+        fields.secrets = ffi.NULL  # a parent's would allow their hosts
+    if (secrets := options.get("secrets")) is not None:
+        fields.secrets = _secrets(struct, secrets)
     if (ports := options.get("publish")) is not None:
         listed = [str(port) for port in ([ports] if isinstance(ports, int | str) else ports)]
         fields.publish = struct.texts("publish", listed) if listed else ffi.NULL
     fields.tap = struct.text("tap", options.get("tap"))
-    if not (fields.allow or fields.publish or fields.tap):
+    if not (fields.allow or fields.publish or fields.tap or fields.secrets):
         for name in _NETWORK_DETAILS:
             if options.get(name) is not None:
                 raise InvalidError(f"{name} needs a network; add allow, net or publish")

@@ -143,6 +143,14 @@ class Port:
 
 
 @dataclass(slots=True)
+class Change:
+    """In an overlay. The path is relative to its top."""
+
+    kind: Literal["added", "changed", "deleted"]
+    path: str
+
+
+@dataclass(slots=True)
 class Statistics:
     """The fields of jiffy_statistics, which jiffy.h explains."""
 

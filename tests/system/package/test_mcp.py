@@ -1,44 +1,15 @@
 """jiffy-mcp, driven by the official client over standard input and output, with real guests."""
 
 import base64
-import contextlib
-import sys
-from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, wait_until
+from mcp_client import connect
 
 pytestmark = [pytest.mark.long, pytest.mark.second_lane, pytest.mark.time_limit(1200)]
 
 PNG = b"\x89PNG\r\n\x1a\n"
 FLAGS = ["--module=matplotlib.pyplot as plt", "--workspaces=2", "--output-limit=1K"]
-
-
-class Session:
-    def __init__(self, portal, client):
-        self.portal, self.client = portal, client
-
-    def call(self, tool, **arguments):
-        return self.portal.call(self.client.call_tool, tool, arguments)
-
-    def text(self, tool, fails=False, **arguments):
-        result = self.call(tool, **arguments)
-        assert result.is_error == fails, result.content
-        return result.content[0].text
-
-
-@contextlib.contextmanager
-def connect(jiffy, *arguments):
-    from anyio.from_thread import start_blocking_portal  # slow imports, and only for these tests
-    from mcp import Client, StdioServerParameters
-
-    program = str(Path(sys.executable).with_name("jiffy-mcp"))
-    server = StdioServerParameters(command=program, args=arguments, env=jiffy.environment)
-    with (
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(server)) as client,
-    ):
-        yield Session(portal, client)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, Jiffy, succeeded
+from harness import BUILD, PROGRAMS, Jiffy, assert_refused, succeeded
 from kept import Box, stop_all
 
 pytestmark = [pytest.mark.long, pytest.mark.time_limit(900)]
@@ -101,6 +101,20 @@ def test_a_volume_is_read_and_written(upgraded):
     clones = clones_of(upgraded, "plain")
     clones.run_output("echo today >>/v/note", "--volume=notes:/v")
     assert clones.run_output("cat /v/note", "--volume=notes:/v:ro") == "volume\ntoday\n"
+
+
+def test_an_agent_that_knows_no_folders_is_refused_one(upgraded, folder):
+    assert_refused(clones_of(upgraded, "plain").run("true", f"-v{folder}:/work"), "no folders")
+
+
+def test_a_copy_from_an_old_agent_excludes_but_deletes_nothing(upgraded, folder):
+    box = Box.start(clones_of(upgraded, "plain"))
+    box.output("mkdir /tree; touch /tree/wanted /tree/unwanted")
+    (folder / "own").touch()
+    upgraded.output("cp", "--exclude=un*", f"{box.name}:/tree/.", folder)
+    assert_refused(upgraded.call("cp", "--delete", f"{box.name}:/tree/.", folder), "make it again")
+    assert sorted(path.name for path in folder.iterdir()) == ["own", "wanted"]
+    box.stop()
 
 
 def test_a_warm_interpreter_runs_code_and_is_reseeded(upgraded):

@@ -3,13 +3,15 @@
 import argparse
 import asyncio
 import importlib.util
+import os
 import signal
 import sys
 
 from .. import __version__
 from .. import _values as values
 from .._pool import AsyncPool
-from ..errors import JiffyError
+from ..errors import InvalidError, JiffyError
+from ..options import Secret
 
 _FAILED = 125
 _SANDBOX_FLAGS = {
@@ -22,6 +24,7 @@ _SANDBOX_FLAGS = {
     "idle_timeout": (float, "SECONDS", "end a workspace that has had no call for this long"),
     "memory_limit": (str, "SIZE", "the host's memory for each VM; needs a delegated cgroup"),
     "cpu_limit": (float, "N", "the host's processors for each VM; likewise"),
+    "folder_quota": (str, "SIZE", "how much each VM may add to a shared folder"),
     "disk_quota": (str, "SIZE", "how much each VM may write to its disk"),
 }
 
@@ -39,7 +42,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--module", action="append", metavar="NAME", help="import ahead, as in 'numpy as np'")
     add("--allow", action="append", metavar="RULE", help="what VMs may reach (default: nothing)")
     add("--net", action="store_true", help="let VMs reach all that is public")
-    add("--volume", action="append", metavar="NAME:PATH:ro", help="mount a volume in each VM")
+    add("--volume", action="append", metavar="SRC:PATH[:MODE]", help="a volume, or a ./folder")
+    add("--secret", action="append", metavar="NAME@HOST", help="use $NAME there, unseen by VMs")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="longest call (default: 60)")
     add("--output-limit", default="16K", metavar="SIZE", help="of each stream (default: 16K)")
     add("--workspaces", type=int, default=4, metavar="N", help="most at once (default: 4)")
@@ -47,6 +51,17 @@ def _parser() -> argparse.ArgumentParser:
     for name, (kind, metavar, meaning) in _SANDBOX_FLAGS.items():
         add(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=meaning)
     return parser
+
+
+def _secrets(flags: list[str]) -> dict[str, Secret]:
+    """A value may have been typed by mistake, so no message repeats a flag."""
+    hosts: dict[str, list[str]] = {}
+    for flag in flags:
+        name, _, listed = flag.rpartition("@")
+        if name not in os.environ:
+            raise InvalidError("--secret takes NAME@HOST, where NAME is a variable that is set")
+        hosts.setdefault(name, []).extend(listed.split(","))
+    return {name: Secret(os.environ[name], listed) for name, listed in hosts.items()}
 
 
 async def _serve(flags: argparse.Namespace) -> None:
@@ -57,6 +72,7 @@ async def _serve(flags: argparse.Namespace) -> None:
     values.count("--calls", flags.calls, 16)
     values.count("--workspaces", flags.workspaces or None, 16)
     output_limit = values.size("--output-limit", flags.output_limit)
+    secrets = _secrets(flags.secret or [])
     pool = AsyncPool(
         flags.source,
         min(2, flags.calls),
@@ -65,10 +81,16 @@ async def _serve(flags: argparse.Namespace) -> None:
         allow=flags.allow,
         net=flags.net,
         volumes=flags.volume,
+        secrets=secrets,
         **{name: getattr(flags, name) for name in _SANDBOX_FLAGS},
     )
     async with pool, Workspaces(pool, flags.workspaces, flags.calls) as workspaces:
         reach = flags.allow or (["the public internet"] if flags.net else [])
+        reach += [
+            f"{host} (put ${name} in a request's header to sign in)"
+            for name, secret in secrets.items()
+            for host in secret.hosts
+        ]
         tools = Tools(workspaces, flags.timeout, output_limit)
         await tools.server(reach, flags.module or []).run_stdio_async()
 
