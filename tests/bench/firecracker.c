@@ -302,10 +302,10 @@ static struct microvm *boot_microvm(const struct contender *contender, const str
                                     bool with_api)
 {
     struct microvm *microvm = make_jail(contender, recipe);
-    char initrd[PATH_MAX];
-    contender_need(paths_helper(initrd, "initrd", &contender_error) ? initrd : NULL);
-    provide(microvm, initrd, "initrd");
-    provide(microvm, recipe->kernel, "kernel");
+    char kernel[PATH_MAX];
+    paths_format(kernel, NULL, "%s.copy", recipe->kernel);
+    provide(microvm, "lib/initrd.copy", "initrd");
+    provide(microvm, kernel, "kernel");
     contender_check(chown(inside(microvm, CONTENDER_IMAGE), OWNER, OWNER), "hand the image over");
     write_configuration(microvm);
     int listener = listen_at(microvm, "vsock_1024");

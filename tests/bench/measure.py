@@ -3,22 +3,25 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import folders
 from world import GATEWAY, cut_off, iperf_server, tap_device
 
 BUILD = Path(os.environ["JIFFY_BUILD"])
 HARDWARE, COUNTED, WALL = "hardware", "counted time", "emulated wall time"
 
-PARTS = ["latency", "variants", "work", "load", "throughput"]
+PARTS = ["latency", "variants", "work", "folders", "load", "throughput"]
 
 TRUE = ["/bin/true"]
 NUMPY = ["python3", "-c", "import numpy"]
@@ -45,7 +48,9 @@ HUGE_PAGES_FOR_A_GUEST = 256
 RATE_CALLS = 48
 VSOCK_MIB = 16
 STREAM_ROUNDS = 6
-PATIENCE = 3600
+PATIENCE, BRIEF_PATIENCE = 900, 120  # real seconds for one sample; the second in counted time
+LOOK_PERIOD = 0.5
+BATTERY_CLOCK = Path("/sys/class/rtc/rtc0/since_epoch")
 COUNTED_PATIENCE_MS = 20000  # a busy second of counted time takes a real minute
 TRIES = 4
 FIRECRACKER_USER = 54321  # as in firecracker.c
@@ -66,14 +71,27 @@ Sample = dict[str, Any]
 Samples = dict[str, dict[str, list[Sample]]]  # by measurement, and then by contender
 
 
-def run_trial(words: Sequence[str]) -> tuple[list[Sample], str]:
+def real_time() -> float:
+    """In counted time, only the emulated host's battery clock keeps it."""
+    return int(BATTERY_CLOCK.read_text()) if "JIFFY_EMULATED" in os.environ else time.time()
+
+
+def await_trial(trial: "subprocess.Popen[bytes]", output: int, patience: int) -> None:
+    """Or until it has printed nothing for that long. The emulator now and then hangs a guest."""
+    ended, printed, deadline = os.pidfd_open(trial.pid), 0, real_time() + patience
+    while not select.select([ended], [], [], LOOK_PERIOD)[0] and real_time() < deadline:
+        if os.fstat(output).st_size > printed:
+            printed, deadline = os.fstat(output).st_size, real_time() + patience
+    os.close(ended)
+
+
+def run_trial(words: Sequence[str], patience: int) -> tuple[list[Sample], str]:
     """Gives the samples that it took, and why it failed, if it did."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         trial = subprocess.Popen(
             ["lib/trial", *words], stdout=output, stderr=errors, start_new_session=True
         )
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            trial.wait(PATIENCE)
+        await_trial(trial, output.fileno(), patience)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(trial.pid, signal.SIGKILL)  # any Firecracker that it has left running
         output.seek(0)
@@ -126,9 +144,10 @@ class Bench:
         """A round that fails is recorded and repeated. Samples with no name are not kept."""
         print(f"bench: {self.kind}: {name or scenario}", file=sys.stderr, flush=True)
         kernel = "lib/vmlinux" if snapshot == "default" else "lib/tuned"
+        patience = BRIEF_PATIENCE if self.kind == COUNTED and command == TRUE else PATIENCE
         for _ in range(TRIES):
             words = [scenario, snapshot, kernel, str(rounds), str(parameter), ",".join(contenders)]
-            samples, failure = run_trial([*words, *command])
+            samples, failure = run_trial([*words, *command], patience)
             turns = sum(scenario != "rate" or "rate" in sample for sample in samples)
             for sample in samples if name else ():
                 self.record(name, sample.pop("contender"), sample)
@@ -145,9 +164,9 @@ class Bench:
         self.samples.setdefault(name, {}).setdefault(contender, []).append(sample)
 
     def prepare(
-        self, snapshot: str, command: Sequence[str] = TRUE, has_huge_pages: bool = True
+        self, snapshot: str, command: Sequence[str] = TRUE, unused: Sequence[str] = ()
     ) -> None:
-        """Firecracker's guest gets the same parameters as Jiffy's."""
+        """Firecracker's guest gets the same parameters as Jiffy's. `unused` names rivals."""
         self.take("", "prepare", ["jiffy"], snapshot=snapshot, command=command)
         if not Path("cmdline").exists():
             read = ["lib/jiffy", "run", f"--snapshot={snapshot}", "cat", "/proc/cmdline"]
@@ -155,9 +174,9 @@ class Bench:
             # QEMU may deliver an interrupt twice, and this one then deadlocks a guest.
             Path("cmdline").write_text(parameters + " no-kvmapf" * (self.kind == COUNTED))
         if self.rivals:
-            makers = [FILE, HUGETLB] if has_huge_pages else [FILE]
+            makers = [rival for rival in (FILE, HUGETLB) if rival not in unused]
             self.take("", "prepare", makers, snapshot=snapshot, command=command)
-        if self.rivals and has_huge_pages:
+        if self.rivals and HUGE_FILE not in unused:
             shutil.copy(f"{snapshot}.memory", "huge")
             os.chown(f"huge/{snapshot}.memory", FIRECRACKER_USER, FIRECRACKER_USER)
 
@@ -220,6 +239,11 @@ class Bench:
             self.take_best(name, "work", command)
             self.forget("work")
 
+    def measure_folders(self) -> None:
+        print(f"bench: {self.kind}: folders", file=sys.stderr, flush=True)
+        for place, sample in folders.take_samples(self.few):
+            self.record("folders", place, sample)
+
     def measure_load(self) -> None:
         pair = ["jiffy", *self.without_pool()[:1]]
         with environment(BENCH_NO_PRELOAD="1"):
@@ -240,7 +264,7 @@ class Bench:
             parameter=VSOCK_MIB << 20,
         )
         with tap_device(FIRECRACKER_USER), iperf_server():
-            self.prepare("tap", has_huge_pages=False)
+            self.prepare("tap", unused=[HUGE_FILE, HUGETLB])
             for name, options in [("TAP out", []), ("TAP in", ["--reverse"])]:
                 command = ["iperf3", "--json", "--time=2", "--client", GATEWAY, *options]
                 for contender in pair * 2:  # one at a time has the device
@@ -250,7 +274,7 @@ class Bench:
         """Last, since Firecracker's clones write to the root disk that they share."""
         pair = ["jiffy", *self.rivals[:1]]
         fill = ["python3", "-c", HIDE_CACHES, *FIO.split(), "--rw=write", "--bs=1M"]
-        self.prepare("disk", fill, has_huge_pages=False)
+        self.prepare("disk", fill, unused=[HUGE_FILE, HUGETLB])
         for name, load in DISK_LOADS.items():
             self.take(name, "repeat", pair, STREAM_ROUNDS, "disk", [*FIO.split(), *load.split()])
 
@@ -269,6 +293,9 @@ def stock(kernel: Path, firecracker: Path | None) -> None:
     ):
         shutil.copy(program, library)
     shutil.copy(kernel, library / "tuned")
+    # Linking a file into a jail changes its times, and Jiffy would then check all of it again.
+    for name in ("tuned", "vmlinux", "initrd"):
+        shutil.copy(library / name, library / f"{name}.copy")
     subprocess.check_call(["cp", "--sparse=always", BUILD / "tests/bench/bench.ext4", "image.ext4"])
     Path("jails").mkdir()
     os.environ.update(JIFFY_HOME=str(library.with_name("home")), JIFFY_LIBEXEC=str(library))
@@ -292,6 +319,7 @@ def measure(
         "latency": [bench.measure_latency],
         "variants": [bench.measure_variants] * (kind != WALL),
         "work": [bench.measure_real_work] * (kind != WALL),
+        "folders": [bench.measure_folders] * (kind != WALL),
         "load": [bench.measure_load] * (kind != COUNTED),
         "throughput": [bench.measure_throughput, bench.measure_disk] * (kind != COUNTED),
     }

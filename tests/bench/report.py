@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Iterator
 
+from folders import MODES
 from measure import DISK_LOADS, REAL_WORK, VSOCK_MIB, Samples
 
 P99_SAMPLES = 1000
@@ -173,8 +174,19 @@ class Rows:
                 f"TAP, {words} the guest", f"TAP {way}", "throughput", "MiB/s", least=1
             )
 
+    def folders(self) -> Iterator[Row]:
+        for mode in MODES:
+            ours, disk = (self.values("folders", each, "status", 1e-3) for each in (mode, "disk"))
+            yield Row(f"warm `git status` in a folder, `:{mode}`", "ms", ours, disk, "its disk", 3)
+        for mode in MODES:
+            ours, disk = (self.values("folders", each, "throughput") for each in (mode, "disk"))
+            yield Row(
+                f"reading from a folder, `:{mode}`", "MiB/s", ours, disk, "its disk", least=0.5
+            )
+
     def all(self) -> list[Row]:
-        return [row for row in (*self.latency(), *self.load(), *self.throughput()) if row.ours]
+        rows = (*self.latency(), *self.load(), *self.throughput(), *self.folders())
+        return [row for row in rows if row.ours]
 
 
 def make_table(kind: str, samples: Samples) -> str:
