@@ -58,7 +58,7 @@ def test_an_operator_gives_a_model_a_folder_and_a_secret(jiffy, repo, server):
     with connect(
         jiffy, "base", f"--volume={repo}:/work", f"--secret=TOKEN@good.test:{PORT}"
     ) as model:
-        model.text("write_file", path="/work/new", content="new")
+        model.text("write_file", path="/work/new", content="new", workspace="w")
         answer = model.text("run_command", command=f"cat /work/README; {FETCH}")
     assert "hello" in answer and VALUE not in answer
     assert server.keys == [VALUE]
