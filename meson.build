@@ -79,6 +79,17 @@ else
   archive = dependency('libarchive')
 endif
 
+# Its pkg-config file asks for GLib's development files, which nothing here needs.
+slirp = cc.find_library('slirp', has_headers: 'slirp/libslirp.h')
+if is_wheel
+  # Debian has no static libslirp, so the wheel carries copies of it and of what it loads.
+  copied_libraries = ['libslirp.so.0', 'libglib-2.0.so.0', 'libpcre2-8.so.0']
+  slirp = declare_dependency(dependencies: slirp, link_args: '-Wl,-rpath,$ORIGIN/lib')
+
+  # PROGRAM.map, beside each program, tells make_notices.py what went into it.
+  add_project_link_arguments('-Wl,-Map=%.map', language: 'c')
+endif
+
 llhttp = dependency('libllhttp', static: is_wheel, required: false)
 llhttp_sources = []
 if not llhttp.found()
@@ -97,17 +108,6 @@ if not llhttp.found()
       pic: true,
     ),
   )
-endif
-
-# Its pkg-config file asks for GLib's development files, which nothing here needs.
-slirp = cc.find_library('slirp', has_headers: 'slirp/libslirp.h')
-if is_wheel
-  # Debian has no static libslirp, so the wheel carries copies of it and of what it loads.
-  copied_libraries = ['libslirp.so.0', 'libglib-2.0.so.0', 'libpcre2-8.so.0']
-  slirp = declare_dependency(dependencies: slirp, link_args: '-Wl,-rpath,$ORIGIN/lib')
-
-  # PROGRAM.map, beside each program, tells make_notices.py what went into it.
-  add_project_link_arguments('-Wl,-Map=%.map', language: 'c')
 endif
 
 subdir('common')
