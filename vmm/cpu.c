@@ -21,6 +21,9 @@
 #define FLAT_DESCRIPTOR(type) (0x00cf90000000ffffULL | (uint64_t)(type) << 40)
 
 #define XSAVE_SIZE_MAX (32 << 10)
+#define XSAVE_IN_USE (512 / sizeof(uint64_t)) /* XSTATE_BV, in the SDM, volume 1, section 13.4.2   \
+                                               */
+#define XSAVE_X87_AND_SSE 3
 
 /*
  * On a host that cannot scale its TSC. Time comes from KVM's clock, so a rate that is this far off
@@ -159,6 +162,11 @@ static void vector_state(int vcpu, struct device_state *state)
     struct vm_part part = {xsave_size ? KVM_GET_XSAVE2 : KVM_GET_XSAVE, KVM_SET_XSAVE, size,
                            "vector registers"};
     vm_part_state(vcpu, &part, area, state);
+    /* For an area that marks neither as in use, Linux would keep the MXCSR from before a reset. */
+    if (state->loading && !state->failed && !(area[XSAVE_IN_USE] & XSAVE_X87_AND_SSE)) {
+        area[XSAVE_IN_USE] |= XSAVE_X87_AND_SSE;
+        VM_CALL(vcpu, KVM_SET_XSAVE, area);
+    }
 }
 
 #define PART(name, type, words)                                                                    \
