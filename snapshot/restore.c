@@ -15,6 +15,10 @@
 #define COVERED_GAP_MAX 256
 #define COPIED_EXTENT_MAX 8
 
+/* A chunk with this many written pages is quicker to copy whole, into a huge page. */
+#define CHUNK_SIZE ((size_t)SNAPSHOT_CHUNK_PAGES * SNAPSHOT_PAGE_SIZE)
+#define DENSE_PAGES (SNAPSHOT_CHUNK_PAGES * 3 / 4)
+
 enum way {
     WAY_HOT,
     WAY_SERVED,
@@ -79,18 +83,49 @@ static bool map_hot_chunks(struct restore *restore)
     return true;
 }
 
-static bool copy_short_extents(const struct restore *restore)
+/* Makes them anonymous again. The runs are sorted, and never overlap. */
+static bool clear_dense_chunks(struct restore *restore)
+{
+    const struct snapshot_run *run = restore->snapshot->runs;
+    uint64_t chunks = restore->snapshot->header->page_count[SNAPSHOT_MEMORY] / SNAPSHOT_CHUNK_PAGES;
+    uint64_t chunk = 0, written = 0;
+    for (uint32_t i = 0; i < restore->snapshot->header->run_count; i++, run++) {
+        uint64_t end = run->flags & SNAPSHOT_RUN_WRITTEN ? run->first + run->count : 0;
+        for (uint64_t page = run->first; page < end; page++) {
+            written = page / SNAPSHOT_CHUNK_PAGES == chunk ? written + 1 : 1;
+            chunk = page / SNAPSHOT_CHUNK_PAGES;
+            uint8_t *start = restore->memory + chunk * CHUNK_SIZE;
+            if (written != DENSE_PAGES || chunk == chunks)
+                continue;
+            if (mmap(start, CHUNK_SIZE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+                return false;
+            madvise(start, CHUNK_SIZE, MADV_HUGEPAGE);
+            bitmap_fill(restore->dense, chunk, chunk + 1, true);
+        }
+    }
+    return true;
+}
+
+/* Short extents, and whatever lies in a dense chunk. */
+static bool copy_pages(const struct restore *restore)
 {
     const struct snapshot *snapshot = restore->snapshot;
     for (uint32_t i = 0; i < snapshot->header->extent_count[SNAPSHOT_MEMORY]; i++) {
         const struct snapshot_extent *extent = &snapshot->extents[SNAPSHOT_MEMORY][i];
-        struct iovec pages = {restore->memory + (uint64_t)extent->first * SNAPSHOT_PAGE_SIZE,
-                              (size_t)extent->count * SNAPSHOT_PAGE_SIZE};
-        errno = EIO;
-        if (way_of(restore, extent) == WAY_COPIED &&
-            preadv(snapshot->layers[extent->layer], &pages, 1,
-                   (off_t)extent->position * SNAPSHOT_PAGE_SIZE) != (ssize_t)pages.iov_len)
-            return false;
+        bool is_short = way_of(restore, extent) == WAY_COPIED;
+        for (uint64_t page = extent->first, end = page + extent->count, next; page < end;
+             page = next) {
+            next = MIN(end, roundup(page + 1, SNAPSHOT_CHUNK_PAGES));
+            struct iovec pages = {restore->memory + page * SNAPSHOT_PAGE_SIZE,
+                                  (next - page) * SNAPSHOT_PAGE_SIZE};
+            off_t position = (off_t)(extent->position + page - extent->first) * SNAPSHOT_PAGE_SIZE;
+            errno = EIO;
+            if ((is_short || bitmap_get(restore->dense, page / SNAPSHOT_CHUNK_PAGES)) &&
+                preadv(snapshot->layers[extent->layer], &pages, 1, position) !=
+                    (ssize_t)pages.iov_len)
+                return false;
+        }
     }
     return true;
 }
@@ -108,12 +143,13 @@ bool restore_memory(struct restore *restore)
                  extent->position))
             return false;
     }
-    return map_hot_chunks(restore) && copy_short_extents(restore);
+    return map_hot_chunks(restore) &&
+           (restore->mode == RESTORE_UFFD || clear_dense_chunks(restore)) && copy_pages(restore);
 }
 
 bool restore_again(const struct restore *restore)
 {
     size_t pages = restore->snapshot->header->page_count[SNAPSHOT_MEMORY];
     return madvise(restore->memory, pages * SNAPSHOT_PAGE_SIZE, MADV_DONTNEED) == 0 &&
-           copy_short_extents(restore);
+           copy_pages(restore);
 }

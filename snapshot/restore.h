@@ -18,6 +18,7 @@ struct restore {
      */
     const uint64_t *hot;
     int hot_file;
+    uint64_t *dense; /* zeros, which get a bit for each chunk that is copied whole */
     uint64_t pages_mapped;
 };
 

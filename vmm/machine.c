@@ -84,6 +84,7 @@ static void restore_ram(const struct control_start *start, const int *files)
     restore.mode = start->restore_mode;
     if ((restore.hot_file = files[CONTROL_FILE_HOT]) >= 0)
         restore.hot = snapshot_mark_chunks(&snapshot, 0);
+    restore.dense = allocate_bitmap(pages / SNAPSHOT_CHUNK_PAGES + 1);
     originals.held = allocate_bitmap(pages);
     pager.touched = start->flags & CONTROL_START_RECORD ? allocate_bitmap(pages) : NULL;
     report_unless(!has_pager || pager_open(&pager, files[CONTROL_FILE_USERFAULTFD]),

@@ -63,7 +63,7 @@ static void restore(const struct snapshot *snapshot)
     if (pages == 0 || pages > MEMORY_PAGES_MAX)
         return;
     uint8_t *memory = fuzz_map(pages * SNAPSHOT_PAGE_SIZE);
-    struct restore plan = {snapshot, memory, RESTORE_MMAP};
+    struct restore plan = {snapshot, memory, RESTORE_MMAP, .dense = &(uint64_t){0}};
     EXPECT(restore_memory(&plan) && plan.pages_mapped <= pages && restore_again(&plan));
     fuzz_unmap(memory, pages * SNAPSHOT_PAGE_SIZE);
 }

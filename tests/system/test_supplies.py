@@ -65,6 +65,23 @@ def test_fresh_memory_gets_huge_pages_only_when_it_is_filled(jiffy):
         stop_all(jiffy)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("mode", ["auto", "mmap"])
+def test_what_a_typical_call_writes_densely_is_copied_into_huge_pages(jiffy, mode):
+    rewrite = "dd if={} of=/dev/shm/data bs=1M count=16 conv=notrunc"
+    steps = ("--setup=probe fill /dev/shm/data 16", f"--warm={rewrite.format('/dev/shm/data')}")
+    clones = jiffy.create(f"dense-{mode}", "--image=probe", "--memory=128M", *steps)
+    box = Box.start(clones, f"--restore={mode}")
+    try:
+        assert kib(box.monitor, "AnonHugePages") >= 8 << 10
+        box.fork().output("probe check /dev/shm/data 16")
+        for _ in range(3):
+            box.output(f"probe check /dev/shm/data 16 && {rewrite.format('/dev/zero')}")
+            box.reset()
+    finally:
+        stop_all(jiffy)
+
+
 CLONES = """
 import ctypes, jiffyvm
 if WITHOUT_HUGE_PAGES:

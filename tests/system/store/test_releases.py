@@ -107,13 +107,14 @@ def test_an_agent_that_knows_no_folders_is_refused_one(upgraded, folder):
     assert_refused(clones_of(upgraded, "plain").run("true", f"-v{folder}:/work"), "no folders")
 
 
-def test_a_copy_from_an_old_agent_excludes_but_deletes_nothing(upgraded, folder):
+def test_a_copy_that_an_old_agent_cannot_make_changes_nothing(upgraded, folder):
     box = Box.start(clones_of(upgraded, "plain"))
     box.output("mkdir /tree; touch /tree/wanted /tree/unwanted")
     (folder / "own").touch()
-    upgraded.output("cp", "--exclude=un*", f"{box.name}:/tree/.", folder)
-    assert_refused(upgraded.call("cp", "--delete", f"{box.name}:/tree/.", folder), "make it again")
-    assert sorted(path.name for path in folder.iterdir()) == ["own", "wanted"]
+    for option in ("--exclude=un*", "--delete"):
+        result = upgraded.call("cp", option, f"{box.name}:/tree/.", folder)
+        assert_refused(result, "make the snapshot again")
+    assert [path.name for path in folder.iterdir()] == ["own"]
     box.stop()
 
 
