@@ -35,7 +35,6 @@ FINGERPRINTS = {
     "bzip2": "BZ2_bzDecompress",
     "c-ares": "ares_query",
     "e2fsprogs": "ext2fs_initialize",
-    "fuse3": "fuse_session_new",
     "glib2.0": "g_malloc",
     "glibc": "__libc_start_main",
     "jansson": "json_delete",
@@ -149,6 +148,7 @@ def test_the_notices_name_each_library_in_each_file_that_has_its_code(binaries, 
             defined = set(re.findall(r" (\w+)(?:@.*)?$", symbols, re.M))
             found |= {(source, name) for source, mark in FINGERPRINTS.items() if mark in defined}
     assert {source for source, _ in found} == set(FINGERPRINTS)
+    found.add(("fuse3", "libexec/jiffy/initrd"))  # in the agent, which has no symbols
     assert found <= {(source, file) for source, _, file in credits}
 
 
