@@ -21,8 +21,7 @@
 #define FLAT_DESCRIPTOR(type) (0x00cf90000000ffffULL | (uint64_t)(type) << 40)
 
 #define XSAVE_SIZE_MAX (32 << 10)
-#define XSAVE_IN_USE (512 / sizeof(uint64_t)) /* XSTATE_BV, in the SDM, volume 1, section 13.4.2   \
-                                               */
+#define XSAVE_IN_USE (512 / sizeof(uint64_t)) /* XSTATE_BV; SDM, volume 1, 13.4.2 */
 #define XSAVE_X87_AND_SSE 3
 
 /*

@@ -111,7 +111,7 @@ static void blot_one(struct blotter *blotter, const char *text)
 {
     size_t length = strlen(text);
     const char *next = blotter->original, *end = next + blotter->size;
-    for (; (next = memmem(next, (size_t)(end - next), text, length)); next++)
+    for (; next && (next = memmem(next, (size_t)(end - next), text, length)); next++)
         memset(blotter->blotted + (next - blotter->original), '*', length);
     blotter->longest = MAX(blotter->longest, length);
 }
