@@ -1,9 +1,7 @@
 """Times a shared folder against the guest's own disk, by the guest's clock."""
 
-import json
 import os
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 MODES = ["rw", "ro", "overlay"]
@@ -34,18 +32,16 @@ for _ in range(int(sys.argv[2])):
 """
 
 
-def jiffy(*words: str) -> str:
-    return subprocess.check_output(["lib/jiffy", *words], text=True)
-
-
-def take_samples(rounds: int) -> Iterator[tuple[str, dict[str, float]]]:
-    """Each with the mode that it is of, or with "disk"."""
+def prepare() -> None:
     subprocess.check_call(["debugfs", "-R", "rdump /opt/tree .", "image.ext4"], stdout=2)
     Path("tree/bulk").write_bytes(os.urandom(BULK_MIB << 20))
+    machine = ["--image=bench", "--kernel=lib/tuned"]
     setup = ["-v./tree:/shared:ro", "--setup=cp /shared/bulk /opt/tree"]
-    jiffy("snapshot", "create", "folders", "--image=bench", "--kernel=lib/tuned", *setup)
-    for place in ["disk", *MODES]:
-        mount = [] if place == "disk" else [f"-v./tree:/opt/tree:{place}"]
-        command = ["python3", "-c", IN_GUEST, "/opt/tree", str(rounds)]
-        for line in jiffy("run", "--snapshot=folders", *mount, "--", *command).splitlines():
-            yield place, json.loads(line)
+    subprocess.check_output(["lib/jiffy", "snapshot", "create", "folders", *machine, *setup])
+
+
+def make_command(place: str, rounds: int) -> list[str]:
+    """For a mode, or for "disk". It prints a sample on each line."""
+    mount = [] if place == "disk" else [f"-v./tree:/opt/tree:{place}"]
+    script = ["python3", "-uc", IN_GUEST, "/opt/tree", str(rounds)]
+    return ["lib/jiffy", "run", "--snapshot=folders", *mount, "--", *script]

@@ -88,9 +88,7 @@ def await_trial(trial: "subprocess.Popen[bytes]", output: int, patience: int) ->
 def run_trial(words: Sequence[str], patience: int) -> tuple[list[Sample], str]:
     """Gives the samples that it took, and why it failed, if it did."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        trial = subprocess.Popen(
-            ["lib/trial", *words], stdout=output, stderr=errors, start_new_session=True
-        )
+        trial = subprocess.Popen(words, stdout=output, stderr=errors, start_new_session=True)
         await_trial(trial, output.fileno(), patience)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(trial.pid, signal.SIGKILL)  # any Firecracker that it has left running
@@ -147,7 +145,7 @@ class Bench:
         patience = BRIEF_PATIENCE if self.kind == COUNTED and command == TRUE else PATIENCE
         for _ in range(TRIES):
             words = [scenario, snapshot, kernel, str(rounds), str(parameter), ",".join(contenders)]
-            samples, failure = run_trial([*words, *command], patience)
+            samples, failure = run_trial(["lib/trial", *words, *command], patience)
             turns = sum(scenario != "rate" or "rate" in sample for sample in samples)
             for sample in samples if name else ():
                 self.record(name, sample.pop("contender"), sample)
@@ -241,8 +239,18 @@ class Bench:
 
     def measure_folders(self) -> None:
         print(f"bench: {self.kind}: folders", file=sys.stderr, flush=True)
-        for place, sample in folders.take_samples(self.few):
-            self.record("folders", place, sample)
+        folders.prepare()
+        for place in ["disk", *folders.MODES]:
+            for _ in range(TRIES):
+                command = folders.make_command(place, self.few)
+                samples, failure = run_trial(command, 2 * BRIEF_PATIENCE)
+                if not failure:
+                    break
+                self.record("failures", "jiffy", {"in": f"folders, {place}", "reason": failure})
+            else:
+                sys.exit(f"bench: {self.kind}: a folder failed {TRIES} times: {failure}")
+            for sample in samples:
+                self.record("folders", place, sample)
 
     def measure_load(self) -> None:
         pair = ["jiffy", *self.without_pool()[:1]]
