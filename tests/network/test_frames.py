@@ -128,4 +128,4 @@ def test_the_library_gives_the_newest_whole_lines_of_a_long_log(attach, tmp_path
     log, whole = box.finish(), (tmp_path / "log").read_text()
     assert whole.count("\n") == 5000 > len(log)
     assert whole.endswith("\n" + box.text)
-    assert MIB - 4096 < len(box.text) <= MIB
+    assert MIB - 2 * 4096 < len(box.text) <= MIB  # less room for a line, and part of another
