@@ -111,7 +111,7 @@ static void blot_one(struct blotter *blotter, const char *text)
 {
     size_t length = strlen(text);
     const char *next = blotter->original, *end = next + blotter->size;
-    for (; next && (next = memmem(next, (size_t)(end - next), text, length)); next++)
+    for (; (next = memmem(next, (size_t)(end - next), text, length)); next++)
         memset(blotter->blotted + (next - blotter->original), '*', length);
     blotter->longest = MAX(blotter->longest, length);
 }
@@ -150,6 +150,8 @@ ptrdiff_t secrets_blot_stream(struct secrets *secrets, const char *bytes, size_t
     if (!buffer_append(original, bytes, size) || !buffer_append(held, bytes, size))
         return -1;
     struct blotter blotter = {buffer_front(original), buffer_front(held), buffer_size(held)};
+    if (!blotter.original || !blotter.blotted)
+        return 0;
     blot_all(secrets, &blotter);
     size_t cleared = blotter.size;
     while (cleared > 0 && blotter.size - cleared + 1 < blotter.longest &&
