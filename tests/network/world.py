@@ -18,6 +18,7 @@ import ssl
 import struct
 import subprocess
 import threading
+import zipfile
 from pathlib import Path
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
@@ -333,3 +334,19 @@ class World:
         for server in vars(self).values():
             if isinstance(server, socketserver.BaseServer):
                 server.seen.clear()
+
+
+WHEEL = {
+    "answer.py": "VALUE = 42\n",
+    "answer-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n",
+    "answer-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "answer-1.0.dist-info/RECORD": "",
+}
+
+
+def make_wheel(folder):
+    """Of the package "answer", for pip."""
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(folder / "answer-1.0-py3-none-any.whl", "w") as wheel:
+        for name, text in WHEEL.items():
+            wheel.writestr(name, text)

@@ -3,20 +3,12 @@
 import json
 import shutil
 import subprocess
-import zipfile
 
 import pytest
 from harness import ORDINARY_ID, PROGRAMS
-from world import GATEWAY, WEB, iperf_server, tap_device
+from world import GATEWAY, WEB, iperf_server, make_wheel, tap_device
 
 pytestmark = [pytest.mark.second_lane, pytest.mark.long, pytest.mark.time_limit(1800)]
-
-WHEEL = {
-    "answer.py": "VALUE = 42\n",
-    "answer-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n",
-    "answer-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    "answer-1.0.dist-info/RECORD": "",
-}
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +49,7 @@ def test_git_clones(tools, world, folder):
 
 
 def test_pip_installs(tools, world):
-    index = world.files / "simple/answer"
-    index.mkdir(parents=True)
-    with zipfile.ZipFile(index / "answer-1.0-py3-none-any.whl", "w") as wheel:
-        for name, text in WHEEL.items():
-            wheel.writestr(name, text)
+    make_wheel(world.files / "simple/answer")
     script = (
         "python3 -m pip install -q --break-system-packages --cert /trusted.pem"
         " -i https://www.good.test/simple answer && python3 -c 'import answer; print(answer.VALUE)'"

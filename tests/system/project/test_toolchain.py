@@ -8,20 +8,19 @@ import re
 import shutil
 import subprocess
 import tarfile
-import zipfile
 from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, succeeded
 from project import make_tree, read_tree
 from secret_server import PORT, VALUE
+from world import make_wheel
 
 pytestmark = [pytest.mark.second_lane, pytest.mark.long, pytest.mark.time_limit(1800)]
 
 GIT = "git -c user.name=a -c user.email=a@good.test"
 URL = f"https://good.test:{PORT}"
 SECRET = f"--secret=TOKEN@good.test:{PORT}"
-WHEEL = "answer-1.0-py3-none-any.whl"
 PACKAGE = {
     "setup.py": "import setuptools\nsetuptools.setup(name='sums', py_modules=['sums'])\n",
     "sums.py": "def add(a, b):\n    return a - b\n",
@@ -43,16 +42,6 @@ def shell(script, folder):
 def make_repository(top, files):
     shell(f"git init -qb main; git add .; {GIT} commit -qm first", make_tree(top, files, owner=0))
     return make_tree(top, {})
-
-
-def make_wheel(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / WHEEL, "w") as wheel:
-        wheel.writestr("answer.py", "VALUE = 42\n")
-        about = "answer-1.0.dist-info"
-        wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n")
-        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{about}/RECORD", "")
 
 
 def test_git_clones_moves_and_commits(tools, folder):
