@@ -16,7 +16,6 @@
 #define COPIED_EXTENT_MAX 8
 
 /* A chunk with this many written pages is quicker to copy whole, into a huge page. */
-#define CHUNK_SIZE ((size_t)SNAPSHOT_CHUNK_PAGES * SNAPSHOT_PAGE_SIZE)
 #define DENSE_PAGES (SNAPSHOT_CHUNK_PAGES * 3 / 4)
 
 enum way {
@@ -94,13 +93,13 @@ static bool clear_dense_chunks(struct restore *restore)
         for (uint64_t page = run->first; page < end; page++) {
             written = page / SNAPSHOT_CHUNK_PAGES == chunk ? written + 1 : 1;
             chunk = page / SNAPSHOT_CHUNK_PAGES;
-            uint8_t *start = restore->memory + chunk * CHUNK_SIZE;
+            uint8_t *start = restore->memory + chunk * SNAPSHOT_CHUNK_SIZE;
             if (written != DENSE_PAGES || chunk == chunks)
                 continue;
-            if (mmap(start, CHUNK_SIZE, PROT_READ | PROT_WRITE,
+            if (mmap(start, SNAPSHOT_CHUNK_SIZE, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
                 return false;
-            madvise(start, CHUNK_SIZE, MADV_HUGEPAGE);
+            madvise(start, SNAPSHOT_CHUNK_SIZE, MADV_HUGEPAGE);
             bitmap_fill(restore->dense, chunk, chunk + 1, true);
         }
     }

@@ -8,6 +8,8 @@
 #include "common/wire/name.h"
 #include "common/wire/network.h"
 
+#define RULE_PORT_HTTP 80
+#define RULE_PORT_HTTPS 443
 #define RULE_TEXT_SIZE (NAME_SIZE + sizeof("*.:65535"))
 #define RULE_ADDRESS_SIZE sizeof("255.255.255.255")
 #define RULE_PROBLEM_SIZE (RULE_TEXT_SIZE + 128)

@@ -15,11 +15,10 @@
 #include <unistd.h>
 
 #include "common/io.h"
-#include "common/wire/agent.h"
+#include "common/wire/files/tree_entry.h"
 #include "guest/overlay/parts.h"
 #include "guest/overlay/renames.h"
 
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
 #define OPAQUE "trusted.overlay.opaque"
 
 /* The guest's clock may be behind the host's by the time that it took to start. */
@@ -97,7 +96,7 @@ static bool have_same_contents(const struct views *views, const char *name, bool
 static void open_upper(const struct views *outer, const char *name, struct views *views)
 {
     struct statx folder;
-    int fd = outer->upper < 0 ? -1 : openat(outer->upper, name, FOLDER_FLAGS);
+    int fd = outer->upper < 0 ? -1 : openat(outer->upper, name, TREE_FOLDER_FLAGS);
     views->hidden_since = outer->hidden_since;
     if (fd >= 0 && (fgetxattr(fd, OPAQUE, NULL, 0) >= 0 || renames_has_moved(fd))) {
         if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &folder) == 0) {
@@ -116,9 +115,9 @@ static bool compare_folders(struct survey *survey, const struct views *views);
 static bool enter(struct survey *survey, const struct views *outer, const char *name,
                   const struct stat *folder, bool is_on_host)
 {
-    struct views views = {openat(outer->guest, name, FOLDER_FLAGS), -1, -1};
+    struct views views = {openat(outer->guest, name, TREE_FOLDER_FLAGS), -1, -1};
     if (is_on_host) {
-        views.host = openat(outer->host, name, FOLDER_FLAGS);
+        views.host = openat(outer->host, name, TREE_FOLDER_FLAGS);
         open_upper(outer, name, &views);
     }
     bool is_done = views.guest < 0 || (is_on_host && views.host < 0)

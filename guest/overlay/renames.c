@@ -8,9 +8,7 @@
 #include <sys/xattr.h>
 
 #include "common/io.h"
-#include "common/wire/files/tree.h"
-
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
+#include "common/wire/files/tree_entry.h"
 
 bool renames_has_moved(int upper)
 {
@@ -31,7 +29,8 @@ static bool secure_entry(int guest, int upper, const char *name, bool has_moved)
         return false;
     if (!S_ISDIR(file.st_mode))
         return true;
-    int inner_guest = openat(guest, name, FOLDER_FLAGS), inner = openat(upper, name, FOLDER_FLAGS);
+    int inner_guest = openat(guest, name, TREE_FOLDER_FLAGS),
+        inner = openat(upper, name, TREE_FOLDER_FLAGS);
     bool is_done = inner_guest >= 0 && inner >= 0 &&
                    secure_folder(inner_guest, inner, has_moved || renames_has_moved(inner));
     io_close(&inner_guest);

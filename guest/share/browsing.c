@@ -13,7 +13,6 @@
 #define MISSES_BEFORE_LISTING 4
 #define LISTED_AHEAD_MAX (64 << 10) /* the folder's size */
 
-#define SPACE_UNIT 4096
 #define DOT_ENTRIES 2
 
 /* A folder's own status, and that of a file with other names, can change without news of it here.
@@ -126,8 +125,8 @@ static void describe_space(fuse_req_t request, fuse_ino_t number)
     if (error_number)
         fuse_reply_err(request, error_number);
     else
-        fuse_reply_statfs(request, &(struct statvfs){.f_bsize = SPACE_UNIT,
-                                                     .f_frsize = SPACE_UNIT,
+        fuse_reply_statfs(request, &(struct statvfs){.f_bsize = SHARE_SPACE_UNIT,
+                                                     .f_frsize = SHARE_SPACE_UNIT,
                                                      .f_blocks = space->blocks,
                                                      .f_bfree = space->free_blocks,
                                                      .f_bavail = space->free_blocks,

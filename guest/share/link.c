@@ -16,7 +16,7 @@ bool link_has_news;
 static int listener, connection = -1;
 static void (*tell_of_renewal)(const struct share_greeting *);
 
-/* vsock refuses MSG_WAITALL for more than its buffer holds. */
+/* Not io_receive, whose poll every request would pay for. vsock refuses a large MSG_WAITALL. */
 static bool receive(void *bytes, size_t size)
 {
     for (ssize_t count; size > 0; size -= (size_t)count, bytes = (char *)bytes + count)

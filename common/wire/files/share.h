@@ -103,7 +103,9 @@ struct share_entry {
     char name[];
 };
 
-/* In blocks of 4 KiB, and in files. */
+#define SHARE_SPACE_UNIT 4096
+
+/* In blocks of that size, and in files. */
 struct share_space {
     uint64_t blocks, free_blocks, files, free_files;
 };

@@ -13,8 +13,6 @@
 #include "common/wire/files/tree.h"
 #include "host/helpers/folders/quota.h"
 
-#define SPACE_UNIT 4096
-
 /* An entry grows to at most five times its size, so all of a batch fits into a reply. */
 #define BATCH_SIZE (SHARE_DATA_MAX / 8)
 
@@ -104,10 +102,10 @@ bool reading_space(struct call *call)
     struct statfs system;
     if (fstatfs(place_root, &system) < 0)
         return false;
-    uint64_t unit = (uint64_t)system.f_frsize, room = quota_room() / SPACE_UNIT;
+    uint64_t unit = (uint64_t)system.f_frsize, room = quota_room() / SHARE_SPACE_UNIT;
     *(struct share_space *)call->data = (struct share_space){
-        .blocks = system.f_blocks * unit / SPACE_UNIT,
-        .free_blocks = MIN(system.f_bavail * unit / SPACE_UNIT, room),
+        .blocks = system.f_blocks * unit / SHARE_SPACE_UNIT,
+        .free_blocks = MIN(system.f_bavail * unit / SHARE_SPACE_UNIT, room),
         .files = system.f_files,
         .free_files = MIN(system.f_ffree, room),
     };

@@ -6,9 +6,6 @@
 
 #include "common/wire/rule.h"
 
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
-
 static const char *const fixed_hints[][2] = {
     {"too_many_connections", "raise --net-connections, or close connections sooner"},
     {"too_frequent", "make fewer look-ups and connections each second, by keeping them open"},
@@ -50,7 +47,7 @@ static void advise_on_connection(const struct journal_entry *entry, const char *
     const char *reason = entry->refusal, *host = rule_show_address(entry->address, address);
     const char *why = "";
     /* On the web's own ports, a name opens only what can be checked. */
-    bool is_web_port = entry->port == PORT_HTTP || entry->port == PORT_HTTPS;
+    bool is_web_port = entry->port == RULE_PORT_HTTP || entry->port == RULE_PORT_HTTPS;
     bool name_will_do = !is_web_port;
     if (is(reason, "not_allowed")) {
         name_will_do = !is_web_port || is(entry->protocol, "tcp");

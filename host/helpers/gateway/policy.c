@@ -4,8 +4,6 @@
 #include <string.h>
 
 #define IP(a, b, c, d) ((uint32_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
 
 /* How many bits a rule's range must have, at least, to open an address. */
 enum {
@@ -117,7 +115,7 @@ static enum policy_verdict judge_by_name(const struct policy *policy, bool is_ud
     for (const struct rule *rule = policy->rules; rule < rules_end(policy); rule++) {
         if (!rule_covers_name(rule, name) || !covers_port(rule, port))
             continue;
-        if (rule->port != 0 && port != PORT_HTTP && port != PORT_HTTPS)
+        if (rule->port != 0 && port != RULE_PORT_HTTP && port != RULE_PORT_HTTPS)
             return is_udp ? POLICY_OPEN : POLICY_CHECK_WEB;
         verdict = is_udp ? POLICY_NOT_ALLOWED : POLICY_WEB_ONLY;
     }

@@ -7,9 +7,6 @@
 
 #include "host/helpers/proxy/writer.h"
 
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
-
 /* The guest gets an answer that says why, unless part of another has gone out. */
 static enum reader_decision refuse(struct exchange *exchange, enum proxy_refusal refusal)
 {
@@ -42,7 +39,7 @@ static bool has_right_host(const struct exchange *exchange)
     if (reader_find_field(&exchange->request, "Host", &host) != 1)
         return false;
     const char *colon = strchrnul(host, ':');
-    unsigned port = connection->is_tls ? PORT_HTTPS : PORT_HTTP;
+    unsigned port = connection->is_tls ? RULE_PORT_HTTPS : RULE_PORT_HTTP;
     return name_take(name, host, (size_t)(colon - host)) && strcmp(name, connection->name) == 0 &&
            (!*colon || rule_take_number(colon + 1, UINT16_MAX, &port)) && port == connection->port;
 }

@@ -15,7 +15,6 @@
 #define MADV_COLLAPSE 25 /* from Linux 6.1 */
 #endif
 
-#define CHUNK_SIZE ((size_t)SNAPSHOT_CHUNK_PAGES * SNAPSHOT_PAGE_SIZE)
 #define CHUNKS_MAX 128
 
 static bool read_chunk(const struct snapshot *snapshot, uint64_t first, uint8_t *bytes)
@@ -36,23 +35,24 @@ static bool read_chunk(const struct snapshot *snapshot, uint64_t first, uint8_t 
 /* Collapsing works whatever the host's setting for huge pages, but needs one page to start from. */
 static bool add_chunk(int file, const struct snapshot *snapshot, uint64_t chunk, uint8_t *window)
 {
-    return io_write_at(file, "", 1, chunk * CHUNK_SIZE) &&
-           mmap(window, CHUNK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
-                (off_t)(chunk * CHUNK_SIZE)) != MAP_FAILED &&
-           madvise(window, CHUNK_SIZE, MADV_DONTFORK) == 0 &&
-           madvise(window, CHUNK_SIZE, MADV_COLLAPSE) == 0 &&
+    return io_write_at(file, "", 1, chunk * SNAPSHOT_CHUNK_SIZE) &&
+           mmap(window, SNAPSHOT_CHUNK_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+                (off_t)(chunk * SNAPSHOT_CHUNK_SIZE)) != MAP_FAILED &&
+           madvise(window, SNAPSHOT_CHUNK_SIZE, MADV_DONTFORK) == 0 &&
+           madvise(window, SNAPSHOT_CHUNK_SIZE, MADV_COLLAPSE) == 0 &&
            read_chunk(snapshot, chunk * SNAPSHOT_CHUNK_PAGES, window);
 }
 
 static bool fill(int file, const struct snapshot *snapshot, const uint64_t *hot, uint64_t chunks)
 {
-    uint8_t *space = mmap(NULL, 2 * CHUNK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *space =
+        mmap(NULL, 2 * SNAPSHOT_CHUNK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (space == MAP_FAILED)
         return false;
-    bool filled = ftruncate(file, (off_t)(chunks * CHUNK_SIZE)) == 0;
+    bool filled = ftruncate(file, (off_t)(chunks * SNAPSHOT_CHUNK_SIZE)) == 0;
     for (uint64_t i = 0; filled && (i = bitmap_find(hot, i, chunks, true)) < chunks; i++)
-        filled = add_chunk(file, snapshot, i, space + -(uintptr_t)space % CHUNK_SIZE);
-    munmap(space, 2 * CHUNK_SIZE);
+        filled = add_chunk(file, snapshot, i, space + -(uintptr_t)space % SNAPSHOT_CHUNK_SIZE);
+    munmap(space, 2 * SNAPSHOT_CHUNK_SIZE);
     return filled;
 }
 
@@ -68,7 +68,8 @@ int hot_make_file(const struct snapshot *snapshot)
     uint64_t chunks = howmany(snapshot->header->page_count[SNAPSHOT_MEMORY], SNAPSHOT_CHUNK_PAGES);
     uint64_t *hot = snapshot_mark_chunks(snapshot, 0);
     int file = -1;
-    if (hot && bitmap_count(hot, 0, chunks) <= CHUNKS_MAX && may_make_file(chunks * CHUNK_SIZE))
+    if (hot && bitmap_count(hot, 0, chunks) <= CHUNKS_MAX &&
+        may_make_file(chunks * SNAPSHOT_CHUNK_SIZE))
         file = memfd_create("jiffy-hot-pages", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (file >= 0 &&
         !(fill(file, snapshot, hot, chunks) &&

@@ -9,8 +9,6 @@
 #include "common/certificates.h"
 #include "common/error.h"
 
-#define PORT_HTTP 80
-#define PORT_HTTPS 443
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static const char *find_fault_of_host(const struct rule *rule)
@@ -23,7 +21,7 @@ static const char *find_fault_of_host(const struct rule *rule)
         return "a secret goes to a name, whose certificate can be checked, or to localhost:PORT";
     if (rule->kind == RULE_SUBDOMAINS && !strchr(rule->name, '.'))
         return "anybody can have a name there";
-    return rule->port == PORT_HTTP ? "a secret never leaves this host without TLS" : NULL;
+    return rule->port == RULE_PORT_HTTP ? "a secret never leaves this host without TLS" : NULL;
 }
 
 static bool add_host(struct proxy_start *start, uint32_t secret, const char *typed,
@@ -40,7 +38,7 @@ static bool add_host(struct proxy_start *start, uint32_t secret, const char *typ
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the secrets of a sandbox can have %d hosts in all", NET_DIVERTED_MAX);
     struct proxy_host *host = &start->hosts[start->host_count++];
-    rule.port = rule.port ? rule.port : PORT_HTTPS;
+    rule.port = rule.port ? rule.port : RULE_PORT_HTTPS;
     host->secret = secret;
     rule_format(&rule, host->rule);
     return true;
