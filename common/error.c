@@ -127,6 +127,12 @@ bool error_check_options(void *copy, size_t size, const void *given, jiffy_error
     return true;
 }
 
+bool error_check_flags(uint64_t flags, uint64_t known, jiffy_error *error)
+{
+    return !(flags & ~known) || error_set(error, JIFFY_ERROR_INCOMPATIBLE,
+                                          "a flag is unknown to this release; upgrade libjiffy");
+}
+
 bool error_hand_out(void *wanted, const void *known, size_t size, jiffy_error *error)
 {
     size_t room = *(size_t *)wanted;

@@ -26,5 +26,8 @@ bool error_copy(jiffy_error *error, const jiffy_error *source);
 /* Copies a caller's option struct, which may be NULL, or from an earlier or later release. */
 bool error_check_options(void *copy, size_t size, const void *given, jiffy_error *error);
 
+/* Fails for one that is not among those `known`. */
+bool error_check_flags(uint64_t flags, uint64_t known, jiffy_error *error);
+
 /* Fills in as much as the caller's release knows of a struct that starts with its size. */
 bool error_hand_out(void *wanted, const void *known, size_t size, jiffy_error *error);

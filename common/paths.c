@@ -105,3 +105,22 @@ bool paths_helper(char path[PATH_MAX], const char *name, jiffy_error *error)
                      "that holds it",
                      path);
 }
+
+bool paths_companion(char path[PATH_MAX], const char *name, const char *extra, jiffy_error *error)
+{
+    const char *const lists[] = {secure_getenv("JIFFY_SCRIPTS"), secure_getenv("PATH")};
+    for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++) {
+        for (const char *folder = lists[i], *end; folder && *folder; folder = end + (*end == ':')) {
+            end = strchrnul(folder, ':');
+            /* A relative one may be the folder that is to be built. */
+            if (*folder == '/' &&
+                paths_format(path, NULL, "%.*s/%s", (int)(end - folder), folder, name) &&
+                access(path, X_OK) == 0)
+                return true;
+        }
+    }
+    return error_set(error, JIFFY_ERROR_HOST,
+                     "%s is not on the PATH; install Jiffy's wheel with its extra, as in: pip "
+                     "install 'jiffyvm-VERSION.whl[%s]'",
+                     name, extra);
+}

@@ -17,3 +17,7 @@ bool paths_make_folder(const char *path, jiffy_error *error);
 
 /* A file in $JIFFY_LIBEXEC, which is by default libexec/jiffy of the installation in use. */
 bool paths_helper(char path[PATH_MAX], const char *name, jiffy_error *error);
+
+/* A program that comes with this extra of the Python package: in $JIFFY_SCRIPTS, or else on PATH.
+ */
+bool paths_companion(char path[PATH_MAX], const char *name, const char *extra, jiffy_error *error);

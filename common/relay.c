@@ -99,7 +99,8 @@ static const jiffy_result *relay_events(struct relay *relay, jiffy_error *error)
         if (event->size > 0 && !forward_output(relay, event)) {
             bool reader_left = errno == EPIPE;
             error_set(error, JIFFY_ERROR_SYSTEM, "cannot write the command's output: %m");
-            jiffy_process_signal(relay->process, SIGKILL);
+            if (!relay->options->is_visitor)
+                jiffy_process_signal(relay->process, SIGKILL);
             return reader_left ? &broken_pipe : NULL;
         }
         if (event->type == JIFFY_EVENT_NONE || taken % EVENTS_PER_TURN == 0)

@@ -9,6 +9,7 @@ struct relay_options {
     void (*capture)(void *context, const jiffy_event *event);
     void *context;
     int heartbeat_ms; /* if set, a silence this long is broken by a frame that does nothing */
+    bool is_visitor;  /* the command is somebody else's, and outlasts the reader of this output */
 };
 
 /*

@@ -10,6 +10,7 @@ PARTS = {
     "patience": ["system/test_patience.py", "system/test_mishaps.py"],
     "network": ["network/*", "system/test_network*"],
     "project": ["folders/*", "system/project/*"],
+    "lasting": ["system/lasting/*"],
     "jail": ["system/jail/*"],
     "package": ["system/package/*"],
     "store": ["images/*", "releases/*", "system/store/*"],

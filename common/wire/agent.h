@@ -21,10 +21,11 @@
 
 #include <stdint.h>
 
-#define AGENT_VERSION 3
+#define AGENT_VERSION 4
 #define AGENT_VERSION_NETWORK 2 /* the first that sets up a network */
 #define AGENT_VERSION_VOLUMES 2 /* and mounts volumes */
 #define AGENT_VERSION_FOLDERS 3 /* shares the host's folders, and takes secrets */
+#define AGENT_VERSION_JOBS 4    /* remembers commands, takes overrides, and seals as it freezes */
 
 /* The agent listens on this vsock port, and says HELLO to the same port of the host. */
 #define AGENT_PORT 1024
@@ -73,6 +74,11 @@ struct agent_window {
 #define AGENT_EXECUTE_DETACH 16u     /* report status 0 as soon as it runs, and log its output */
 #define AGENT_EXECUTE_DEFAULTS 32u   /* from version 2: keep folder, user and environment as such */
 #define AGENT_EXECUTE_VARIABLES 64u  /* from version 3: keep the environment, over the image's */
+/* From version 4. */
+#define AGENT_EXECUTE_OVERRIDES 128u  /* add folder, user and environment to the defaults */
+#define AGENT_EXECUTE_HOLD_INPUT 256u /* the end of the connection does not end the input */
+#define AGENT_EXECUTE_ALONE 512u      /* kill all that is left of it when its first process ends */
+#define AGENT_EXECUTE_LISTED 1024u    /* even after this connection has had its status */
 
 /*
  * The arguments name one of the agent's own operations instead of a program. It runs as root, and
@@ -100,10 +106,40 @@ struct agent_window {
  *                                       A, C or D, a path and a NUL
  *   send-changes SLOT PLACE BELOW PATTERN...  the same as a tree, with TREE_REMOVED
  *   trust PATH                          writes the image's certificates there, and then its input
+ *
+ * From version 4:
+ *
+ *   read PATH OFFSET LENGTH, append PATH OCTAL_MODE, mkdir PATH OCTAL_MODE, rename PATH PATH
+ *   resolve PATH                        prints it with no link in it
+ *   place OCTAL_MODE keep|give PATH PATTERN...  as receive, with one mode, or the tree's own owners
+ *   watch PATH tree|top                 an AGENT_WATCH_ letter, a path and a NUL for each change
+ *   connect PORT                        joins its streams to a server on the loopback address
+ *   unseal                              undoes AGENT_FREEZE_SEAL
+ *   log follow                          the log, and all that is added to it
+ *   defaults                            does nothing, but no earlier agent takes it
+ *   program PROGRAM ARGUMENT...         runs it, for flags that an earlier agent would ignore
+ *   shell SESSION LINE                  runs as a program would, in the state of that session
+ *   processes                           an agent_process and its arguments for each listed command
+ *   attach ID replay|new                goes on as that command's own connection would
+ *   signal ID NUMBER
+ *
+ * A command is listed until the connection that started it has had its status.
  */
 #define AGENT_EXECUTE_BUILTIN 8u
 #define AGENT_AS_USER "as-user"
+#define AGENT_PROGRAM "program"
+#define AGENT_SHELL "shell"
 #define AGENT_LOG_SIZE (256 << 10)
+#define AGENT_HISTORY_SIZE (64 << 10) /* kept of each listed command's output, at least */
+#define AGENT_ENDED_MAX 64            /* listed commands that have ended */
+#define AGENT_ARGUMENTS_SHOWN 4096
+
+#define AGENT_WATCH_BEGUN 'B' /* the first record, with no path */
+#define AGENT_WATCH_CREATED 'C'
+#define AGENT_WATCH_WRITTEN 'W'
+#define AGENT_WATCH_REMOVED 'D'
+#define AGENT_WATCH_RENAMED 'R'
+#define AGENT_WATCH_CHANGED 'M'
 
 /* Followed by NUL-terminated strings: the folder, the user, the arguments, the environment. */
 struct agent_execute {
@@ -116,6 +152,7 @@ struct agent_execute {
 
 #define AGENT_FREEZE_SYNC 1u    /* write dirty pages to the disk first, so that no clone has to */
 #define AGENT_FREEZE_OFFLINE 2u /* take the network down, likewise */
+#define AGENT_FREEZE_SEAL 4u    /* from version 4: seal the volumes */
 
 /* As in the reseed device's registers. */
 struct agent_seed {
@@ -124,9 +161,22 @@ struct agent_seed {
 
 #define AGENT_EXITED_TIMED_OUT 1u
 #define AGENT_EXITED_OOM_KILLED 2u
+#define AGENT_EXITED_CUT 4u /* it had written more before this connection attached */
 
 struct agent_exited {
     uint32_t code;   /* 0 to 255; meaningless if there is a signal */
     uint32_t signal; /* 0 to 64 */
     uint32_t flags;
+};
+
+#define AGENT_PROCESS_RUNNING 1u
+#define AGENT_PROCESS_INPUT 2u /* is open */
+#define AGENT_PROCESS_TERMINAL 4u
+
+/* Followed by its arguments, each with a NUL, which may be cut off anywhere. */
+struct agent_process {
+    uint64_t started; /* seconds since 1970 */
+    uint32_t id, flags;
+    struct agent_exited exited;
+    uint32_t arguments_size;
 };

@@ -6,6 +6,9 @@
  * A kept sandbox is the folder sandboxes/NAME, which its keeper holds locked. Each connection to
  * the socket in it carries one request. A keeper can outlive an upgrade, so the first two words of
  * a request, the start of a reply, and KEEPER_STOP are the same in every version.
+ *
+ * A hibernated sandbox has no keeper, or one that closes the connection for any request that
+ * keeper_wakes does not name. Its caller then goes by the files.
  */
 #pragma once
 
@@ -29,6 +32,10 @@
 /* A snapshot travels as its manifest and its layers. */
 #define KEEPER_SNAPSHOT_FILES (1 + CONTROL_LAYERS_MAX)
 
+#define KEEPER_AT_LIFETIME 1u
+#define KEEPER_AT_IDLE_LIMIT 2u
+#define KEEPER_IS_KNOWN (1ULL << 63)
+
 /* The fields of jiffy_sandbox_options. */
 struct keeper_options {
     uint64_t unused_size;
@@ -37,12 +44,13 @@ struct keeper_options {
     uint64_t memory_limit;
     uint32_t cpu_limit, task_limit;
     uint64_t disk_quota;
-    uint64_t has_network, unused_volumes;
+    uint64_t has_network;
+    uint64_t hibernates; /* KEEPER_AT_ bits; the first release left an aligned pointer here */
 };
 
 /* The fields of jiffy_statistics. */
 struct keeper_statistics {
-    uint64_t unused_size;
+    uint64_t lifetime_left_ms; /* with KEEPER_IS_KNOWN, unless the keeper is too old */
     uint32_t restore;
     int32_t monitor_pid;
     uint64_t pages_mapped, pages_served, pages_dirtied;
@@ -61,7 +69,9 @@ struct keeper_statistics {
 
 /*
  * The first message, on standard input, with the locked folder and then the snapshot. A struct
- * folders follows, and then a proxy_start or one byte; those come from the keeper's own build.
+ * folders follows, a proxy_start or one byte, and a struct traits or one byte; those come from the
+ * keeper's own build. To wake a hibernated sandbox, it has only the name, the folder and the
+ * secrets.
  */
 struct keeper_start {
     uint32_t version;
@@ -81,6 +91,9 @@ enum keeper_request_type {
     KEEPER_JOURNAL,    /* the reply brings the network's journal */
     KEEPER_RESET,      /* the reply has the monitor's id, unless the keeper is too old for this */
     KEEPER_FOLDERS,    /* likewise, and a struct folders follows it */
+    KEEPER_SAVE_DISK,  /* likewise; as KEEPER_CHECKPOINT */
+    KEEPER_HIBERNATE,  /* likewise; the connection then ends, with the keeper unless that stays */
+    KEEPER_UPDATE,     /* likewise; the caller then sends a struct update, and gets a jiffy_error */
 };
 
 struct keeper_request {

@@ -69,6 +69,18 @@ struct net_start {
                                           them */
 };
 
+/*
+ * A later message on the gateway's socket, with all of its listeners. The gateway answers with one
+ * byte once it has ended the connections that these settings do not allow.
+ */
+struct net_change {
+    uint32_t listener_count;
+    uint32_t is_holding; /* it accepts nothing, and new connections wait at their ports */
+    uint16_t guest_ports[NET_LISTENERS_MAX];
+    uint32_t rule_count;
+    char rules[NET_RULES_SIZE];
+};
+
 #define NET_JOURNAL_SIZE (1 << 20)
 #define NET_LINE_MAX 4096
 

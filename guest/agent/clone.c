@@ -17,8 +17,9 @@
 #include "guest/agent/network.h"
 #include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
-#include "guest/server/entropy.h"
 #include "guest/server/standby.h"
+#include "guest/server/volume.h"
+#include "guest/system/entropy.h"
 
 #define BOOT_ID_FILE "/dev/.boot_id"
 
@@ -112,6 +113,12 @@ void clone_freeze(struct channel *channel, uint32_t flags)
     if (!cgroup_freeze()) {
         cgroup_thaw();
         channel_queue_failure(channel, EBUSY, "some of the guest's processes do not freeze");
+        return;
+    }
+    /* Only now, since a process that waits for a sealed volume does not freeze. */
+    if ((flags & AGENT_FREEZE_SEAL) && !volume_seal_from_agent()) {
+        cgroup_thaw();
+        channel_queue_failure(channel, EIO, "the guest cannot write its volumes out");
         return;
     }
     if (flags & AGENT_FREEZE_OFFLINE)

@@ -19,13 +19,14 @@
 #include "guest/agent/sharing.h"
 #include "guest/agent/wall_clock.h"
 #include "guest/server/cgroup.h"
-#include "guest/server/modules.h"
-#include "guest/server/server.h"
-#include "guest/server/system.h"
+#include "guest/server/loopback.h"
+#include "guest/sessions/server.h"
+#include "guest/system/modules.h"
+#include "guest/system/system.h"
 
 #define CONNECT_TIMEOUT_S 60
 
-static const struct session_services services = {clone_freeze, clone_take_seed, clone_refusal,
+static const struct request_services services = {clone_freeze, clone_take_seed, clone_refusal,
                                                  sharing_start};
 
 /* Any user in the guest can connect too, over vsock's loopback, and must not get to be root. */
@@ -81,8 +82,12 @@ static bool greet(const char *problem, int error_number)
 
 static _Noreturn void serve(int listener)
 {
+    struct pollfd listeners[] = {{listener, POLLIN, 0}, {loopback_listen(), POLLIN, 0}};
     for (uint64_t next_look = 0;;) {
-        bool has_request = server_turn(listener, next_look);
+        server_turn(listeners, sizeof(listeners) / sizeof(*listeners), next_look);
+        bool has_request = listeners[0].revents;
+        if (listeners[1].revents)
+            loopback_accept(listeners[1].fd);
         if (has_request || clock_now() >= next_look) {
             clone_follow_clock();
             next_look = clock_deadline(WALL_CLOCK_PERIOD_MS);

@@ -10,7 +10,7 @@
 #include <linux/sock_diag.h>
 
 #include "common/wire/addresses.h"
-#include "guest/server/interface.h"
+#include "guest/system/interface.h"
 
 /* The states in which a socket would wait for a peer that is gone. */
 #define WAITING_STATES                                                                             \

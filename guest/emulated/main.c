@@ -14,10 +14,10 @@
 #include "common/clock.h"
 #include "guest/emulated/launcher.h"
 #include "guest/emulated/mounts.h"
-#include "guest/server/entropy.h"
-#include "guest/server/interface.h"
-#include "guest/server/modules.h"
-#include "guest/server/server.h"
+#include "guest/sessions/server.h"
+#include "guest/system/entropy.h"
+#include "guest/system/interface.h"
+#include "guest/system/modules.h"
 
 #define PORT_PREFIX "/dev/vport0p"
 #define PORT_TIMEOUT_MS 60000
@@ -100,7 +100,7 @@ static bool go_online(const struct control_setup *setup)
 
 static const char *set_up(void)
 {
-    static const struct session_services no_services;
+    static const struct request_services no_services;
     const struct control_setup *setup = &call.setup;
     if (!receive_call())
         return "cannot read the request; install Jiffy again";
@@ -144,9 +144,11 @@ static const char *serve(int session)
     tell(CONTROL_READY, NULL, 0);
     server_add(
         fcntl(session, F_DUPFD_CLOEXEC, 0)); /* the port stays open until its last bytes are out */
-    while (server_has_connections())
-        if (server_turn(call.errors, CLOCK_NEVER))
+    for (struct pollfd errors = {call.errors, POLLIN, 0}; server_has_connections();) {
+        server_turn(&errors, 1, CLOCK_NEVER);
+        if (errors.revents)
             forward_errors();
+    }
 
     kill(-1, SIGKILL);
     while (wait(NULL) > 0)

@@ -15,7 +15,7 @@
 
 #include <linux/fs.h>
 
-#include "guest/server/system.h"
+#include "guest/system/system.h"
 
 #define SCRATCH_DEVICE "/dev/vda"
 #define STATE_DEVICE "/dev/vdb"

@@ -4,6 +4,7 @@
  *   client MILLISECONDS    hands its three streams to the interpreter, starting one if none runs
  *   client                 as a clone hook, has the interpreter reseed itself
  *   client install DRAFT   moves a copy of this folder into place
+ *   client remove          ends the interpreter, and removes the folder
  *
  * It is C because starting Python would take several times as long as the rest of a call.
  */
@@ -28,8 +29,7 @@
 #include "common/message.h"
 
 #define NAME "jiffy-python-1"
-#define FOLDER "/." NAME
-#define MARK "/dev/shm/." NAME
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
 #define HOOKS "/etc/jiffy/on-clone.d"
 
 enum {
@@ -47,6 +47,21 @@ enum {
 
 static volatile sig_atomic_t interrupted;
 static sigset_t while_waiting;
+
+/* Each context has a copy of this folder, with a longer name, and all of these follow that. */
+static char own_name[64], reseed_name[72], folder[72], mark[80], client[80], hook[96];
+
+static void take_names(const char *path)
+{
+    const char *found = strstr(path, NAME);
+    found = found ? found : NAME;
+    snprintf(own_name, sizeof(own_name), "%.*s", (int)strspn(found, NAME_LETTERS), found);
+    snprintf(reseed_name, sizeof(reseed_name), "%s-reseed", own_name);
+    snprintf(folder, sizeof(folder), "/.%s", own_name);
+    snprintf(mark, sizeof(mark), "/dev/shm/.%s", own_name);
+    snprintf(client, sizeof(client), "%s/client", folder);
+    snprintf(hook, sizeof(hook), HOOKS "/50-%s", own_name);
+}
 
 static _Noreturn void fail(int status, const char *what)
 {
@@ -109,7 +124,7 @@ static void spawn_interpreter(int listener)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &while_waiting);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    char *arguments[] = {"python3", FOLDER, NULL};
+    char *arguments[] = {"python3", folder, NULL};
     pid_t pid;
     errno = posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments, environ);
     if (errno == ENOENT) {
@@ -126,10 +141,10 @@ static void spawn_interpreter(int listener)
 static int reach_interpreter(void)
 {
     for (int round = 0; round < 1000; round++) {
-        int fd = open_socket(NAME, false);
-        int listener = fd < 0 ? open_socket(NAME, true) : -1;
+        int fd = open_socket(own_name, false);
+        int listener = fd < 0 ? open_socket(own_name, true) : -1;
         if (listener >= 0) {
-            fd = open_socket(NAME, false);
+            fd = open_socket(own_name, false);
             spawn_interpreter(listener);
             close(listener);
         }
@@ -174,11 +189,12 @@ static int give_up(int fd, pid_t pid)
     return TIMED_OUT | ENDED;
 }
 
-/* MARK exists while the caller takes an interpreter to be alive, so a later one tells of a loss. */
+/* The mark exists while the caller takes an interpreter to be alive, so a later one tells of a
+ * loss. */
 static int conclude(int status)
 {
     if (status & ENDED)
-        unlink(MARK);
+        unlink(mark);
     return status;
 }
 
@@ -231,7 +247,7 @@ static int run_cell(int64_t timeout_ms)
 /* An interpreter that is deep in C code reseeds on its return, so this never fails the clone. */
 static int reseed(void)
 {
-    int fd = open_socket(NAME "-reseed", false);
+    int fd = open_socket(reseed_name, false);
     if (fd >= 0)
         await_answer(fd, now_ms() + GRACE_MS);
     return 0;
@@ -258,13 +274,32 @@ static int install(const char *draft)
     for (size_t i = 0; i < sizeof(folders) / sizeof(*folders); i++)
         if (mkdir(folders[i], 0755) < 0 && errno != EEXIST)
             fail(FAILED, folders[i]);
-    if (symlink(FOLDER "/client", HOOKS "/50-" NAME) < 0 && errno != EEXIST)
+    if (symlink(client, hook) < 0 && errno != EEXIST)
         fail(FAILED, HOOKS);
-    if (rename(draft, FOLDER) == 0)
+    if (rename(draft, folder) == 0)
         return 0;
-    if (access(FOLDER "/client", X_OK) < 0)
-        fail(FAILED, FOLDER " is damaged; remove it");
+    if (access(client, X_OK) < 0) {
+        dprintf(STDERR_FILENO, "%s is damaged; remove it\n", folder);
+        return FAILED;
+    }
     nftw(draft, remove_entry, 8, FTW_PHYS | FTW_DEPTH); /* another caller was first */
+    return 0;
+}
+
+/* The interpreter itself listens on the socket for reseeds, so that tells its process id. */
+static int uninstall(void)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    int fd = open_socket(reseed_name, false);
+    if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 1) {
+        kill(-peer.pid, SIGKILL);
+        await_answer(fd, now_ms() + GRACE_MS);
+    }
+    unlink(hook);
+    unlink(mark);
+    if (nftw(folder, remove_entry, 8, FTW_PHYS | FTW_DEPTH) != 0)
+        fail(FAILED, folder);
     return 0;
 }
 
@@ -275,9 +310,12 @@ int main(int count, char **arguments)
     sigaddset(&blocked, SIGINT);
     sigprocmask(SIG_BLOCK, &blocked, &while_waiting);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt}, NULL);
+    take_names(arguments[0]);
     if (count == 1)
         return reseed();
     if (count == 3 && strcmp(arguments[1], "install") == 0)
         return install(arguments[2]);
+    if (strcmp(arguments[1], "remove") == 0)
+        return uninstall();
     return conclude(run_cell(strtoll(arguments[1], NULL, 10)));
 }

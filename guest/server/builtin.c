@@ -14,8 +14,10 @@
 #include "common/certificates.h"
 #include "common/wire/agent.h"
 #include "guest/overlay/changes.h"
-#include "guest/server/log.h"
+#include "guest/server/loopback.h"
+#include "guest/server/pour.h"
 #include "guest/server/volume.h"
+#include "guest/server/watch.h"
 
 #define OPEN_FOLDERS_MAX 64
 
@@ -44,15 +46,12 @@ static bool make_parents(const char *path, const struct user *owner, struct tree
 
 static bool pour(int source, int sink)
 {
-    static char data[AGENT_DATA_MAX];
-    for (;;) {
-        ssize_t count = read(source, data, sizeof(data));
-        if (count <= 0)
-            return count == 0;
-        for (ssize_t done = 0, step; done < count; done += step)
-            if ((step = write(sink, data + done, (size_t)(count - done))) < 0)
-                return false;
-    }
+    return pour_up_to(source, sink, UINT64_MAX);
+}
+
+static uint64_t number_of(const char *text)
+{
+    return strtoull(text, NULL, 10);
 }
 
 static bool read_file(char **operands, const struct user *owner, struct tree_stream *stream)
@@ -62,16 +61,63 @@ static bool read_file(char **operands, const struct user *owner, struct tree_str
     return (fd >= 0 && pour(fd, STDOUT_FILENO)) || tree_fail(stream, "read", operands[0]);
 }
 
-static bool write_file(char **operands, const struct user *owner, struct tree_stream *stream)
+static bool read_range(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)owner;
+    int fd = open(operands[0], O_RDONLY | O_NONBLOCK);
+    return (fd >= 0 && lseek(fd, (off_t)number_of(operands[1]), SEEK_SET) >= 0 &&
+            pour_up_to(fd, STDOUT_FILENO, number_of(operands[2]))) ||
+           tree_fail(stream, "read", operands[0]);
+}
+
+static bool put_file(char **operands, const struct user *owner, struct tree_stream *stream,
+                     int flags)
 {
     mode_t mode = (mode_t)strtoul(operands[1], NULL, 8);
     if (!make_parents(operands[0], owner, stream))
         return false;
     bool is_new = access(operands[0], F_OK) < 0;
-    int fd = open(operands[0], O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    int fd = open(operands[0], O_WRONLY | O_CREAT | flags, 0644);
     return (fd >= 0 && (!is_new || fchown(fd, owner->uid, owner->gid) == 0) &&
             (mode == 0 || fchmod(fd, mode) == 0) && pour(STDIN_FILENO, fd) && close(fd) == 0) ||
            tree_fail(stream, "write", operands[0]);
+}
+
+static bool write_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    return put_file(operands, owner, stream, O_TRUNC);
+}
+
+static bool append_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    return put_file(operands, owner, stream, O_APPEND);
+}
+
+static bool make_folder(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    const char *path = operands[0];
+    mode_t mode = (mode_t)strtoul(operands[1], NULL, 8);
+    char *parent = dirname(strdupa(path));
+    user_make_folders(parent, owner);
+    return (mkdir(path, 0755) == 0 && chown(path, owner->uid, owner->gid) == 0 &&
+            (mode == 0 || chmod(path, mode) == 0)) ||
+           tree_fail(stream, "make the folder", path);
+}
+
+static bool rename_file(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    struct stat file;
+    if (lstat(operands[0], &file) == 0 && !make_parents(operands[1], owner, stream))
+        return false;
+    return rename(operands[0], operands[1]) == 0 || tree_fail(stream, "rename", operands[0]);
+}
+
+static bool resolve_path(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    char path[PATH_MAX];
+    (void)owner;
+    return (realpath(operands[0], path) && fputs(path, stdout) >= 0) ||
+           tree_fail(stream, "resolve", operands[0]);
 }
 
 static bool print_entry(int folder, const char *path, const char *name)
@@ -186,10 +232,21 @@ static bool write_certificates(char **operands, const struct user *owner,
            tree_fail(stream, "write", operands[0]);
 }
 
-static bool print_log(char **operands, const struct user *owner, struct tree_stream *stream)
+/* A folder's contents, with the entries' own owners if the second operand says so. */
+static bool place_tree(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    struct tree_rules rules = {UINT64_MAX, ALLPERMS, owner->uid, owner->gid, true};
+    rules.mode = (mode_t)strtoul(operands[0], NULL, 8);
+    rules.keeps_owners = strcmp(operands[1], "keep") == 0;
+    tree_patterns_take(&rules.excluded, (const char *const *)&operands[3]);
+    stream->move = move_in;
+    user_make_folders(operands[2], owner);
+    return tree_receive(stream, ".", operands[2], &rules, tree_fill);
+}
+
+static bool do_nothing(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     (void)operands, (void)owner, (void)stream;
-    log_print(stdout);
     return true;
 }
 
@@ -212,11 +269,20 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
         {"changes", 3, list_changes, true},
         {"send-changes", 3, send_changes, true},
         {"trust", 1, write_certificates},
-        {"log", 0, print_log},
+        {"read", 3, read_range},
+        {"append", 2, append_file},
+        {"mkdir", 2, make_folder},
+        {"rename", 2, rename_file},
+        {"resolve", 1, resolve_path},
+        {"watch", 2, watch_folder},
+        {"place", 3, place_tree, true},
+        {"defaults", 0, do_nothing},
+        {"connect", 1, loopback_connect},
         {"mount", 3, volume_mount},
         {"unmount", 2, volume_unmount},
         {"sync", 0, volume_sync},
         {"seal", 0, volume_seal},
+        {"unseal", 0, volume_unseal},
     };
     if (strcmp(arguments[0], AGENT_AS_USER) == 0 && arguments[1]) {
         if (!user_become(owner))

@@ -16,6 +16,7 @@
 #include "guest/server/builtin.h"
 #include "guest/server/cgroup.h"
 #include "guest/server/shares.h"
+#include "guest/server/shell.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -42,9 +43,25 @@ static char *next_string(const char **cursor, const char *end)
     return (char *)string;
 }
 
+/* Two of the agent's operations stand for a program. */
+static void unwrap_program(struct command_request *request)
+{
+    char **words = request->arguments;
+    if (strcmp(words[0], AGENT_SHELL) == 0 && request->options.argument_count == 3) {
+        request->shell_session = words[1];
+        request->arguments += 2;
+    } else if (strcmp(words[0], AGENT_PROGRAM) == 0 && words[1]) {
+        request->arguments++;
+    } else {
+        return;
+    }
+    request->options.flags &= ~AGENT_EXECUTE_BUILTIN;
+}
+
 bool command_parse(const struct channel_frame *frame, struct command_request *request)
 {
     struct agent_execute *options = &request->options;
+    *request = (struct command_request){0};
     if (frame->size < sizeof(*options))
         return false;
     memcpy(options, frame->payload, sizeof(*options));
@@ -62,10 +79,14 @@ bool command_parse(const struct channel_frame *frame, struct command_request *re
             return false;
         }
     }
-    request->arguments = strings;
-    request->default_environment = request->sandbox_environment = NULL;
-    request->environment = strings ? strings + options->argument_count + 1 : NULL;
-    return strings != NULL;
+    if (!strings)
+        return false;
+    request->arguments = request->strings = strings;
+    request->environment = strings + options->argument_count + 1;
+    request->names_folder = *request->folder;
+    if (options->flags & AGENT_EXECUTE_BUILTIN)
+        unwrap_program(request);
+    return true;
 }
 
 static _Noreturn void report_failure(int fd, const struct command_failure *failure)
@@ -130,8 +151,8 @@ static void set_variables(char **settings)
 static _Noreturn void run_child(const struct command_request *request, int failure)
 {
     clearenv();
-    set_variables(request->default_environment);
-    set_variables(request->sandbox_environment);
+    for (size_t i = 0; i < COMMAND_DEFAULTS; i++)
+        set_variables(request->default_environments[i]);
     set_variables(request->environment);
     setenv("PATH", DEFAULT_PATH, 0);
     if (request->options.flags & AGENT_EXECUTE_TERMINAL) {
@@ -150,6 +171,11 @@ static _Noreturn void run_child(const struct command_request *request, int failu
         shares_ask((struct shares_request){!is_builtin, .uid = user.uid, .gid = user.gid});
     if (request->options.flags & AGENT_EXECUTE_MAKE_FOLDER)
         user_make_folders(request->folder, &user);
+    char **arguments = request->arguments;
+    if (request->shell_session &&
+        !(arguments = shell_prepare(request->shell_session, &user, arguments[0],
+                                    request->environment, request->names_folder)))
+        give_up(failure, "cannot open the session", request->shell_session);
     if (*request->user && !is_builtin)
         become_user(request, &user, failure);
     if (*request->folder && chdir(request->folder) < 0)
@@ -157,8 +183,12 @@ static _Noreturn void run_child(const struct command_request *request, int failu
     if (is_builtin)
         run_builtin(request->arguments, &user, failure);
 
-    const char *program = request->arguments[0];
-    execvp(program, request->arguments);
+    if (request->shell_session) {
+        execvp(arguments[0] = SHELL_PREFERRED, arguments);
+        arguments[0] = SHELL_OTHERWISE;
+    }
+    const char *program = arguments[0];
+    execvp(program, arguments);
     if (request->options.flags & AGENT_EXECUTE_DETACH) /* nobody would see its status */
         give_up(failure, "cannot run", program);
     bool missing = errno == ENOENT || errno == ENOTDIR;

@@ -7,12 +7,17 @@
 #include "common/wire/channel.h"
 #include "common/wire/files/tree.h"
 
+#define COMMAND_DEFAULTS 3
+
 struct command_request {
     struct agent_execute options;
     const char *folder, *user; /* empty for the defaults */
+    char **strings;            /* which the next two point into */
     char **arguments, **environment;
-    char **default_environment, **sandbox_environment; /* or NULL */
-    bool is_from_host;                                 /* and no hook of the guest's own */
+    const char *shell_session; /* or NULL; with one, the only argument is a line for it */
+    char **default_environments[COMMAND_DEFAULTS]; /* each over the last; any may be NULL */
+    bool names_folder;                             /* of its own, and not by default */
+    bool is_from_host;                             /* and no hook of the guest's own */
 };
 
 /* The descriptors are the agent's ends, non-blocking, and -1 where there is none. */
@@ -32,7 +37,7 @@ struct command_failure {
 
 bool command_init(void);
 
-/* The request points into the frame. Free `arguments` afterwards. */
+/* The request points into the frame. Free `strings` afterwards. */
 bool command_parse(const struct channel_frame *frame, struct command_request *request);
 
 /* Sets errno and leaves nothing open if it fails. */

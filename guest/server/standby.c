@@ -23,7 +23,7 @@ static bool receive(struct command_request *request)
     struct channel_frame frame = {AGENT_EXECUTE, .payload = payload};
     return read(STDIN_FILENO, &frame.size, sizeof(frame.size)) == sizeof(frame.size) &&
            frame.size <= sizeof(payload) && read(STDIN_FILENO, payload, frame.size) == frame.size &&
-           command_parse(&frame, request) && defaults_apply(&frame, request);
+           command_parse(&frame, request) && defaults_apply(request);
 }
 
 void standby_dismiss(void)

@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/wire/layout.h"
@@ -117,6 +118,12 @@ bool volume_unmount(char **operands, const struct user *owner, struct tree_strea
     return true;
 }
 
+enum treatment {
+    WRITE_OUT,
+    SEAL,
+    UNSEAL
+};
+
 /* For device nodes of our own. Nobody else can see it. */
 static bool enter_private_folder(void)
 {
@@ -126,7 +133,7 @@ static bool enter_private_folder(void)
 }
 
 /* Through a mount of its own, since the guest may have moved or hidden the first. */
-static bool write_out(const char *disk, bool freezes)
+static bool treat(const char *disk, enum treatment treatment)
 {
     int context = fsopen("ext4", 0);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", disk, 0) < 0)
@@ -134,20 +141,22 @@ static bool write_out(const char *disk, bool freezes)
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return errno == EBUSY; /* the guest has made it read-only, which wrote it out */
     int root = openat(fsmount(context, 0, 0), ".", O_RDONLY);
+    if (root >= 0 && treatment == UNSEAL)
+        return ioctl(root, FITHAW) == 0 || errno == EINVAL; /* it was not sealed */
     /* Freezing also empties the journal, which a read-only user could not replay. */
-    return root >= 0 && syncfs(root) == 0 && (!freezes || ioctl(root, FIFREEZE) == 0);
+    return root >= 0 && syncfs(root) == 0 &&
+           (treatment != SEAL || ioctl(root, FIFREEZE) == 0 || errno == EBUSY);
 }
 
-static bool write_all_out(bool freezes, struct tree_stream *stream)
+static bool treat_all(enum treatment treatment, struct tree_stream *stream)
 {
     bool written = true;
-    shares_ask((struct shares_request){.flushes = true});
     for (unsigned slot = LAYOUT_SLOT_VOLUMES; slot < LAYOUT_SLOT_COUNT; slot++) {
         char disk[DISK_PATH_SIZE];
         snprintf(disk, sizeof(disk), "%u", slot - LAYOUT_SLOT_VOLUMES + 1);
         if (mounted[slot] &&
             !(enter_private_folder() && mknod(disk, S_IFBLK | 0600, mounted[slot]) == 0 &&
-              write_out(disk, freezes)))
+              treat(disk, treatment)))
             written = tree_fail(stream, "write out the volume with the number", disk);
     }
     return written;
@@ -156,11 +165,37 @@ static bool write_all_out(bool freezes, struct tree_stream *stream)
 bool volume_sync(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     (void)operands, (void)owner;
-    return write_all_out(false, stream);
+    shares_ask((struct shares_request){.flushes = true});
+    return treat_all(WRITE_OUT, stream);
 }
 
 bool volume_seal(char **operands, const struct user *owner, struct tree_stream *stream)
 {
     (void)operands, (void)owner;
-    return write_all_out(true, stream);
+    shares_ask((struct shares_request){.flushes = true});
+    return treat_all(SEAL, stream);
+}
+
+bool volume_unseal(char **operands, const struct user *owner, struct tree_stream *stream)
+{
+    (void)operands, (void)owner;
+    return treat_all(UNSEAL, stream);
+}
+
+/* In a child, which takes the folder and the mounts that this leaves along when it ends. */
+static bool treat_in_child(enum treatment treatment)
+{
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(treat_all(treatment, &(struct tree_stream){0}) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+bool volume_seal_from_agent(void)
+{
+    if (treat_in_child(SEAL))
+        return true;
+    treat_in_child(UNSEAL);
+    return false;
 }

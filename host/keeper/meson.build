@@ -1,6 +1,7 @@
+keeper_sources = files('life.c', 'main.c', 'requests.c', 'settings.c', 'word.c')
 keeper_program = executable(
   'jiffy-keeper',
-  'main.c',
+  keeper_sources,
   dependencies: libjiffy,
   install: true,
   install_dir: helper_folder,

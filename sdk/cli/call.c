@@ -7,7 +7,6 @@
 #include <signal.h>
 
 #include "common/interruption.h"
-#include "common/relay.h"
 #include "sdk/cli/copy.h"
 #include "sdk/cli/network.h"
 #include "sdk/cli/print/encode.h"
@@ -24,14 +23,11 @@ static void capture(void *context, const jiffy_event *event)
         output_need(NULL);
 }
 
-bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *options,
-               const char *const *arguments, jiffy_error *error)
+bool call_relay(struct call *call, jiffy_process *process, struct relay_options relay,
+                const struct options *options, jiffy_error *error)
 {
-    if (!copy_all_in(sandbox, options, error) || !interruption_check(error))
-        return false;
-    jiffy_command command = options_for_command(options, arguments);
-    struct relay_options relay = {command.flags, options->json ? capture : NULL, call};
-    jiffy_process *process = jiffy_sandbox_spawn(sandbox, &command, error);
+    relay.capture = options->json ? capture : NULL;
+    relay.context = call;
     const jiffy_result *result = process ? relay_run(process, &relay, error) : NULL;
     if (result) {
         bool truncated = call->result.truncated || result->truncated;
@@ -39,13 +35,27 @@ bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *
         call->result.truncated = truncated;
     }
     jiffy_process_close(process);
-    if (!result)
-        return false;
+    return result != NULL;
+}
 
+void call_describe_sandbox(struct call *call, jiffy_sandbox *sandbox, const struct options *options)
+{
     snprintf(call->id, sizeof(call->id), "%s", jiffy_sandbox_id(sandbox));
     call->statistics = JIFFY_OPTIONS(jiffy_statistics);
     if (options->json || options->disk_quota)
         jiffy_sandbox_statistics(sandbox, &call->statistics, NULL);
+}
+
+bool call_make(struct call *call, jiffy_sandbox *sandbox, const struct options *options,
+               const char *const *arguments, jiffy_error *error)
+{
+    if (!copy_all_in(sandbox, options, error) || !interruption_check(error))
+        return false;
+    jiffy_command command = options_for_command(options, arguments);
+    if (!call_relay(call, jiffy_sandbox_spawn(sandbox, &command, error),
+                    (struct relay_options){command.flags}, options, error))
+        return false;
+    call_describe_sandbox(call, sandbox, options);
     /* A guest that does not kill a command in time is ended, with all that is in it. */
     bool may_have_ended = !call->has_clone && call->result.signal == SIGKILL;
     if (!may_have_ended || jiffy_sandbox_check(sandbox, &call->later_error))
@@ -78,6 +88,7 @@ static void print_json(const struct call *call)
     const jiffy_statistics *figures = &call->statistics;
     json_t *object =
         output_need(json_pack("{sssi}", "id", call->id, "exit_code", result->exit_code));
+    output_add_number(object, "process_id", result->process_id);
     encode_json(object, "stdout", buffer_front(&call->output), buffer_size(&call->output));
     encode_json(object, "stderr", buffer_front(&call->errors), buffer_size(&call->errors));
     json_object_update_new(

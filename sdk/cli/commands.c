@@ -24,6 +24,17 @@ int command_for_each(const struct options *options, const char *verb,
     return status;
 }
 
+int command_in_sandbox(const struct options *options,
+                       bool (*action)(jiffy_sandbox *sandbox, const struct options *options,
+                                      jiffy_error *error))
+{
+    jiffy_error error;
+    jiffy_sandbox *sandbox = jiffy_kept_attach(options->operands.items[0], &error);
+    bool is_done = sandbox && action(sandbox, options, &error);
+    jiffy_sandbox_close(sandbox);
+    return is_done ? 0 : output_error(&error);
+}
+
 int command_list(const struct options *options, char **(*list_names)(jiffy_error *error),
                  void (*show)(const char *name, json_t *list))
 {

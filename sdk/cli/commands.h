@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "sdk/cli/options.h"
+#include "sdk/cli/options/options.h"
 
 typedef int command_function(const struct options *options);
 
@@ -21,9 +21,25 @@ command_function command_pause;
 command_function command_resume;
 command_function command_reset;
 command_function command_stop;
+command_function command_hibernate;
+command_function command_update;
+
 command_function command_list_sandboxes;
+command_function command_stats;
 command_function command_logs;
 
+command_function command_top;
+command_function command_attach;
+command_function command_wait;
+command_function command_kill;
+
+command_function command_file_cat;
+command_function command_file_mkdir;
+command_function command_file_move;
+command_function command_file_watch;
+
+command_function command_build;
+command_function command_image_commit;
 command_function command_image_import;
 command_function command_image_list;
 command_function command_image_remove;
@@ -43,6 +59,11 @@ command_function command_snapshot_import;
 /* As rm does, goes on past an operand that fails. In JSON, the first failure is the result. */
 int command_for_each(const struct options *options, const char *verb,
                      bool (*action)(const char *name, jiffy_error *error));
+
+/* Does something with the sandbox that the first operand names. */
+int command_in_sandbox(const struct options *options,
+                       bool (*action)(jiffy_sandbox *sandbox, const struct options *options,
+                                      jiffy_error *error));
 
 /* `show` appends to the JSON list, or prints a line if that is NULL. */
 int command_list(const struct options *options, char **(*list_names)(jiffy_error *error),

@@ -1,7 +1,7 @@
 /* The options --copy and --copy-out. */
 #pragma once
 
-#include "sdk/cli/options.h"
+#include "sdk/cli/options/options.h"
 
 bool copy_all_in(jiffy_sandbox *sandbox, const struct options *options, jiffy_error *error);
 

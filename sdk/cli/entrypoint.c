@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "sdk/cli/options/values.h"
 #include "sdk/cli/print/output.h"
-#include "sdk/cli/values.h"
 
 static void add_words(struct option_list *list, const char *const *words)
 {

@@ -13,7 +13,7 @@
 
 #define MANY SIZE_MAX
 #define NEW_MACHINE (OPTIONS_IMAGE | OPTIONS_MACHINE | OPTIONS_VOLUMES)
-#define NEW_CLONE (NEW_MACHINE | OPTIONS_CLONE | NETWORKED | OPTIONS_ENTRYPOINT)
+#define NEW_CLONE (NEW_MACHINE | OPTIONS_CLONE | NETWORKED | OPTIONS_ENTRYPOINT | OPTIONS_LABEL)
 #define ATTENDED (OPTIONS_STREAMS | OPTIONS_COPY_IN | OPTIONS_THEN_COMMAND)
 #define NETWORKED (OPTIONS_EGRESS | OPTIONS_PUBLISH | OPTIONS_TAP)
 #define A_COMMAND (OPTIONS_COMMAND | OPTIONS_TIMEOUT)
@@ -22,7 +22,7 @@ static const struct command {
     const char *name, *operands, *summary;
     command_function *run;
     size_t least, most;
-    unsigned groups;
+    uint64_t groups;
 } commands[] = {
     {"run", "-- CMD...", "run one command in a new clone", command_run, 0, MANY,
      NEW_CLONE | A_COMMAND | ATTENDED | OPTIONS_REMOVE},
@@ -32,26 +32,52 @@ static const struct command {
          OPTIONS_COPY_IN},
     {"exec", "SANDBOX -- CMD...", "run a command in a sandbox", command_exec, 2, MANY,
      A_COMMAND | ATTENDED | OPTIONS_DETACH | OPTIONS_AFTER_NAME},
+    {"top", "SANDBOX", "list its commands that run, or have ended unseen", command_top, 1, 1},
+    {"attach", "SANDBOX ID", "show such a command's output, until it ends", command_attach, 2, 2,
+     OPTIONS_ATTACH},
+    {"wait", "SANDBOX ID", "wait for it, and exit with its status", command_wait, 2, 2,
+     OPTIONS_TIMEOUT},
+    {"kill", "SANDBOX ID", "send it a signal", command_kill, 2, 2, OPTIONS_SIGNAL},
+    {"file cat", "SANDBOX PATH", "print a file, or a range of it", command_file_cat, 2, 2,
+     OPTIONS_FILE | OPTIONS_RANGE},
+    {"file mkdir", "SANDBOX PATH", "make a folder, and its parents", command_file_mkdir, 2, 2,
+     OPTIONS_FILE},
+    {"file mv", "SANDBOX PATH PATH", "rename a file or a folder", command_file_move, 3, 3,
+     OPTIONS_FILE},
+    {"file watch", "SANDBOX PATH", "print each change below a folder", command_file_watch, 2, 2,
+     OPTIONS_FILE},
     {"cp", "SRC DST", "copy files; one side is SANDBOX:PATH, the other may be -", command_copy, 2,
      2, OPTIONS_COPY | OPTIONS_TIMEOUT},
     {"diff", "SANDBOX PATH", "list or apply what it has changed in an overlay", command_diff, 2, 2,
      OPTIONS_DIFF | OPTIONS_TIMEOUT},
     {"fork", "SANDBOX", "start a copy of a running sandbox", command_fork, 1, 1,
-     OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP | OPTIONS_VOLUMES | OPTIONS_FORK},
+     OPTIONS_NAME | OPTIONS_PUBLISH | OPTIONS_TAP | OPTIONS_VOLUMES | OPTIONS_FORK | OPTIONS_LABEL},
+    {"update", "SANDBOX", "change its network, limits, labels or defaults", command_update, 1, 1,
+     OPTIONS_UPDATE | OPTIONS_ALLOW | OPTIONS_PUBLISH | OPTIONS_KEEP | OPTIONS_LABEL},
     {"pause", "SANDBOX...", "pause sandboxes", command_pause, 1, MANY},
-    {"resume", "SANDBOX...", "let paused sandboxes go on", command_resume, 1, MANY},
+    {"hibernate", "SANDBOX...", "put sandboxes on the disk, until their next use",
+     command_hibernate, 1, MANY},
+    {"resume", "SANDBOX...", "let paused or hibernated sandboxes go on", command_resume, 1, MANY,
+     OPTIONS_SECRET},
     {"reset", "SANDBOX...", "take sandboxes back to their snapshots", command_reset, 1, MANY},
     {"stop", "SANDBOX...", "end sandboxes, and discard them", command_stop, 1, MANY},
-    {"ps", "", "list the sandboxes", command_list_sandboxes},
+    {"ps", "", "list the sandboxes", command_list_sandboxes, 0, 0, OPTIONS_LIST | OPTIONS_FILTER},
+    {"stats", "[SANDBOX...]", "show what each VM takes of the host", command_stats, 0, MANY,
+     OPTIONS_FILTER},
     {"logs", "SANDBOX", "show what its background processes wrote", command_logs, 1, 1,
      OPTIONS_LOGS},
+    {"build", "FOLDER", "make an image from a Dockerfile", command_build, 1, 1,
+     OPTIONS_BUILD | OPTIONS_MACHINE | OPTIONS_EGRESS | OPTIONS_TIMEOUT},
+    {"image commit", "SANDBOX IMAGE", "store a sandbox's disk as an image", command_image_commit, 2,
+     2},
     {"image import", "NAME SOURCE", "store a container image, a folder or a disk",
      command_image_import, 2, 2, OPTIONS_IMPORT},
     {"image ls", "", "list the images", command_image_list},
     {"image rm", "NAME...", "remove images", command_image_remove, 1, MANY},
     {"snapshot create", "NAME", "save a prepared image, or a running sandbox",
      command_snapshot_create, 1, 1,
-     NEW_MACHINE | OPTIONS_SETUP | OPTIONS_FROM | OPTIONS_EGRESS | OPTIONS_TAP | A_COMMAND},
+     NEW_MACHINE | OPTIONS_BASE | OPTIONS_SETUP | OPTIONS_FROM | OPTIONS_EGRESS | OPTIONS_TAP |
+         A_COMMAND},
     {"snapshot ls", "", "list the snapshots", command_snapshot_list},
     {"snapshot rm", "NAME...", "remove snapshots", command_snapshot_remove, 1, MANY},
     {"snapshot inspect", "NAME", "describe a snapshot", command_snapshot_inspect, 1, 1},
@@ -68,6 +94,7 @@ static const struct command {
     {"boot", "--kernel FILE", "run a bare machine on its serial console", command_boot, 0, 0,
      OPTIONS_MACHINE | OPTIONS_BOOT | OPTIONS_TAP | OPTIONS_TIMEOUT},
     {"doctor", "", "check this host, and say how to mend it", command_doctor, 0, 0, OPTIONS_DOCTOR},
+    {"serve", "", "serve E2B's API"},
     {"emulate", "-- CMD...", "run a command on an emulated host that has KVM"},
 };
 #define COMMAND_COUNT (sizeof(commands) / sizeof(*commands))
@@ -130,6 +157,18 @@ static int emulate(char **arguments)
     return output_error(&error);
 }
 
+static int serve(char **arguments)
+{
+    jiffy_error error;
+    char program[PATH_MAX];
+    if (paths_companion(program, "jiffy-serve", "serve", &error)) {
+        arguments[-1] = program;
+        execv(program, arguments - 1);
+        error_system(&error, "cannot start %s", program);
+    }
+    return output_error(&error);
+}
+
 static int run(const struct command *command, char **arguments, char **command_line)
 {
     static struct options options;
@@ -165,8 +204,10 @@ static int dispatch(char **command_line)
         return 0;
     }
     const struct command *command = find_command(&words, &group);
+    if (command && command->run)
+        return run(command, words, command_line);
     if (command)
-        return command->run ? run(command, words, command_line) : emulate(words);
+        return strcmp(command->name, "serve") == 0 ? serve(words) : emulate(words);
     if (group && words[1] && is_help(words[1])) {
         print_overview(group, stdout);
         return 0;

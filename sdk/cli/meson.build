@@ -1,9 +1,9 @@
 option_sources = terminal_sources + files(
-  'environment.c',
-  'options.c',
+  'options/environment.c',
+  'options/options.c',
+  'options/secrets.c',
+  'options/values.c',
   'print/output.c',
-  'secrets.c',
-  'values.c',
 )
 
 jiffy = executable(
@@ -16,10 +16,14 @@ jiffy = executable(
     'diff.c',
     'doctor.c',
     'entrypoint.c',
+    'files.c',
     'kept.c',
+    'listing.c',
+    'logs.c',
     'main.c',
     'network.c',
     'print/encode.c',
+    'processes.c',
     'prune.c',
     'run.c',
     'store.c',

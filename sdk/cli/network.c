@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/wire/rule.h"
 #include "sdk/cli/print/output.h"
@@ -14,11 +15,13 @@ void network_announce_ports(jiffy_sandbox *sandbox, const struct options *option
     jiffy_statistics figures = JIFFY_OPTIONS(jiffy_statistics);
     if (!options->published.items || !jiffy_sandbox_statistics(sandbox, &figures, NULL))
         return;
-    for (uint32_t i = 0; i < figures.port_count; i++) {
+    /* Those of an update come last. */
+    size_t count = MIN(options->published.count, figures.port_count);
+    const jiffy_port *port = figures.ports + figures.port_count - count;
+    for (size_t i = 0; i < count; i++, port++) {
         struct net_port asked;
         if (rule_take_port(options->published.items[i], &asked) && asked.host == 0)
-            output_note("port %u is published at %s:%u", figures.ports[i].guest,
-                        figures.ports[i].address, figures.ports[i].host);
+            output_note("port %u is published at %s:%u", port->guest, port->address, port->host);
     }
 }
 

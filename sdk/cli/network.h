@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "sdk/cli/options.h"
+#include "sdk/cli/options/options.h"
 
 /* Notes where the host has chosen a port. */
 void network_announce_ports(jiffy_sandbox *sandbox, const struct options *options);

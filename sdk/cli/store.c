@@ -25,6 +25,42 @@ int command_image_import(const struct options *options)
     return 0;
 }
 
+int command_build(const struct options *options)
+{
+    jiffy_error error;
+    jiffy_build_options recipe =
+        JIFFY_OPTIONS(jiffy_build_options, .dockerfile = options->dockerfile,
+                      .build_arguments = options->build_arguments.items, .target = options->target,
+                      .flags = (options->no_cache ? JIFFY_BUILD_NO_CACHE : 0) |
+                               (options->pulls ? JIFFY_BUILD_PULL : 0),
+                      .unsafe_without = options->unsafe_without, .cpus = options->cpus,
+                      .memory_size = options->memory_size, .disk_size = options->disk_size,
+                      .kernel = options->kernel, .network = options_for_network(options),
+                      .timeout_ms = options->timeout_ms, .on_progress = output_progress,
+                      .on_output = output_step_event);
+    if (!(options->tag ||
+          error_set(&error, JIFFY_ERROR_INVALID,
+                    "the image needs a name; write: jiffy build -t IMAGE FOLDER")) ||
+        !jiffy_image_build(options->tag, options->operands.items[0], &recipe, &error))
+        return output_error(&error);
+    output_name(options->tag);
+    return 0;
+}
+
+static bool save_image(jiffy_sandbox *sandbox, const struct options *options, jiffy_error *error)
+{
+    const char *name = options->operands.items[1];
+    if (!jiffy_sandbox_save_image(sandbox, name, NULL, error))
+        return false;
+    output_name(name);
+    return true;
+}
+
+int command_image_commit(const struct options *options)
+{
+    return command_in_sandbox(options, save_image);
+}
+
 static void list_image(const char *name, json_t *list)
 {
     if (list)
@@ -108,6 +144,7 @@ int command_snapshot_create(const struct options *options)
     jiffy_command warm =
         options_for_command(options, JIFFY_STRINGS("/bin/sh", "-c", options->warm));
     jiffy_snapshot_options recipe = options_for_snapshot(options);
+    recipe.base = options->snapshot;
     recipe.network = options_for_network(options);
     recipe.volumes = options->volumes.items;
     recipe.setup = options->setup ? &setup : NULL;

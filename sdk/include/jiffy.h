@@ -26,7 +26,7 @@ extern "C" {
 
 const char *jiffy_version(void);
 
-/* For what the jiffy_file functions, jiffy_sandbox_log and jiffy_sandbox_diff return. */
+/* For bytes, descriptions and lists that the library returns, unless they have their own. */
 void jiffy_free(void *memory);
 
 /* Bytes, from text such as "512M"; and bytes per second, from "10M/s" or "100mbit". Or else 0. */
@@ -79,6 +79,9 @@ int jiffy_cancel_on(int fd);
 #define JIFFY_COMMAND_TERMINAL 2u    /* run on a terminal; all output arrives as standard output */
 #define JIFFY_COMMAND_MAKE_FOLDER 4u /* create `folder` if it is missing */
 #define JIFFY_COMMAND_DETACH 8u      /* end with status 0 once it runs, and log its output */
+#define JIFFY_COMMAND_LISTED 16u /* jiffy_sandbox_processes lists it even after its end is seen */
+#define JIFFY_COMMAND_HOLD_INPUT 32u /* its input stays open for whoever attaches to it later */
+#define JIFFY_COMMAND_ALONE 64u      /* when it ends, kill what it has left in the background */
 
 #define JIFFY_FOREVER UINT64_MAX /* a time-out that never comes */
 
@@ -98,6 +101,12 @@ typedef struct jiffy_command {
     size_t output_limit; /* bytes kept of each stream; default: 16 MiB */
 
     uint64_t output_quota; /* the command is killed if it writes more in all; default: none */
+
+    /*
+     * The name of a shell session, which keeps its folder and variables from one command to the
+     * next. The arguments are then joined with spaces, as one line for bash or else /bin/sh.
+     */
+    const char *session;
 } jiffy_command;
 
 typedef struct jiffy_result {
@@ -113,6 +122,7 @@ typedef struct jiffy_result {
     uint64_t run_us;   /* from then until the exit status arrived */
     bool output_quota_hit;
     char id[128]; /* of the sandbox, as in its network's log */
+    uint32_t process_id;
 } jiffy_result;
 
 void jiffy_result_free(jiffy_result *result);
@@ -141,6 +151,9 @@ typedef struct jiffy_event {
  * it wait longer. The event lasts until the next call.
  */
 const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, jiffy_error *error);
+
+/* Its process id in the guest, by which others find it. 0 before JIFFY_EVENT_STARTED. */
+uint32_t jiffy_process_id(jiffy_process *process);
 
 /* For an event loop: when it is readable, take events with no time-out until JIFFY_EVENT_NONE. */
 int jiffy_process_fd(const jiffy_process *process);
@@ -299,6 +312,9 @@ typedef struct jiffy_snapshot_options {
      * machine until it returns. That cannot be closed or saved. After false, no snapshot is made.
      */
     bool (*on_boot)(void *context, jiffy_sandbox *sandbox);
+
+    /* For jiffy_snapshot_create: the name of a snapshot to go on from, in place of an image. */
+    const char *base;
 } jiffy_snapshot_options;
 
 /* The snapshot of an image at this machine size. The first call boots it and keeps the result. */
@@ -333,6 +349,11 @@ typedef struct jiffy_snapshot_info {
      * The image's ENTRYPOINT and CMD, which jiffy_sandbox_run does not apply. Both end with NULL.
      */
     const char *const *entrypoint, *const *command;
+
+    /* Its ENV, which ends with NULL, and its WORKDIR and USER, which may be empty. */
+    const char *const *environment;
+    const char *folder, *user;
+    uint64_t checksum; /* tells it from any other snapshot, of this name too */
 } jiffy_snapshot_info;
 
 /* Lasts as long as the handle. */
@@ -380,6 +401,13 @@ typedef enum jiffy_restore {
 
 const char *jiffy_restore_name(jiffy_restore restore);
 
+/* What becomes of a sandbox at a limit of time. Only a kept one can hibernate. */
+typedef enum jiffy_at_limit {
+    JIFFY_AT_LIMIT_DEFAULT = 0, /* stop; in an update, no change */
+    JIFFY_AT_LIMIT_STOP = 1,
+    JIFFY_AT_LIMIT_HIBERNATE = 2,
+} jiffy_at_limit;
+
 typedef struct jiffy_sandbox_options {
     size_t size;
     jiffy_restore restore;
@@ -403,6 +431,13 @@ typedef struct jiffy_sandbox_options {
      */
     const char *const *volumes;
     uint64_t folder_quota; /* bytes that the guest may add to each such folder; default: 8 GiB */
+
+    jiffy_at_limit on_lifetime, on_idle;
+    const char *const *labels; /* KEY=VALUE, for jiffy_vm_list; 2 KiB in all; ends with NULL */
+
+    /* Over the image's, for every command that names none of its own; 60 KiB in all. */
+    const char *const *environment;
+    const char *folder, *user;
 } jiffy_sandbox_options;
 
 /* Finds the mistakes in `network` and `volumes` that it takes no snapshot to find. */
@@ -419,6 +454,47 @@ jiffy_result *jiffy_sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *com
 /* Waits neither for the guest nor for a fork that is under way. A kept sandbox asks its keeper. */
 jiffy_process *jiffy_sandbox_spawn(jiffy_sandbox *sandbox, const jiffy_command *command,
                                    jiffy_error *error);
+
+/*
+ * A command that is running, or one of the last 64 that have ended. It is not listed once whoever
+ * started it has had its exit status, unless it has JIFFY_COMMAND_LISTED.
+ */
+typedef struct jiffy_process_info {
+    uint32_t id;
+    const char *const *arguments; /* bytes from the guest: the first 4 KiB; ends with NULL */
+    uint64_t started;             /* seconds since 1970 */
+    bool is_running, has_input, has_terminal;
+    int exit_code, signal; /* as in a result, once it has ended */
+    bool timed_out, oom_killed;
+} jiffy_process_info;
+
+/* The oldest is first, and the list ends with NULL. */
+jiffy_process_info **jiffy_sandbox_processes(jiffy_sandbox *sandbox, jiffy_error *error);
+
+#define JIFFY_ATTACH_INPUT 1u    /* for jiffy_process_write */
+#define JIFFY_ATTACH_ONLY_NEW 2u /* leave out what it has written so far */
+
+/*
+ * Another handle of a listed command, from any program. Its events begin with the last 64 KiB of
+ * its output, or more. The command goes at the pace of its slowest handle, and closing this one
+ * changes nothing for it. An unknown id is the error of the first event.
+ */
+jiffy_process *jiffy_sandbox_attach(jiffy_sandbox *sandbox, uint32_t process_id, uint32_t flags,
+                                    jiffy_error *error);
+
+/* Attaches until it ends. After `timeout_ms`, unless that is -1, fails with JIFFY_ERROR_LIMIT. */
+jiffy_result *jiffy_sandbox_wait(jiffy_sandbox *sandbox, uint32_t process_id, int timeout_ms,
+                                 jiffy_error *error);
+
+/* As jiffy_process_signal. */
+bool jiffy_sandbox_signal(jiffy_sandbox *sandbox, uint32_t process_id, int signal,
+                          jiffy_error *error);
+
+/*
+ * A connection to a TCP port on the guest's 127.0.0.1 or ::1, as the input and output of a process.
+ * It needs no network, and opens nothing on the host.
+ */
+jiffy_process *jiffy_sandbox_connect(jiffy_sandbox *sandbox, uint16_t port, jiffy_error *error);
 
 const char *jiffy_sandbox_id(const jiffy_sandbox *sandbox);
 
@@ -441,6 +517,8 @@ typedef struct jiffy_statistics {
     uint64_t network_refused;                /* look-ups, connections and packets */
     uint32_t port_count;
     jiffy_port ports[JIFFY_PORTS_MAX]; /* those that are published */
+    bool hibernated;
+    uint64_t lifetime_left_ms; /* or JIFFY_FOREVER */
 } jiffy_statistics;
 
 /* If the VM has ended, gives the last figures that this handle's own process knows. */
@@ -459,7 +537,45 @@ bool jiffy_sandbox_resume(jiffy_sandbox *sandbox, jiffy_error *error);
  */
 bool jiffy_sandbox_reset(jiffy_sandbox *sandbox, jiffy_error *error);
 
-/* For an event loop: becomes readable when the VM has ended. jiffy_sandbox_check tells why. */
+/*
+ * Puts a kept sandbox on the disk, and ends its VM. It keeps its name, processes, settings and
+ * volumes, and its lifetime stands still. Connections are cut off, and so are the handles of its
+ * commands, which can be attached to again. If this fails, it goes on running. Any call wakes it,
+ * except for its statistics, its options, jiffy_sandbox_check and stopping it.
+ */
+bool jiffy_sandbox_hibernate(jiffy_sandbox *sandbox, jiffy_error *error);
+
+/*
+ * Secrets are never stored, so a sandbox that has any needs them again, unless this is the handle
+ * that it was started or last woken with. `secrets` ends with NULL, or is NULL.
+ */
+bool jiffy_sandbox_wake(jiffy_sandbox *sandbox, const jiffy_secret *const *secrets,
+                        jiffy_error *error);
+
+/* A field that is left at zero changes nothing. Each list ends with NULL. */
+typedef struct jiffy_update {
+    size_t size;
+    /*
+     * The new allow-list, to which the hosts of its secrets are added. An empty one allows nothing,
+     * and ends the use of those too. Connections that it does not allow are cut off.
+     */
+    const char *const *allow;
+    const char *const *publish;            /* further ports */
+    const char *const *unpublish;          /* the guest's ports, whose connections are cut off */
+    uint64_t lifetime_ms, idle_timeout_ms; /* from now, or JIFFY_FOREVER */
+    jiffy_at_limit on_lifetime, on_idle;
+    const char *const *labels;      /* further ones; "KEY=" removes one */
+    const char *const *environment; /* further ones */
+    const char *folder, *user;
+} jiffy_update;
+
+/* A sandbox that has no network gets one if need be. The changes outlast a reset. */
+bool jiffy_sandbox_update(jiffy_sandbox *sandbox, const jiffy_update *update, jiffy_error *error);
+
+/*
+ * For an event loop: becomes readable when the VM has ended, or hibernated. jiffy_sandbox_check
+ * tells which, and why.
+ */
 int jiffy_sandbox_fd(const jiffy_sandbox *sandbox);
 bool jiffy_sandbox_check(jiffy_sandbox *sandbox, jiffy_error *error);
 
@@ -472,14 +588,29 @@ typedef enum jiffy_log {
 /* The bytes are followed by a NUL that `size` does not count. */
 char *jiffy_sandbox_log(jiffy_sandbox *sandbox, jiffy_log log, size_t *size, jiffy_error *error);
 
+/* JIFFY_LOG_OUTPUT and all that is added to it, as the output of a process that never ends. */
+jiffy_process *jiffy_sandbox_follow_log(jiffy_sandbox *sandbox, jiffy_error *error);
+
 /*
  * Saves memory, processes and disk, storing only what has changed, and lets the sandbox go on.
  * Without a name, the snapshot lasts only as long as its handle and its clones. Those get its
  * read-only volumes, which must not have changed. It fails with a writable one. They get its
- * folders too, but a writable one only if their own options name it.
+ * folders too, but a writable one only if their own options name it. jiffy_prune removes one
+ * whose name starts with "cache@".
  */
 jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *name,
                                          jiffy_error *error);
+
+/* A field that is NULL stays as in the sandbox's image. Each list ends with NULL. */
+typedef struct jiffy_image_settings {
+    size_t size;
+    const char *const *environment, *const *entrypoint, *const *command;
+    const char *folder, *user;
+} jiffy_image_settings;
+
+/* Stores its root disk as an image, in place of any of that name, and lets the sandbox go on. */
+bool jiffy_sandbox_save_image(jiffy_sandbox *sandbox, const char *name,
+                              const jiffy_image_settings *settings, jiffy_error *error);
 
 /* A checkpoint and one clone of it. With NULL, the child gets its parent's options. */
 jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_options *options,
@@ -487,7 +618,8 @@ jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_op
 
 /*
  * The caller sets `size`. `network` lasts as long as the handle, and has no ports and no TAP. That
- * of a kept sandbox has no secrets either, since a keeper never gives those out.
+ * of a kept sandbox has no secrets either, since a keeper never gives those out. Labels and
+ * defaults are left out; a fork has the latter in its memory.
  */
 bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *options,
                                jiffy_error *error);
@@ -511,12 +643,46 @@ void jiffy_sandbox_close(jiffy_sandbox *sandbox);
 jiffy_sandbox *jiffy_kept_start(const char *name, jiffy_snapshot *snapshot,
                                 const jiffy_sandbox_options *options, jiffy_error *error);
 
-/* For one that has ended of itself, the error says why. */
+/* jiffy_sandbox_fork, with a kept sandbox as the child. */
+jiffy_sandbox *jiffy_kept_fork(const char *name, jiffy_sandbox *sandbox,
+                               const jiffy_sandbox_options *options, jiffy_error *error);
+
+/* It wakes none. For one that has ended of itself, the error says why. */
 jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error);
 
 /* Stops it, or forgets one that has ended. */
 bool jiffy_kept_remove(const char *name, jiffy_error *error);
 char **jiffy_kept_list(jiffy_error *error);
+
+/* Every VM of this JIFFY_HOME, whichever program holds it */
+
+typedef enum jiffy_vm_kind {
+    JIFFY_VM_PLAIN = 1,
+    JIFFY_VM_KEPT = 2,
+    JIFFY_VM_POOLED = 3,
+    JIFFY_VM_SETUP = 4, /* on its way to a snapshot */
+    JIFFY_VM_BARE = 5,
+    JIFFY_VM_HIBERNATED = 6, /* only files, with no owner */
+} jiffy_vm_kind;
+
+typedef struct jiffy_vm_info {
+    const char *id, *snapshot;
+    jiffy_vm_kind kind;
+    const char *const *labels; /* ends with NULL */
+    const char *owner;         /* the name of the program that holds it */
+    int owner_pid, monitor_pid;
+    uint32_t cpus;
+    uint64_t memory_size, started;
+
+    /* What it takes of the host. These are 0 if its owner's /proc is out of the caller's sight. */
+    uint64_t cpu_us;
+    uint64_t memory_used, memory_shared; /* bytes of its own, and those it shares with clones */
+    uint64_t disk_used;                  /* bytes that would be freed with it */
+    uint64_t network_sent, network_received;
+} jiffy_vm_info;
+
+/* The oldest is first, and the list ends with NULL. It waits for none of their owners. */
+jiffy_vm_info **jiffy_vm_list(jiffy_error *error);
 
 /*
  * Files in a sandbox. These act as root, give new files to the image's user, and need no program.
@@ -573,7 +739,55 @@ jiffy_file_info **jiffy_file_list_with(jiffy_sandbox *sandbox, const char *path,
 bool jiffy_file_remove_with(jiffy_sandbox *sandbox, const char *path,
                             const jiffy_file_options *options, jiffy_error *error);
 
+/* Up to `length` bytes from `offset` on, and a NUL. There are fewer only at the file's end. */
+char *jiffy_file_read_range(jiffy_sandbox *sandbox, const char *path, uint64_t offset,
+                            size_t length, size_t *size, const jiffy_file_options *options,
+                            jiffy_error *error);
+
+/* As jiffy_file_write, but after what the file holds. */
+bool jiffy_file_append(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                       const jiffy_file_options *options, jiffy_error *error);
+
+/* These create missing parents. A mode of 0 is 0755. The first fails if the path exists. */
+bool jiffy_file_make_folder(jiffy_sandbox *sandbox, const char *path, uint32_t mode,
+                            const jiffy_file_options *options, jiffy_error *error);
+bool jiffy_file_rename(jiffy_sandbox *sandbox, const char *path, const char *new_path,
+                       const jiffy_file_options *options, jiffy_error *error);
+
+/* The absolute path, with no symbolic link in it. It is bytes from the guest. */
+char *jiffy_file_resolve(jiffy_sandbox *sandbox, const char *path,
+                         const jiffy_file_options *options, jiffy_error *error);
+
+typedef struct jiffy_watch jiffy_watch;
+
+typedef enum jiffy_watch_kind {
+    JIFFY_WATCH_NONE = 0,    /* nothing happened in time */
+    JIFFY_WATCH_CREATED = 1, /* or moved here */
+    JIFFY_WATCH_WRITTEN = 2,
+    JIFFY_WATCH_REMOVED = 3,
+    JIFFY_WATCH_RENAMED = 4, /* away from this path */
+    JIFFY_WATCH_CHANGED = 5, /* its mode, owner or times */
+} jiffy_watch_kind;
+
+typedef struct jiffy_watch_event {
+    jiffy_watch_kind kind;
+    const char *path; /* below the folder: bytes from the guest, with no "." or ".." */
+} jiffy_watch_event;
+
+#define JIFFY_WATCH_TREE 1u /* the folders below it too */
+
+/* Returns once the guest is watching the folder. */
+jiffy_watch *jiffy_file_watch(jiffy_sandbox *sandbox, const char *path, uint32_t flags,
+                              const jiffy_file_options *options, jiffy_error *error);
+
+/* As for a process. It fails if the folder goes, or if the guest has had to drop an event. */
+const jiffy_watch_event *jiffy_watch_next(jiffy_watch *watch, int timeout_ms, jiffy_error *error);
+int jiffy_watch_fd(const jiffy_watch *watch);
+void jiffy_watch_close(jiffy_watch *watch);
+
 #define JIFFY_COPY_DELETE 1u /* remove from the destination what the source does not have */
+/* For a tar stream: keep its owners going in, and set-id bits going out. */
+#define JIFFY_COPY_EXACT 2u
 
 typedef struct jiffy_copy_options {
     size_t size;
@@ -591,6 +805,7 @@ typedef struct jiffy_copy_options {
     /* Patterns of names, or with a slash of paths below the top, to leave alone; ends with NULL. */
     const char *const *exclude;
     uint64_t flags;
+    uint64_t mode; /* for all that a tar stream brings in; default: its own */
 } jiffy_copy_options;
 
 /*
@@ -634,6 +849,37 @@ jiffy_change **jiffy_sandbox_diff(jiffy_sandbox *sandbox, const char *path,
 /* Makes those changes to the host's folder, as a copy out would, but for what git would run. */
 bool jiffy_sandbox_apply(jiffy_sandbox *sandbox, const char *path,
                          const jiffy_copy_options *options, jiffy_error *error);
+
+/* Images from a Dockerfile */
+
+#define JIFFY_BUILD_NO_CACHE 1u /* run every step */
+#define JIFFY_BUILD_PULL 2u     /* fetch a registry's images again */
+
+typedef struct jiffy_build_options {
+    size_t size;
+    const char *dockerfile;             /* default: the context's Dockerfile or Containerfile */
+    const char *const *build_arguments; /* NAME=VALUE, for ARG; ends with NULL */
+    const char *target;                 /* the stage; default: the last */
+    uint32_t flags;
+    uint32_t unsafe_without;
+    uint32_t cpus; /* these three are of each step's VM, as for a snapshot */
+    uint64_t memory_size, disk_size;
+    const char *kernel;
+    const jiffy_network_options *network; /* for RUN: its `allow`, `secrets` and `log` */
+    uint64_t timeout_ms;                  /* of each RUN; default: none */
+
+    /* Both are optional, and are called on the caller's thread. */
+    void (*on_progress)(void *context, const char *step);
+    void (*on_output)(void *context, const jiffy_event *event);
+    void *context;
+} jiffy_build_options;
+
+/*
+ * Runs each step in a VM, unless it is cached, and stores the result in place of any image of that
+ * name. It takes the program jiffy-build, which comes with the Python package's extra "build".
+ */
+bool jiffy_image_build(const char *name, const char *context_folder,
+                       const jiffy_build_options *options, jiffy_error *error);
 
 /* Pools: clones that are restored, reseeded and warm before they are needed, and used once */
 

@@ -235,8 +235,8 @@ static jiffy_result *run(struct vm *vm, const jiffy_command *command)
     jiffy_process *process =
         contender_need(process_open(channel.fd, command, &owner, &contender_error));
     skip_line(channel.fd);
-    jiffy_result *result =
-        process_collect(process, command->input, command->input_size, NULL, NULL, &contender_error);
+    struct process_collection plan = {.input = command->input, .input_size = command->input_size};
+    jiffy_result *result = process_collect(process, &plan, &contender_error);
     jiffy_process_close(process);
     return result;
 }

@@ -101,7 +101,7 @@ static void equip(void)
 
     /* As the next user would, who waits for the kernel to close the files of an io_uring. */
     uint64_t size, stamp;
-    int disk = volume_open("work", true, &size, &stamp, NULL);
+    int disk = volume_open("work", true, NULL, &size, &stamp, NULL);
     expect(disk >= 0, "the volume stays in use");
     io_unlock(&disk);
 }

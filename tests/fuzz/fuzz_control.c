@@ -71,6 +71,7 @@ static void read_report(void)
         .cgroup = {-1, -1},
     };
     network_init(&monitor->network);
+    roster_init(&monitor->place);
     unsigned choices = fuzz_below(4);
     bool wants_console = choices & 1;
     monitor->has_run = choices & 2;

@@ -38,7 +38,7 @@ static bool take(void *context, void *bytes, size_t size)
 static bool pack(uint64_t size_max)
 {
     int archive = fuzz_file("", 0);
-    struct tar_start start = {true, size_max, "top"};
+    struct tar_start start = {.packs = true, .size_max = size_max, .name = "top"};
     bool is_packed = pack_tree(&(struct tree_stream){take}, &start, archive);
     struct tree_stream back = {give};
     EXPECT(lseek(archive, 0, SEEK_SET) == 0);

@@ -10,6 +10,7 @@
 #include "host/library/untrusted/job_message.h"
 #include "host/library/untrusted/journal.h"
 #include "host/library/untrusted/mount_text.h"
+#include "host/library/untrusted/processes.h"
 #include "host/library/untrusted/superblock.h"
 #include "host/library/untrusted/verdict.h"
 #include "tests/fuzz/fuzz.h"
@@ -103,10 +104,42 @@ static void check_changes(void)
     free(list);
 }
 
+static void check_watch(void)
+{
+    jiffy_error error;
+    jiffy_watch_event event;
+    size_t size = fuzz_left();
+    char *bytes = fuzz_copy(size);
+    ssize_t taken = changes_take_event(bytes, size, &event, &error);
+    if (taken < 0)
+        fuzz_check_error(&error);
+    if (taken > 0)
+        EXPECT((size_t)taken <= size && event.kind <= JIFFY_WATCH_CHANGED &&
+               (event.kind == JIFFY_WATCH_NONE ||
+                (*event.path != '/' && !strstr(event.path, "/../"))));
+    free(bytes);
+}
+
+static void check_processes(void)
+{
+    jiffy_error error;
+    size_t size = fuzz_left(), text_size = 0;
+    char *list = fuzz_copy(size);
+    jiffy_process_info **processes = processes_parse(list, size, &error);
+    if (!processes)
+        fuzz_check_error(&error);
+    for (jiffy_process_info **process = processes; process && *process; process++)
+        for (const char *const *argument = (*process)->arguments; *argument; argument++)
+            text_size += strlen(*argument);
+    EXPECT(text_size <= size);
+    free(processes);
+    free(list);
+}
+
 void fuzz_one(void)
 {
-    static void (*const parts[])(void) = {check_verdict, check_job_message, check_notes,
-                                          check_mount,   check_superblock,  check_journal,
-                                          check_share,   check_changes};
+    static void (*const parts[])(void) = {
+        check_verdict, check_job_message, check_notes,   check_mount, check_superblock,
+        check_journal, check_share,       check_changes, check_watch, check_processes};
     parts[fuzz_below(COUNT(parts))]();
 }

@@ -2,7 +2,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "sdk/cli/options.h"
+#include "sdk/cli/options/options.h"
 
 int main(int count, char **arguments)
 {

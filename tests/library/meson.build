@@ -22,7 +22,7 @@ watched_library = static_library(
 foreach name, sources : {
   'test_pool_races': ['test_pool.c', 'support.c'],
   'test_threads': ['test_threads.c', 'support.c'],
-  'watched-keeper': ['../../host/keeper/main.c', 'halt_on_race.c'],
+  'watched-keeper': [keeper_sources, 'halt_on_race.c'],
 }
   test_programs += executable(
     name,

@@ -16,7 +16,7 @@
 #include "common/io.h"
 #include "host/library/vm/network.h"
 #include "host/library/vm/network_plan.h"
-#include "sdk/cli/options.h"
+#include "sdk/cli/options/options.h"
 
 int main(int count, char **arguments)
 {
@@ -48,8 +48,8 @@ int main(int count, char **arguments)
     for (int i = 0; i < NETWORK_HELPERS; i++)
         numbers[used++] = (uint32_t)network.helpers[i].process.pid;
     numbers[used++] = (uint32_t)network.proxy.jailed.process.pid;
-    for (uint32_t i = 0; i < network.port_count; i++)
-        numbers[used++] = network.ports[i].host;
+    for (uint32_t i = 0; i < network_ports(&network)->count; i++)
+        numbers[used++] = network_ports(&network)->items[i].bound.host;
     io_send_message((int)strtol(arguments[1], NULL, 10), numbers, used * sizeof(*numbers), &link, 1,
                     CLOCK_NEVER);
     close(link);

@@ -17,6 +17,7 @@ enum tar_file {
 struct tar_start {
     bool packs;
     /* For packing. */
+    bool keeps_set_id;
     uint64_t size_max;
     char name[NAME_MAX + 1]; /* of the top entry */
 };

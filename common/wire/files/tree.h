@@ -83,6 +83,8 @@ struct tree_rules {
     char repository[256]; /* if the top folder is in a .git, its path from there on, and a slash */
     struct tree_patterns excluded; /* neither written nor removed */
     char only[PATH_MAX]; /* unless empty, nor is anything outside this path below the top folder */
+    bool keeps_owners;   /* the entries' own, in place of `uid` and `gid` */
+    mode_t mode;         /* unless 0, in place of the entries' own */
 };
 
 /* False if they do not fit. Empty ones are passed over. */

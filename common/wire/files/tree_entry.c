@@ -76,6 +76,10 @@ bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry)
     receiver->name[entry->name_size] = '\0';
     if (entry->type == TREE_END)
         return true;
+    const struct tree_rules *rules = &receiver->rules;
+    entry->uid = rules->keeps_owners ? entry->uid : rules->uid;
+    entry->gid = rules->keeps_owners ? entry->gid : rules->gid;
+    entry->mode = rules->mode ? (uint16_t)rules->mode : entry->mode;
     uint64_t *room = &receiver->rules.size_max;
     if (*room < TREE_ENTRY_COST || entry->size > *room - TREE_ENTRY_COST)
         return tree_refuse(receiver, E2BIG);
@@ -103,7 +107,7 @@ bool tree_set_attributes(const struct tree_receiver *receiver, int fd,
     const struct tree_rules *rules = &receiver->rules;
     struct timespec times[2];
     tree_times_of(entry, times);
-    return (rules->uid == (uid_t)-1 || fchown(fd, rules->uid, rules->gid) == 0) &&
+    return (entry->uid == (uid_t)-1 || fchown(fd, entry->uid, entry->gid) == 0) &&
            fchmod(fd, entry->mode & rules->mode_mask) == 0 && futimens(fd, times) == 0;
 }
 
@@ -132,7 +136,7 @@ static bool looks_same(const struct stat *old, const struct tree_entry *entry,
     return S_ISREG(old->st_mode) && (uint64_t)old->st_size == entry->size &&
            (old->st_mode & ALLPERMS) == (entry->mode & rules->mode_mask) &&
            old->st_mtim.tv_sec == entry->modified && old->st_mtim.tv_nsec == entry->modified_ns &&
-           (rules->uid == (uid_t)-1 || (old->st_uid == rules->uid && old->st_gid == rules->gid));
+           (entry->uid == (uid_t)-1 || (old->st_uid == entry->uid && old->st_gid == entry->gid));
 }
 
 /* Times alone would not do: builds and packages give different files the same. */

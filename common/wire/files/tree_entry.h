@@ -34,7 +34,8 @@ bool tree_refuse(struct tree_receiver *receiver, int error_number);
 
 bool tree_take(struct tree_receiver *receiver, void *bytes, size_t size);
 
-/* With its name, which is not checked. Counts it against the limit. */
+/* With its name, which is not checked. Counts it against the limit, and applies the rules to
+ * its owner and mode. */
 bool tree_take_entry(struct tree_receiver *receiver, struct tree_entry *entry);
 
 /* Of a link. It goes into `data`, with a NUL. */

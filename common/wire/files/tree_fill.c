@@ -27,13 +27,12 @@ struct path {
 
 static bool make_symlink(struct tree_receiver *receiver, int parent, const struct tree_entry *entry)
 {
-    const struct tree_rules *rules = &receiver->rules;
     const char *name = receiver->temporary;
     struct timespec times[2];
     tree_times_of(entry, times);
     return (symlinkat(receiver->data, parent, name) == 0 &&
-            (rules->uid == (uid_t)-1 ||
-             fchownat(parent, name, rules->uid, rules->gid, AT_SYMLINK_NOFOLLOW) == 0) &&
+            (entry->uid == (uid_t)-1 ||
+             fchownat(parent, name, entry->uid, entry->gid, AT_SYMLINK_NOFOLLOW) == 0) &&
             utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) == 0) ||
            tree_fail_to_write(receiver);
 }

@@ -10,6 +10,7 @@ import sys
 import traceback
 from types import CodeType, ModuleType
 
+from .displays import Displays
 from .figures import Figures
 from .patching import Patcher, fork_by_default
 from .records import Records
@@ -28,15 +29,21 @@ HERE = os.path.dirname(__file__)
 class Cells:
     def __init__(self, records: Records) -> None:
         self.records = records
-        self.figures = Figures(records)
+        self.displays = Displays(records)
+        self.figures = Figures(self.displays)
         self.count = 0
         self.loop: AbstractEventLoop | None = None
         self.starter = sys.modules["__main__"]  # which is still running
         sys.modules["__main__"] = main = ModuleType("__main__")  # where pickle looks for classes
         self.namespace = vars(main)
         self.namespace["__builtins__"] = builtins
+        vars(builtins)["display"] = self.displays.display
         patcher = Patcher(
-            {"matplotlib.pyplot": self.figures.patch, "multiprocessing.context": fork_by_default}
+            {
+                "matplotlib.pyplot": self.figures.patch,
+                "IPython.display": self.displays.patch,
+                "multiprocessing.context": fork_by_default,
+            }
         )
         sys.meta_path[:0] = [Sites(), patcher]
 
@@ -75,7 +82,7 @@ class Cells:
         linecache.cache[name] = (len(source), None, [f"{x}\n" for x in source.split("\n")], name)
         value = self.evaluate(source, name)
         if value is not None:
-            self.records.send(b"V", repr(value))
+            self.displays.send(b"V", value)
         self.figures.send_open(value)
 
     def report(self, error: BaseException) -> None:

@@ -9,7 +9,9 @@ import socket
 import sys
 from collections.abc import Callable
 
-ADDRESS = "\0jiffy-python-1-reseed"
+from . import NAME
+
+ADDRESS = f"\0{NAME}-reseed"
 SIGNAL = signal.SIGRTMAX - 3
 
 

@@ -9,14 +9,15 @@ import signal
 import socket
 import sys
 
+from . import FOLDER, NAME
 from .cells import Cells
 from .records import Records
 from .reseed import Reseeder
 
 LISTENER = 3
-MARK = "/dev/shm/.jiffy-python-1"  # see client.c
+MARK = f"/dev/shm/.{NAME}"  # see client.c
 BUNDLE = b"/etc/jiffy/certificates.pem"  # there if the sandbox has secrets
-IMPORTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "imports")
+IMPORTS = os.path.join(FOLDER, "imports")
 
 
 def adopt_secrets(client: int) -> None:

@@ -148,6 +148,16 @@ void flows_serve(void)
     }
 }
 
+void flows_review(void)
+{
+    for (unsigned i = flow_count; i-- > 0;) {
+        const struct net_message *ends = &flows[i].ends;
+        const char *name;
+        if (policy_judge(&gateway_policy, true, ends->address, ends->port, &name) != POLICY_OPEN)
+            finish(&flows[i]);
+    }
+}
+
 void flows_end(void)
 {
     while (flow_count > 0)

@@ -8,4 +8,5 @@
 void flows_send(const struct net_datagram *datagram, size_t payload_size);
 void flows_watch(void);
 void flows_serve(void);
+void flows_review(void); /* after a change of the rules */
 void flows_end(void);

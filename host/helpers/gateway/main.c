@@ -79,6 +79,30 @@ static bool take_messages(void)
     return true;
 }
 
+static void load_rules(const char *text, uint32_t count)
+{
+    char problem[RULE_PROBLEM_SIZE];
+    errno = EINVAL;
+    for (uint32_t i = 0; i < count; i++, text += strlen(text) + 1)
+        handshake_need(rule_parse(text, &gateway_policy.rules[i], problem), "read a rule");
+    gateway_policy.rule_count = count;
+}
+
+/* False once libjiffy has told it to end. */
+static bool take_change(void)
+{
+    static struct net_change change;
+    int listeners[NET_LISTENERS_MAX];
+    if (io_receive_message(JAILED_SOCKET, &change, sizeof(change), listeners, NET_LISTENERS_MAX,
+                           0) != sizeof(change))
+        return false;
+    load_rules(change.rules, change.rule_count);
+    streams_listen(listeners, change.guest_ports, change.listener_count);
+    streams_review(change.is_holding);
+    flows_review();
+    return write(JAILED_SOCKET, "", 1) == 1;
+}
+
 static bool take_turn(uint64_t deadline)
 {
     short control_events, stack_events;
@@ -97,17 +121,12 @@ static bool take_turn(uint64_t deadline)
     resolver_tcp_serve();
     resolver_serve();
     bool has_proxy = diversion_serve();
-    return (!stack_events || take_messages()) && !control_events && has_proxy;
+    return (!stack_events || take_messages()) && (!control_events || take_change()) && has_proxy;
 }
 
 static void load_policy(const struct net_settings *settings)
 {
-    char problem[RULE_PROBLEM_SIZE];
-    const char *text = settings->rules;
-    errno = EINVAL;
-    for (uint32_t i = 0; i < settings->rule_count; i++, text += strlen(text) + 1)
-        handshake_need(rule_parse(text, &gateway_policy.rules[i], problem), "read a rule");
-    gateway_policy.rule_count = settings->rule_count;
+    load_rules(settings->rules, settings->rule_count);
     gateway_policy.is_own = is_own;
     probe = socket(AF_INET, SOCK_DGRAM, 0);
     handshake_need(probe >= 0, "make a socket");
@@ -127,7 +146,7 @@ int main(void)
     gateway_stack = files[NET_GATEWAY_STACK];
     load_policy(settings);
     journal_init(gateway_start->id, files[NET_GATEWAY_JOURNAL], files[NET_GATEWAY_LOG]);
-    streams_init(&files[NET_GATEWAY_LISTENERS]);
+    streams_listen(&files[NET_GATEWAY_LISTENERS], start.guest_ports, start.listener_count);
     diversion_init(files[NET_GATEWAY_PROXY], start.diverted);
     resolver_init();
     helper_confine(GATEWAY_DESCRIPTORS_FOR(settings->connections_max),

@@ -35,7 +35,9 @@ struct stream {
     struct journal_entry entry;
     char name[NAME_SIZE];
     uint32_t token;
-    bool may_be_diverted;
+    enum policy_verdict verdict;
+    char asked_name[NAME_SIZE]; /* for the proxy's, and for others as of the last review */
+    bool is_for_resolver, may_be_diverted;
     bool expects_end;        /* the stack has said that the guest's side ends in order */
     uint64_t reset_deadline; /* 0 until the guest has reset it, and then for its last bytes */
     uint64_t last_event;
@@ -46,12 +48,21 @@ struct stream {
 
 static struct stream *streams[NET_CONNECTIONS_MAX];
 static unsigned stream_count;
-static const int *listeners;
-static short listener_events[NET_LISTENERS_MAX];
+static struct listener {
+    int fd;
+    uint16_t guest_port;
+    short events;
+} listeners[NET_LISTENERS_MAX];
+static unsigned listener_count;
+static bool accepts = true;
 
-void streams_init(const int *fds)
+void streams_listen(const int *fds, const uint16_t *guest_ports, unsigned count)
 {
-    listeners = fds;
+    while (listener_count > 0)
+        close(listeners[--listener_count].fd);
+    for (; listener_count < count; listener_count++)
+        listeners[listener_count] =
+            (struct listener){fds[listener_count], guest_ports[listener_count]};
 }
 
 static void finish(unsigned index, int error_number);
@@ -106,6 +117,7 @@ static struct stream *add(struct journal_entry entry, int remote, enum policy_ve
 
     memset(stream, 0, offsetof(struct stream, bytes));
     stream->entry = entry;
+    stream->verdict = verdict;
     stream->entry.name = memcpy(stream->name, entry.name, entry.name_size);
     stream->entry.began = clock_now();
     stream->relays[GATEWAY_OUT].source = -1;
@@ -134,6 +146,7 @@ void streams_open(const struct net_message *request)
     struct stream *stream = add(entry, remote, verdict);
     if (stream) {
         stream->token = request->detail;
+        stream->is_for_resolver = is_for_resolver;
         stream->may_be_diverted = !is_for_resolver;
     } else {
         gateway_send(&(struct net_message){NET_ANSWER, request->detail}, 0, -1);
@@ -217,13 +230,13 @@ static void accept_one(unsigned index)
 {
     static uint32_t serial;
     struct sockaddr_in peer = {0};
-    int remote = accept4(listeners[index], (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+    int remote = accept4(listeners[index].fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
                          SOCK_NONBLOCK);
     if (remote < 0)
         return;
     struct net_message arrival = {NET_ARRIVAL, NET_GATEWAY_TOKENS | serial++,
                                   ntohl(peer.sin_addr.s_addr), ntohs(peer.sin_port),
-                                  gateway_start->guest_ports[index]};
+                                  listeners[index].guest_port};
     struct journal_entry entry = {
         "accept",          "tcp", admit(), .name = "", .address = arrival.address, arrival.port,
         arrival.guest_port};
@@ -307,6 +320,7 @@ static int consider_diversion(struct stream *stream)
         return errno;
     close(*server);
     *server = proxy;
+    stpcpy(stream->asked_name, connection.name);
     inspector_init(&stream->inspector, &gateway_policy, POLICY_OPEN, connection.address,
                    connection.port);
     return 0;
@@ -419,8 +433,8 @@ void streams_serve(void)
     /* Downwards, since the last takes the place of one that ends. */
     for (unsigned i = stream_count; i-- > 0;)
         serve(i);
-    for (unsigned i = 0; i < gateway_start->listener_count; i++)
-        if (listener_events[i])
+    for (unsigned i = 0; i < listener_count; i++)
+        if (listeners[i].events)
             accept_one(i);
 }
 
@@ -476,8 +490,50 @@ void streams_watch(void)
     publish_activity(has_allowance[GATEWAY_OUT]);
     for (unsigned i = 0; i < stream_count; i++)
         watch(streams[i], has_allowance);
-    for (unsigned i = 0; i < gateway_start->listener_count; i++)
-        gateway_watch(listeners[i], POLLIN, &listener_events[i]);
+    for (unsigned i = 0; i < listener_count; i++)
+        gateway_watch(listeners[i].fd, accepts ? POLLIN : 0, &listeners[i].events);
+}
+
+static bool is_published(uint16_t guest_port)
+{
+    for (unsigned i = 0; i < listener_count; i++)
+        if (listeners[i].guest_port == guest_port)
+            return true;
+    return false;
+}
+
+/* One that would now be checked more strictly than it was may have asked for anything. */
+static bool is_still_allowed(struct stream *stream)
+{
+    const struct journal_entry *entry = &stream->entry;
+    struct inspector *inspector = &stream->inspector;
+    const char *latest;
+    if (entry->guest_port || stream->is_for_resolver)
+        return !entry->guest_port || is_published(entry->guest_port);
+    enum policy_verdict verdict =
+        policy_judge(&gateway_policy, false, entry->address, entry->port, &latest);
+    if (verdict > stream->verdict)
+        return false;
+    if (verdict == POLICY_OPEN) {
+        stream->verdict = verdict;
+        inspector->state = INSPECTOR_DONE;
+        return true;
+    }
+    if (inspector->name_size > 0)
+        name_take(stream->asked_name, inspector->name, inspector->name_size);
+    return !*stream->asked_name ||
+           policy_accepts_name(&gateway_policy, stream->asked_name, entry->address, entry->port);
+}
+
+void streams_review(bool is_holding)
+{
+    accepts = !is_holding;
+    for (unsigned i = stream_count; i-- > 0;) {
+        if (!is_still_allowed(streams[i])) {
+            streams[i]->inspector.refusal = policy_reason(POLICY_NOT_ALLOWED);
+            finish(i, 0);
+        }
+    }
 }
 
 void streams_end(void)

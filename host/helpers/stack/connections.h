@@ -15,6 +15,7 @@ struct connection {
     struct packet_ends ends;
     short events;
     bool is_placeholder;
+    bool is_answered;   /* the guest has sent its SYN */
     bool is_flushing;   /* libslirp holds bytes from the guest that the stream has yet to take */
     bool has_end;       /* the stream has nothing more to read */
     bool was_reset;     /* says the gateway */

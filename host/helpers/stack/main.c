@@ -161,7 +161,7 @@ static void take_turn(Slirp *slirp)
 {
     static struct pollfd polled[WATCH_SOCKETS + CONNECTIONS_MAX];
     uint64_t next_resend = has_caught_up() ? sockets_resend(send_again) : CLOCK_NEVER;
-    bool is_behind = !has_caught_up();
+    bool has_arrival = sockets_admit(slirp), is_behind = !has_caught_up();
     struct sockets_watches sockets = {&polled[WATCH_SOCKETS], .may_read = has_caught_up};
     int timeout_ms = sockets_watch(slirp, &sockets);
     if (next_resend != CLOCK_NEVER && (timeout_ms < 0 || clock_ms_until(next_resend) < timeout_ms))
@@ -173,13 +173,13 @@ static void take_turn(Slirp *slirp)
     polled[WATCH_GATEWAY] = (struct pollfd){gateway, has_room ? POLLIN : POLLIN | POLLOUT, 0};
     polled[WATCH_LINK] = (struct pollfd){
         guest_link, (short)((has_room ? POLLIN : 0) | (is_behind ? POLLOUT : 0)), 0};
-    int ready = poll(polled, WATCH_SOCKETS + sockets.count, timeout_ms);
+    int ready = poll(polled, WATCH_SOCKETS + sockets.count, has_arrival ? 0 : timeout_ms);
     handshake_need(ready >= 0 || errno == EINTR, "wait for events");
 
     if (polled[WATCH_CONTROL].revents)
         _exit(EXIT_SUCCESS);
     flush_backlog();
-    if (polled[WATCH_GATEWAY].revents & ~POLLOUT)
+    if (!has_arrival && (polled[WATCH_GATEWAY].revents & ~POLLOUT))
         take_messages();
     sockets_serve(slirp, &sockets);
     if (polled[WATCH_LINK].revents & ~POLLOUT)
@@ -248,7 +248,7 @@ int main(void)
     imports_check();
     Slirp *slirp = make_slirp();
     handshake_need(slirp != NULL, "start libslirp");
-    sockets_init(slirp, gateway, &start);
+    sockets_init(gateway);
 
     uint64_t sockets = start.settings.connections_max + CONNECTIONS_SPARE;
     helper_confine(sockets, ADDRESS_SPACE_BASE + sockets * ADDRESS_SPACE_PER_SOCKET);

@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/buffer.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/wire/addresses.h"
@@ -35,6 +36,13 @@ static int gateway, placeholder, last_made;
 static struct packet_ends being_fed;
 static int arrived = -1;
 static struct net_message arrival;
+
+/* Connections to published ports, which libslirp takes one in each turn. */
+struct waiting {
+    struct net_message arrival;
+    int stream;
+};
+static struct buffer queue;
 
 static bool tell_gateway(struct net_message message)
 {
@@ -153,18 +161,34 @@ STAND_IN(int, listen, void)
     return 0;
 }
 
-void sockets_init(Slirp *slirp, int channel, const struct net_start *start)
+void sockets_init(int channel)
 {
     gateway = channel;
     placeholder = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     handshake_need(placeholder >= 0, "create an eventfd");
-    for (uint32_t i = 0; i < start->listener_count; i++) {
-        handshake_need(slirp_add_hostfwd(slirp, false, (struct in_addr){0}, 0,
-                                         (struct in_addr){htonl(ADDRESSES_GUEST)},
-                                         start->guest_ports[i]) == 0,
-                       "publish a port");
-        connections_at(last_made)->ends.guest_port = start->guest_ports[i];
-    }
+}
+
+static bool enqueue(struct net_message message, int stream)
+{
+    struct waiting waiting = {message, stream};
+    if (stream >= 0 && stream < CONNECTIONS_MAX && buffer_append(&queue, &waiting, sizeof(waiting)))
+        return true;
+    io_close(&stream);
+    return false;
+}
+
+/* As in common/wire/addresses.h. libslirp has read nothing from a stream that had no answer. */
+static bool take_detour(int fd)
+{
+    static uint16_t serial;
+    const struct connection *connection = connections_at(fd);
+    uint16_t port = connection->ends.guest_port;
+    if (!(connection->token & NET_GATEWAY_TOKENS) || connection->is_answered ||
+        port == ADDRESSES_DETOUR_PORT)
+        return false;
+    struct net_message again = {NET_ARRIVAL, connection->token, ADDRESSES_DETOUR_PEERS | serial++,
+                                port, ADDRESSES_DETOUR_PORT};
+    return enqueue(again, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }
 
 void sockets_forget(int fd, void *unused)
@@ -173,9 +197,36 @@ void sockets_forget(int fd, void *unused)
     if (fd < 0)
         return;
     const struct connection *connection = connections_at(fd);
-    if (connection->token && !connection->has_shut_down && !connection->was_reset)
+    if (connection->token && !connection->has_shut_down && !connection->was_reset &&
+        !take_detour(fd))
         tell_gateway((struct net_message){NET_RESET, connection->token});
     connections_remove(fd);
+}
+
+static bool listen_once(Slirp *slirp, uint16_t guest_port)
+{
+    for (int fd = 0; fd < connections_count(); fd++)
+        if (connections_at(fd)->token == 0 && connections_at(fd)->ends.guest_port == guest_port)
+            return true;
+    if (slirp_add_hostfwd(slirp, false, (struct in_addr){0}, 0,
+                          (struct in_addr){htonl(ADDRESSES_GUEST)}, guest_port) < 0)
+        return false;
+    connections_at(last_made)->ends.guest_port = guest_port;
+    return true;
+}
+
+bool sockets_admit(Slirp *slirp)
+{
+    struct waiting next;
+    if (buffer_size(&queue) == 0)
+        return false;
+    memcpy(&next, buffer_front(&queue), sizeof(next));
+    buffer_consume(&queue, sizeof(next));
+    arrival = next.arrival;
+    arrived = next.stream;
+    if (!listen_once(slirp, arrival.guest_port))
+        tell_gateway((struct net_message){NET_RESET, arrival.detail});
+    return true;
 }
 
 static int add_watch(int fd, int wanted, void *context)
@@ -215,6 +266,7 @@ void sockets_feed(Slirp *slirp, uint8_t *frame, struct packet_segment segment)
     struct connection *connection = connections_find(&segment.ends);
     if (connection) {
         struct packet_segment probe;
+        connection->is_answered |= (segment.flags & TH_SYN) != 0;
         window_hear(&connection->window, &segment);
         if (window_probe(&connection->window, &segment, &probe))
             feed_in_guests_name(slirp, connection, probe);
@@ -262,9 +314,8 @@ uint64_t sockets_resend(void (*send)(const uint8_t *frame, size_t size))
 
 void sockets_take(const struct net_message *message, int stream)
 {
-    if (message->type == NET_ARRIVAL && stream < CONNECTIONS_MAX) {
-        arrival = *message;
-        arrived = stream;
+    if (message->type == NET_ARRIVAL) {
+        enqueue(*message, stream);
         return;
     }
     int fd = connections_find_token(message->detail); /* or the guest has given up */

@@ -13,7 +13,13 @@ struct sockets_watches {
 };
 
 /* Before the jail. */
-void sockets_init(Slirp *slirp, int gateway, const struct net_start *start);
+void sockets_init(int gateway);
+
+/*
+ * Offers libslirp the next connection to a published port, if one is waiting. That turn must then
+ * neither wait nor take a message, which might be about this connection.
+ */
+bool sockets_admit(Slirp *slirp);
 
 /* Adds what libslirp waits for, and returns its time-out. */
 int sockets_watch(Slirp *slirp, struct sockets_watches *watches);

@@ -68,7 +68,7 @@ static bool write_header(struct packer *packer, const struct tree_entry *entry)
     struct archive_entry *header = archive_entry_clear(packer->header);
     archive_entry_copy_pathname(header, packer->path);
     archive_entry_set_filetype(header, entry->type == TREE_FOLDER ? AE_IFDIR : AE_IFREG);
-    archive_entry_set_perm(header, entry->mode & (ACCESSPERMS | S_ISVTX));
+    archive_entry_set_perm(header, entry->mode & packer->receiver->rules.mode_mask);
     archive_entry_set_uid(header, entry->uid);
     archive_entry_set_gid(header, entry->gid);
     archive_entry_set_mtime(header, entry->modified, entry->modified_ns);
@@ -134,8 +134,10 @@ static bool pack_next(struct packer *packer)
 
 bool pack_tree(struct tree_stream *stream, const struct tar_start *start, int output)
 {
+    mode_t mode_mask = start->keeps_set_id ? ALLPERMS : ACCESSPERMS | S_ISVTX;
+    struct tree_rules rules = {start->size_max, mode_mask, .keeps_owners = true};
     struct packer packer = {
-        .receiver = report_need(tree_make_receiver(stream, &(struct tree_rules){start->size_max})),
+        .receiver = report_need(tree_make_receiver(stream, &rules)),
         .archive = report_need(archive_write_new()),
         .header = report_need(archive_entry_new()),
         .top = start->name,

@@ -21,7 +21,6 @@
 #include "host/library/untrusted/frame.h"
 
 #define DEFAULT_OUTPUT_LIMIT (16 << 20)
-#define EXIT_CODE_TIMED_OUT 124
 
 enum process_state {
     STARTING,
@@ -140,17 +139,17 @@ jiffy_process *process_open(int connection, const jiffy_command *command,
     return NULL;
 }
 
-static void finish(jiffy_process *process, const struct agent_exited *exited)
+static void finish(jiffy_process *process, struct agent_exited exited)
 {
     jiffy_result *result = &process->result;
     /* A command may end by itself before the kill for too much output reaches it. */
-    result->signal = result->output_quota_hit ? SIGKILL : (int)exited->signal;
-    result->truncated = result->output_quota_hit;
-    result->timed_out = exited->flags & AGENT_EXITED_TIMED_OUT;
-    result->oom_killed = exited->flags & AGENT_EXITED_OOM_KILLED;
-    result->exit_code = result->timed_out ? EXIT_CODE_TIMED_OUT
-                        : result->signal  ? 128 + result->signal
-                                          : (int)exited->code;
+    if (result->output_quota_hit)
+        exited.signal = SIGKILL;
+    result->signal = (int)exited.signal;
+    result->truncated = result->output_quota_hit || (exited.flags & AGENT_EXITED_CUT);
+    result->timed_out = exited.flags & AGENT_EXITED_TIMED_OUT;
+    result->oom_killed = exited.flags & AGENT_EXITED_OOM_KILLED;
+    result->exit_code = frame_exit_code(&exited);
     result->start_us = process->started - process->requested;
     result->run_us = clock_now() - process->started;
     process->state = EXITED;
@@ -195,12 +194,13 @@ static bool take_frame(jiffy_process *process, const struct channel_frame *frame
     if (!frame_check(frame, context, &fields))
         return false;
     if (frame->type == AGENT_STARTED) {
+        process->result.process_id = fields.process_id;
         begin(process);
     } else if (frame->type == AGENT_CREDIT) {
         process->input_room += fields.credit;
         process->event.type = JIFFY_EVENT_WRITABLE;
     } else if (frame->type == AGENT_EXITED) {
-        finish(process, &fields.exited);
+        finish(process, fields.exited);
     } else {
         take_output(process, frame);
     }
@@ -240,7 +240,7 @@ static void take_answer(jiffy_process *process)
         process->polled_events = EPOLLIN;
     } else if (process->state == RUNNING) {
         uint32_t flags = process->killed ? 0 : AGENT_EXITED_TIMED_OUT;
-        finish(process, &(struct agent_exited){.signal = SIGKILL, .flags = flags});
+        finish(process, (struct agent_exited){.signal = SIGKILL, .flags = flags});
     } else {
         error_set(&process->failure, JIFFY_ERROR_GUEST,
                   "the guest did not start the command in time; discard this sandbox");
@@ -335,6 +335,14 @@ const jiffy_event *jiffy_process_next(jiffy_process *process, int timeout_ms, ji
         poll(watches, 2, left);
     }
     return NULL;
+}
+
+uint32_t jiffy_process_id(jiffy_process *process)
+{
+    pthread_mutex_lock(&process->lock);
+    uint32_t id = process->result.process_id;
+    pthread_mutex_unlock(&process->lock);
+    return id;
 }
 
 int jiffy_process_fd(const jiffy_process *process)

@@ -12,9 +12,20 @@
 jiffy_process *process_open(int connection, const jiffy_command *command,
                             const struct process_owner *owner, jiffy_error *error);
 
-/* jiffy_process_wait, which also feeds the command's `input` and shows each event to `observe`. */
-jiffy_result *process_collect(jiffy_process *process, const void *input, size_t input_size,
-                              void (*observe)(void *context, const jiffy_event *event),
-                              void *context, jiffy_error *error);
+/* What process_collect does beside jiffy_process_wait. Any may be left at zero. */
+struct process_collection {
+    const void *input;
+    size_t input_size;
+    bool holds_input; /* open, after that */
+    void (*observe)(void *context, const jiffy_event *event);
+    void *context;
+    uint64_t deadline; /* from clock.h; then it fails with JIFFY_ERROR_LIMIT */
+};
+
+jiffy_result *process_collect(jiffy_process *process, const struct process_collection *plan,
+                              jiffy_error *error);
+
+/* The error at that deadline. */
+bool process_explain_running(jiffy_error *error);
 
 size_t process_output_limit(const jiffy_process *process);

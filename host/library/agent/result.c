@@ -1,6 +1,7 @@
 /* Runs a process and keeps its output, up to a limit. Carries guest-controlled bytes. */
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "host/library/agent/process.h"
 
@@ -34,24 +35,36 @@ static bool seal(struct collected *collected, const jiffy_result *ending)
     return true;
 }
 
-jiffy_result *process_collect(jiffy_process *process, const void *input, size_t input_size,
-                              void (*observe)(void *context, const jiffy_event *event),
-                              void *context, jiffy_error *error)
+bool process_explain_running(jiffy_error *error)
+{
+    return error_set(error, JIFFY_ERROR_LIMIT, "the process is still running; wait for it again");
+}
+
+static const jiffy_event *next_event(jiffy_process *process, uint64_t deadline, jiffy_error *error)
+{
+    if (!deadline || clock_now() < deadline)
+        return jiffy_process_next(process, deadline ? clock_ms_until(deadline) : -1, error);
+    process_explain_running(error);
+    return NULL;
+}
+
+jiffy_result *process_collect(jiffy_process *process, const struct process_collection *plan,
+                              jiffy_error *error)
 {
     struct collected *collected = calloc(1, sizeof(*collected));
     bool has_memory = collected != NULL;
     for (size_t written = 0; has_memory;) {
-        if (written < input_size) {
-            written +=
-                jiffy_process_write(process, (const char *)input + written, input_size - written);
-            if (written == input_size)
+        if (written < plan->input_size) {
+            written += jiffy_process_write(process, (const char *)plan->input + written,
+                                           plan->input_size - written);
+            if (written == plan->input_size && !plan->holds_input)
                 jiffy_process_close_input(process);
         }
-        const jiffy_event *event = jiffy_process_next(process, -1, error);
+        const jiffy_event *event = next_event(process, plan->deadline, error);
         if (!event)
             break;
-        if (observe)
-            observe(context, event);
+        if (plan->observe)
+            plan->observe(plan->context, event);
         if (event->type != JIFFY_EVENT_EXIT)
             has_memory = keep(collected, event, process_output_limit(process));
         else if ((has_memory = seal(collected, event->result)))
@@ -65,7 +78,7 @@ jiffy_result *process_collect(jiffy_process *process, const void *input, size_t 
 
 jiffy_result *jiffy_process_wait(jiffy_process *process, jiffy_error *error)
 {
-    return process_collect(process, NULL, 0, NULL, NULL, error);
+    return process_collect(process, &(struct process_collection){0}, error);
 }
 
 void jiffy_result_free(jiffy_result *result)

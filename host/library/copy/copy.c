@@ -86,10 +86,16 @@ bool jiffy_copy_in_tar(jiffy_sandbox *sandbox, int fd, const char *destination,
 {
     if (!check_descriptor(fd, error))
         return false;
-    const char *const *arguments = JIFFY_STRINGS("receive", ".", destination);
     struct transfer transfer;
-    bool is_complete = prepare_for_tar(&transfer, TRANSFER_IN, options) &&
-                       transfer_begin(&transfer, sandbox, arguments) &&
+    bool is_prepared = prepare_for_tar(&transfer, TRANSFER_IN, options);
+    bool is_exact = transfer.options.flags & JIFFY_COPY_EXACT;
+    char mode[24];
+    snprintf(mode, sizeof(mode), "%o", (unsigned)(transfer.options.mode & ALLPERMS));
+    const char *const *arguments =
+        is_exact || transfer.options.mode
+            ? JIFFY_STRINGS("place", mode, is_exact ? "keep" : "give", destination)
+            : JIFFY_STRINGS("receive", ".", destination);
+    bool is_complete = is_prepared && transfer_begin(&transfer, sandbox, arguments) &&
                        converter_extract(&transfer, fd);
     return transfer_finish(&transfer, is_complete, error);
 }
@@ -110,5 +116,6 @@ bool jiffy_copy_out_tar(jiffy_sandbox *sandbox, const char *source, int fd,
     bool has_begun = prepare_for_tar(&transfer, TRANSFER_OUT, options) &&
                      transfer_begin(&transfer, sandbox, arguments);
     start.size_max = transfer.options.size_limit;
+    start.keeps_set_id = transfer.options.flags & JIFFY_COPY_EXACT;
     return transfer_finish(&transfer, has_begun && converter_pack(&transfer, &start, fd), error);
 }

@@ -114,9 +114,8 @@ bool transfer_prepare(struct transfer *transfer, enum transfer_direction directi
     if (options->user && options->as_user)
         return error_set(error, JIFFY_ERROR_INVALID,
                          "the user who makes a copy also owns it; leave out --user");
-    if (options->flags & ~(uint64_t)JIFFY_COPY_DELETE)
-        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
-                         "a flag of the copy is unknown to this release; upgrade libjiffy");
+    if (!error_check_flags(options->flags, JIFFY_COPY_DELETE | JIFFY_COPY_EXACT, error))
+        return false;
     if (options->size_limit == 0)
         options->size_limit = REQUEST_SIZE_LIMIT;
     return take_patterns(transfer);

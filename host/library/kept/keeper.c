@@ -28,6 +28,8 @@ struct keeper_options keeper_pack_options(const jiffy_sandbox_options *options, 
         .task_limit = options->task_limit,
         .disk_quota = options->disk_quota,
         .has_network = has_network,
+        .hibernates = (options->on_lifetime == JIFFY_AT_LIMIT_HIBERNATE ? KEEPER_AT_LIFETIME : 0) |
+                      (options->on_idle == JIFFY_AT_LIMIT_HIBERNATE ? KEEPER_AT_IDLE_LIMIT : 0),
     };
 }
 
@@ -44,6 +46,8 @@ jiffy_sandbox_options keeper_unpack_options(const struct keeper_options *packed)
         .cpu_limit = packed->cpu_limit,
         .task_limit = packed->task_limit,
         .disk_quota = packed->disk_quota,
+        .on_lifetime = packed->hibernates & KEEPER_AT_LIFETIME ? JIFFY_AT_LIMIT_HIBERNATE : 0,
+        .on_idle = packed->hibernates & KEEPER_AT_IDLE_LIMIT ? JIFFY_AT_LIMIT_HIBERNATE : 0,
     };
 }
 
@@ -51,6 +55,7 @@ void keeper_pack_status(const struct sandbox_status *status, struct keeper_reply
 {
     const jiffy_statistics *figures = &status->statistics;
     reply->statistics = (struct keeper_statistics){
+        .lifetime_left_ms = figures->lifetime_left_ms | KEEPER_IS_KNOWN,
         .restore = figures->restore,
         .monitor_pid = figures->monitor_pid,
         .pages_mapped = figures->pages_mapped,
@@ -73,6 +78,7 @@ void keeper_pack_status(const struct sandbox_status *status, struct keeper_reply
     };
     memcpy(reply->statistics.snapshot, figures->snapshot, sizeof(reply->statistics.snapshot));
     memcpy(reply->statistics.ports, figures->ports, sizeof(reply->statistics.ports));
+    reply->options = keeper_pack_options(&status->options, reply->options.has_network);
     reply->console_size = status->console_size;
     memcpy(reply->console, status->console, status->console_size);
 }
@@ -103,11 +109,22 @@ void keeper_unpack_status(const struct keeper_reply *reply, struct sandbox_statu
         .network_refused = packed->network_refused,
         .port_count = MIN(packed->port_count, NET_PORTS_MAX),
     };
+    uint64_t left = packed->lifetime_left_ms;
+    figures->lifetime_left_ms =
+        left != JIFFY_FOREVER && (left & KEEPER_IS_KNOWN) ? left & ~KEEPER_IS_KNOWN : JIFFY_FOREVER;
     memcpy(figures->snapshot, packed->snapshot, sizeof(figures->snapshot) - 1);
     memcpy(figures->ports, packed->ports, sizeof(packed->ports));
     status->options = keeper_unpack_options(&reply->options);
     status->console_size = MIN(reply->console_size, sizeof(status->console));
     memcpy(status->console, reply->console, status->console_size);
+}
+
+bool keeper_wakes(const struct keeper_request *request)
+{
+    if (request->type == KEEPER_ACT)
+        return request->action == SANDBOX_PAUSE || request->action == SANDBOX_RESUME;
+    return request->type != KEEPER_STOP && request->type != KEEPER_STATUS &&
+           request->type != KEEPER_ATTACH && request->type != KEEPER_HIBERNATE;
 }
 
 jiffy_snapshot *keeper_adopt_files(const char *name, int files[KEEPER_SNAPSHOT_FILES],
@@ -124,6 +141,8 @@ int keeper_open_socket(int folder, bool listening)
     struct sockaddr_un address = {AF_UNIX};
     io_path(address.sun_path, folder, KEEPER_SOCKET); /* its real path may be too long for this */
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listening)
+        unlinkat(folder, KEEPER_SOCKET, 0); /* that of a keeper before a hibernation */
     const struct sockaddr *name = (const struct sockaddr *)&address;
     if (fd >= 0 && (listening ? bind(fd, name, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0
                               : connect(fd, name, sizeof(address)) < 0))

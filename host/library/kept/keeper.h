@@ -20,6 +20,9 @@ jiffy_sandbox_options keeper_unpack_options(const struct keeper_options *packed)
 void keeper_pack_status(const struct sandbox_status *status, struct keeper_reply *reply);
 void keeper_unpack_status(const struct keeper_reply *reply, struct sandbox_status *status);
 
+/* Whether it needs the VM, and so wakes a hibernated sandbox. */
+bool keeper_wakes(const struct keeper_request *request);
+
 /* Opens what was received, and closes the descriptors. */
 jiffy_snapshot *keeper_adopt_files(const char *name, int files[KEEPER_SNAPSHOT_FILES],
                                    jiffy_error *error);

@@ -1,97 +1,69 @@
 /* A kept sandbox: every operation is a request to its keeper. */
-#include "host/library/kept/remote.h"
-
-#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
-#include "common/paths.h"
+#include "host/library/kept/bed.h"
 #include "host/library/kept/keeper.h"
-#include "host/library/system/cancel.h"
+#include "host/library/kept/line.h"
+#include "host/library/sandbox/update.h"
 #include "host/library/vm/monitor.h"
-
-/* A request may have to wait for a checkpoint, which writes all that has changed. */
-#define PATIENCE_MS 600000
 
 struct remote {
     jiffy_sandbox sandbox;
     int folder;
+    struct proxy_start *_Atomic secrets; /* or NULL */
+    struct secrets_copy {
+        struct secrets_copy *next;
+        struct proxy_start secrets;
+    } * _Atomic all_secrets; /* those before stay too, since another thread may be using them */
 };
 
-/* The keeper is gone. If it had time, it has left word of why. */
-static bool explain_absence(int folder, const char *name, jiffy_error *error)
+static struct line line_of(jiffy_sandbox *sandbox)
 {
-    jiffy_error ending;
-    struct stat file;
-    int fd = openat(folder, KEEPER_ENDING, O_RDONLY | O_CLOEXEC);
-    bool has_word = fd >= 0 && io_read_at(fd, &ending, sizeof(ending), 0);
-    io_close(&fd);
-    if (has_word) {
-        error_set(error, ending.code, "the sandbox '%s' has ended: %.900s", name, ending.message);
-        return error_blame(error, ending.error_number);
-    }
-    if (fstat(folder, &file) == 0 && file.st_nlink == 0)
-        return error_set(error, JIFFY_ERROR_STATE, "the sandbox '%s' has been stopped", name);
-    char warning[MONITOR_AT_STAKE_SIZE];
-    io_read_text(folder, KEEPER_AT_STAKE, warning, sizeof(warning));
-    return error_set(error, JIFFY_ERROR_MONITOR,
-                     "the sandbox '%s' is still starting, or its keeper was killed%s%s; jiffy stop "
-                     "%s forgets it",
-                     name, *warning ? ", in which case " : "", warning, name);
+    struct remote *remote = (struct remote *)sandbox;
+    return (struct line){remote->folder, sandbox->id, remote->secrets};
 }
 
-/* Returns the connection, still open, or -1. */
-static int request(int folder, const char *name, struct keeper_request message,
+static struct keeper_request of_type(enum keeper_request_type type)
+{
+    return (struct keeper_request){.type = type};
+}
+
+/* After a waking, the descriptor that tells of the VM's end is still that of the last keeper. */
+static void follow_keeper(jiffy_sandbox *sandbox)
+{
+    struct keeper_reply reply;
+    if (sandbox->end_fd < 0 || poll(&(struct pollfd){sandbox->end_fd, POLLIN, 0}, 1, 0) <= 0)
+        return;
+    int connection = line_request(line_of(sandbox), of_type(KEEPER_ATTACH), &reply, NULL, 0, NULL);
+    if (connection >= 0) {
+        dup3(connection, sandbox->end_fd, O_CLOEXEC);
+        close(connection);
+    }
+}
+
+static int request(jiffy_sandbox *sandbox, struct keeper_request message,
                    struct keeper_reply *reply, int *fds, size_t fd_count, jiffy_error *error)
 {
-    uint64_t deadline = clock_deadline(PATIENCE_MS);
-    message.version = KEEPER_VERSION;
-    int connection = keeper_open_socket(folder, false);
-    ssize_t size = -1;
-    bool is_sent = connection >= 0 &&
-                   io_send_message(connection, &message, sizeof(message), NULL, 0, deadline);
-    /* These change nothing. A keeper finishes a checkpoint by itself, and drops it. */
-    bool may_be_cancelled = message.type == KEEPER_ATTACH || message.type == KEEPER_STATUS ||
-                            message.type == KEEPER_CHECKPOINT;
-    if (is_sent && may_be_cancelled && !cancel_await(connection, deadline, error)) {
-        close(connection);
-        return -1;
-    }
-    if (is_sent)
-        size = io_receive_message(connection, reply, sizeof(*reply), fds, fd_count, deadline);
-
-    if (size < 0 && errno != ENOENT && errno != ECONNREFUSED && errno != EPIPE &&
-        errno != ECONNRESET)
-        error_system(error, "cannot reach the keeper of '%s'", name);
-    else if (size < (ssize_t)sizeof(reply->error))
-        explain_absence(folder, name, error);
-    else if (reply->error.code != JIFFY_OK)
-        error_copy(error, &reply->error);
-    else if (size != sizeof(*reply) && message.type != KEEPER_STOP)
-        error_set(error, JIFFY_ERROR_INCOMPATIBLE,
-                  "the keeper of '%s' gave a reply of another release's; run: jiffy stop %s", name,
-                  name);
-    else if (fd_count > 0 && fds[0] < 0 && (errno = EMFILE))
-        error_system(error, "cannot hear from the keeper of '%s'", name);
-    else
-        return connection;
-    for (size_t i = 0; size >= 0 && i < fd_count; i++)
-        io_close(&fds[i]);
-    io_close(&connection);
-    return -1;
+    int connection = line_request(line_of(sandbox), message, reply, fds, fd_count, error);
+    if (connection >= 0 && message.type != KEEPER_HIBERNATE)
+        follow_keeper(sandbox);
+    return connection;
 }
 
+/* For a request that wakes it. */
 static bool ask(jiffy_sandbox *sandbox, struct keeper_request message, struct keeper_reply *reply,
                 int *fds, size_t fd_count, jiffy_error *error)
 {
-    int connection = request(((struct remote *)sandbox)->folder, sandbox->id, message, reply, fds,
-                             fd_count, error);
+    int connection = request(sandbox, message, reply, fds, fd_count, error);
     return connection >= 0 && close(connection) == 0;
 }
 
@@ -99,8 +71,7 @@ static int connect_agent(jiffy_sandbox *sandbox, int *hold, jiffy_error *error)
 {
     struct keeper_reply reply;
     int connection = -1;
-    *hold = request(((struct remote *)sandbox)->folder, sandbox->id,
-                    (struct keeper_request){.type = KEEPER_CONNECT}, &reply, &connection, 1, error);
+    *hold = request(sandbox, of_type(KEEPER_CONNECT), &reply, &connection, 1, error);
     return connection;
 }
 
@@ -110,50 +81,95 @@ static void disconnect_agent(jiffy_sandbox *sandbox, int hold)
     close(hold);
 }
 
-bool remote_stop(int folder, const char *name, jiffy_error *error)
+static bool hibernate(jiffy_sandbox *sandbox, jiffy_error *error)
 {
     struct keeper_reply reply;
-    int connection =
-        request(folder, name, (struct keeper_request){.type = KEEPER_STOP}, &reply, NULL, 0, error);
-    return connection >= 0 && close(connection) == 0;
-}
-
-static bool reset(jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    struct keeper_reply reply;
-    return ask(sandbox, (struct keeper_request){.type = KEEPER_RESET}, &reply, NULL, 0, error) &&
-           (reply.statistics.monitor_pid != 0 ||
-            error_set(error, JIFFY_ERROR_INCOMPATIBLE,
-                      "the sandbox '%s' was started by an earlier release, which cannot reset it; "
-                      "stop it, and start another",
-                      sandbox->id));
+    int connection = request(sandbox, of_type(KEEPER_HIBERNATE), &reply, NULL, 0, error);
+    if (connection < 0)
+        return connection == LINE_ASLEEP;
+    io_receive_message(connection, &(char){0}, 1, NULL, 0, clock_deadline(LINE_PATIENCE_MS));
+    return close(connection) == 0;
 }
 
 static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error)
 {
     struct keeper_reply reply;
     if (action == SANDBOX_RESET)
-        return reset(sandbox, error);
+        return ask(sandbox, of_type(KEEPER_RESET), &reply, NULL, 0, error);
     if (action == SANDBOX_STOP)
-        return remote_stop(((struct remote *)sandbox)->folder, sandbox->id, error);
-    return ask(sandbox, (struct keeper_request){.type = KEEPER_ACT, .action = action}, &reply, NULL,
-               0, error);
+        return line_stop(line_of(sandbox), error);
+    if (action == SANDBOX_HIBERNATE)
+        return hibernate(sandbox, error);
+    struct keeper_request message = {.type = KEEPER_ACT, .action = action};
+    int connection = request(sandbox, message, &reply, NULL, 0, error);
+    if (connection != LINE_ASLEEP)
+        return connection >= 0 && close(connection) == 0;
+    if (action == SANDBOX_EXPLAIN)
+        return error_set(error, JIFFY_ERROR_STATE, SANDBOX_CUT_BY_HIBERNATION);
+    return error_set(error, JIFFY_ERROR_STATE, "the sandbox '%s' is hibernated; any use wakes it",
+                     sandbox->id);
+}
+
+/* Answers in place of a keeper. */
+static bool read_bed(jiffy_sandbox *sandbox, struct keeper_reply *reply, jiffy_error *error)
+{
+    struct bed_record *record = aligned_alloc(_Alignof(struct bed_record), sizeof(*record));
+    bool is_read = (record || error_memory(error)) &&
+                   bed_read(line_of(sandbox).folder, sandbox->id, record, error);
+    if (is_read)
+        bed_describe(record, reply);
+    free(record);
+    return is_read;
+}
+
+/* Another program may have changed it. */
+static bool follow_network(jiffy_sandbox *sandbox, const struct keeper_reply *reply,
+                           jiffy_error *error)
+{
+    struct network_plan *plan = sandbox->network;
+    if (!reply->options.has_network ||
+        (plan && memcmp(plan->settings.rules, reply->network.rules, NET_RULES_SIZE) == 0 &&
+         plan->settings.rule_count == reply->network.rule_count))
+        return true;
+    if (!network_plan_copy(&reply->network, NULL, &plan, error))
+        return false;
+    sandbox_set_network(sandbox, plan);
+    return true;
+}
+
+/* For KEEPER_STATUS and KEEPER_ATTACH. Returns as line_request does, with a reply in either case.
+ */
+static int inquire(jiffy_sandbox *sandbox, enum keeper_request_type type,
+                   struct keeper_reply *reply, jiffy_error *error)
+{
+    int connection;
+    while ((connection = request(sandbox, of_type(type), reply, NULL, 0, error)) == LINE_ASLEEP &&
+           !read_bed(sandbox, reply, error))
+        if (bed_exists(line_of(sandbox).folder)) /* or it has been woken meanwhile */
+            return -1;
+    if (connection == -1 || follow_network(sandbox, reply, error))
+        return connection;
+    io_close(&connection);
+    return -1;
 }
 
 static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, jiffy_error *error)
 {
     struct keeper_reply reply;
-    if (!ask(sandbox, (struct keeper_request){.type = KEEPER_STATUS}, &reply, NULL, 0, error))
+    int connection = inquire(sandbox, KEEPER_STATUS, &reply, error);
+    if (connection == -1)
         return false;
     keeper_unpack_status(&reply, status);
+    status->statistics.hibernated = connection == LINE_ASLEEP;
+    io_close(&connection);
     return true;
 }
 
-static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
+static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, bool is_for_disk, jiffy_error *error)
 {
     struct keeper_reply reply;
     int files[KEEPER_SNAPSHOT_FILES];
-    if (!ask(sandbox, (struct keeper_request){.type = KEEPER_CHECKPOINT}, &reply, files,
+    if (!ask(sandbox, of_type(is_for_disk ? KEEPER_SAVE_DISK : KEEPER_CHECKPOINT), &reply, files,
              KEEPER_SNAPSHOT_FILES, error))
         return NULL;
     return keeper_adopt_files(reply.statistics.snapshot, files, error);
@@ -163,8 +179,16 @@ static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
 {
     struct keeper_reply reply;
     int journal = -1;
-    ask(sandbox, (struct keeper_request){.type = KEEPER_JOURNAL}, &reply, &journal, 1, error);
+    ask(sandbox, of_type(KEEPER_JOURNAL), &reply, &journal, 1, error);
     return journal;
+}
+
+static bool receive(jiffy_sandbox *sandbox, int connection, void *message, size_t size,
+                    jiffy_error *error)
+{
+    uint64_t deadline = clock_deadline(LINE_PATIENCE_MS);
+    return io_receive_message(connection, message, size, NULL, 0, deadline) == (ssize_t)size ||
+           line_explain_absence(line_of(sandbox), error);
 }
 
 /* A keeper that is too old for the request has no folders. */
@@ -172,47 +196,64 @@ static bool get_folders(jiffy_sandbox *sandbox, struct folders *folders, jiffy_e
 {
     struct keeper_reply reply;
     *folders = (struct folders){0};
-    int connection =
-        request(((struct remote *)sandbox)->folder, sandbox->id,
-                (struct keeper_request){.type = KEEPER_FOLDERS}, &reply, NULL, 0, error);
-    bool is_known = connection >= 0 &&
-                    (reply.statistics.monitor_pid == 0 ||
-                     io_receive_message(connection, folders, sizeof(*folders), NULL, 0,
-                                        clock_deadline(PATIENCE_MS)) == sizeof(*folders) ||
-                     explain_absence(((struct remote *)sandbox)->folder, sandbox->id, error));
+    int connection = request(sandbox, of_type(KEEPER_FOLDERS), &reply, NULL, 0, error);
+    bool is_known =
+        connection >= 0 && (reply.statistics.monitor_pid == 0 ||
+                            receive(sandbox, connection, folders, sizeof(*folders), error));
     io_close(&connection);
     return is_known;
 }
 
-static void destroy(jiffy_sandbox *sandbox)
+static bool update(jiffy_sandbox *sandbox, const struct update *changes, jiffy_error *error)
 {
-    io_close(&sandbox->end_fd);
-    io_close(&((struct remote *)sandbox)->folder);
-    free(sandbox->network);
-    free(sandbox);
+    struct keeper_reply reply;
+    jiffy_error outcome;
+    int connection = request(sandbox, of_type(KEEPER_UPDATE), &reply, NULL, 0, error);
+    if (connection < 0)
+        return false;
+    bool is_done = (io_send_message(connection, changes, sizeof(*changes), NULL, 0,
+                                    clock_deadline(LINE_PATIENCE_MS)) ||
+                    error_system(error, "cannot reach the keeper of '%s'", sandbox->id)) &&
+                   receive(sandbox, connection, &outcome, sizeof(outcome), error) &&
+                   (outcome.code == JIFFY_OK || error_copy(error, &outcome));
+    close(connection);
+    return is_done;
 }
 
-int remote_open_folder(const char *name, jiffy_error *error)
+static bool take_secrets(jiffy_sandbox *sandbox, const struct proxy_start *secrets,
+                         jiffy_error *error)
 {
-    char relative[PATH_MAX], path[PATH_MAX];
-    if (!store_check_name("sandbox", name, true, error) ||
-        !paths_format(relative, error, KEEPER_FOLDER "/%s", name) ||
-        !paths_state(path, relative, error))
-        return -1;
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 && errno == ENOENT)
-        error_set(error, JIFFY_ERROR_NOT_FOUND,
-                  "there is no sandbox '%s'; jiffy ps lists them, and jiffy start makes one", name);
-    else if (folder < 0)
-        error_system(error, "cannot open %s", path);
-    return folder;
+    struct remote *remote = (struct remote *)sandbox;
+    if (remote->secrets && memcmp(remote->secrets, secrets, sizeof(*secrets)) == 0)
+        return true;
+    struct secrets_copy *copy = malloc(sizeof(*copy));
+    if (!copy)
+        return error_memory(error);
+    copy->secrets = *secrets;
+    copy->next = atomic_exchange(&remote->all_secrets, copy);
+    remote->secrets = &copy->secrets;
+    return true;
+}
+
+static void destroy(jiffy_sandbox *sandbox)
+{
+    struct remote *remote = (struct remote *)sandbox;
+    for (struct secrets_copy *copy = remote->all_secrets, *next; copy; copy = next) {
+        next = copy->next;
+        explicit_bzero(copy, sizeof(*copy));
+        free(copy);
+    }
+    io_close(&sandbox->end_fd);
+    io_close(&remote->folder);
+    network_plan_free(sandbox->network);
+    free(sandbox);
 }
 
 jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
 {
-    static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
-                                                 get_status,    checkpoint,       open_journal,
-                                                 destroy,       get_folders};
+    static const struct sandbox_driver driver = {
+        connect_agent, disconnect_agent, act,         get_status, checkpoint,
+        open_journal,  destroy,          get_folders, update,     take_secrets};
     struct remote *remote = malloc(sizeof(*remote));
     if (!remote) {
         error_memory(error);
@@ -221,17 +262,17 @@ jiffy_sandbox *jiffy_kept_attach(const char *name, jiffy_error *error)
     struct keeper_reply reply;
     jiffy_sandbox *sandbox = &remote->sandbox;
     *remote = (struct remote){{&driver, 1, .end_fd = -1, .close = sandbox_release},
-                              remote_open_folder(name, error)};
-    if (remote->folder < 0 ||
-        (sandbox->end_fd =
-             request(remote->folder, name, (struct keeper_request){.type = KEEPER_ATTACH}, &reply,
-                     NULL, 0, error)) < 0 ||
-        !network_plan_copy(reply.options.has_network ? &reply.network : NULL, NULL,
-                           &sandbox->network, error)) {
+                              line_open_folder(name, error)};
+    if (remote->folder >= 0) {
+        snprintf(sandbox->id, sizeof(sandbox->id), "%s", name);
+        sandbox->end_fd = inquire(sandbox, KEEPER_ATTACH, &reply, error);
+    }
+    if (sandbox->end_fd == LINE_ASLEEP && (sandbox->end_fd = eventfd(1, EFD_CLOEXEC)) < 0)
+        error_system(error, "cannot make an eventfd");
+    if (sandbox->end_fd < 0) {
         destroy(sandbox);
         return NULL;
     }
-    snprintf(sandbox->id, sizeof(sandbox->id), "%s", name);
     uint64_t patience_ms = reply.options.start_timeout_ms;
     sandbox->patience_ms = patience_ms ? patience_ms : MONITOR_PATIENCE_MS;
     sandbox->unsafe_without = reply.options.unsafe_without;

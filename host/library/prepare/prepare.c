@@ -17,6 +17,7 @@
 #include "host/library/prepare/fit.h"
 #include "host/library/prepare/settings.h"
 #include "host/library/prepare/working_set.h"
+#include "host/library/sandbox/checkpoint.h"
 #include "host/library/sandbox/driver.h"
 #include "host/library/store/digest.h"
 #include "host/library/store/image.h"
@@ -42,7 +43,7 @@
 /* All that a snapshot is made from. */
 struct recipe {
     jiffy_snapshot_options options;
-    jiffy_snapshot *image;
+    jiffy_snapshot *image; /* or the snapshot that it goes on from */
     char kernel[PATH_MAX];
     struct monitor_plan plan;
     struct network_plan *network;
@@ -80,6 +81,28 @@ static bool choose_disk_size(struct recipe *recipe, jiffy_error *error)
     return true;
 }
 
+static bool open_base(struct recipe *recipe, jiffy_error *error)
+{
+    const jiffy_snapshot_options *options = &recipe->options;
+    jiffy_snapshot *base = recipe->image = jiffy_snapshot_open(options->base, error);
+    if (!base)
+        return false;
+    const char *conflict = options->image ? "image" : jiffy_snapshot_conflict(base, options);
+    if (conflict)
+        return error_set(error, JIFFY_ERROR_INVALID,
+                         "the %s of the snapshot '%s' is fixed; leave that option out", conflict,
+                         base->name);
+    if (folders_are_noted(base) || *stored_find_note(base, NOTE_VOLUME) ||
+        *stored_find_note(base, NOTE_WANTED_VOLUME))
+        return error_set(
+            error, JIFFY_ERROR_INVALID,
+            "the snapshot '%s' has volumes or folders mounted; start it, and save that "
+            "sandbox instead",
+            base->name);
+    recipe->image = checkpoint_shorten(base);
+    return true;
+}
+
 /* Whether this succeeds or not, end with close_recipe. */
 static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *given,
                         jiffy_error *error)
@@ -96,14 +119,18 @@ static bool open_recipe(struct recipe *recipe, const jiffy_snapshot_options *giv
         !mounts_parse(options->volumes, &recipe->mounts, error) ||
         !folders_parse(options->volumes, 0, &recipe->mounts, &recipe->folders, error) ||
         !network_plan_parse(options->network, &recipe->network, error) ||
-        !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error) ||
-        !(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
+        !monitor_plan_cmdline(plan, GUEST_PARAMETERS, error))
+        return false;
+    plan->kind = JIFFY_VM_SETUP;
+    plan->network = network_plan_settings(recipe->network);
+    plan->secrets = network_plan_secrets(recipe->network);
+    if (options->base)
+        return open_base(recipe, error);
+    if (!(recipe->image = image_open(options->image ? options->image : IMAGE_DEFAULT, error)) ||
         !choose_disk_size(recipe, error))
         return false;
 
     plan->subject = recipe->kernel;
-    plan->network = network_plan_settings(recipe->network);
-    plan->secrets = network_plan_secrets(recipe->network);
     recipe->key = checksum_of(plan->start.cmdline, sizeof(plan->start.cmdline),
                               recipe->image->contents.header->preamble.checksum);
     return (options->kernel ? paths_format(recipe->kernel, error, "%s", options->kernel)
@@ -118,7 +145,7 @@ static void close_recipe(struct recipe *recipe)
     io_close(&recipe->plan.files[CONTROL_FILE_KERNEL]);
     io_close(&recipe->plan.files[CONTROL_FILE_INITRD]);
     jiffy_snapshot_close(recipe->image);
-    free(recipe->network);
+    network_plan_free(recipe->network);
 }
 
 /* Announced only once the kernel is loaded, so that a bad one gets a single line. */
@@ -183,7 +210,7 @@ static bool set_up(const struct recipe *recipe, jiffy_sandbox *sandbox, jiffy_er
                          : sandbox_warm_up(sandbox, error);
 }
 
-static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_error *error)
+static struct local *boot(struct recipe *recipe, struct draft *draft, jiffy_error *error)
 {
     const struct control_start *start = &recipe->plan.start;
     struct snapshot_header *header = &draft->header;
@@ -193,21 +220,41 @@ static bool boot_and_save(struct recipe *recipe, struct draft *draft, jiffy_erro
 
     char text[STORE_NAME_MAX + 64];
     snprintf(text, sizeof(text), NOTE_IMAGE "%s", recipe->image->name);
-    if (!buffer_append_string(&draft->notes, text))
-        return error_memory(error);
-    struct local *local = mounts_open_files(&recipe->mounts, &recipe->plan, error)
-                              ? driver_create(recipe->image, &recipe->plan, error)
-                              : NULL;
+    bool is_open = (buffer_append_string(&draft->notes, text) || error_memory(error)) &&
+                   mounts_open_files(&recipe->mounts, NULL, &recipe->plan, error);
+    struct local *local = is_open ? driver_create(recipe->image, &recipe->plan, error) : NULL;
     mounts_close_files(&recipe->plan);
+    if (local && await_agent(recipe, local, &header->agent_version, error) &&
+        settings_apply(recipe->image, &local->sandbox, error) &&
+        sharing_open(recipe->image, &recipe->folders, &local->sharing, error) &&
+        local_equip(local, &recipe->mounts, error))
+        return local;
+    local_close(local);
+    return NULL;
+}
+
+static struct clone_order order_clone(const struct recipe *recipe, bool is_equipped)
+{
+    struct clone_order order = {{.unsafe_without = recipe->options.unsafe_without},
+                                .kind = JIFFY_VM_SETUP};
+    if (is_equipped) {
+        order.network = recipe->plan.network;
+        order.secrets = recipe->plan.secrets;
+        order.mounts = recipe->mounts;
+        order.folders = recipe->folders;
+    }
+    return order;
+}
+
+static bool start_and_save(struct recipe *recipe, struct draft *draft, jiffy_error *error)
+{
+    struct clone_order order = order_clone(recipe, true);
+    struct local *local = recipe->options.base ? clone_restore(recipe->image, &order, error)
+                                               : boot(recipe, draft, error);
     if (!local)
         return false;
-
     struct channel frozen = {.fd = -1};
-    bool saved = await_agent(recipe, local, &header->agent_version, error) &&
-                 settings_apply(recipe->image, &local->sandbox, error) &&
-                 sharing_open(recipe->image, &recipe->folders, &local->sharing, error) &&
-                 local_equip(local, &recipe->mounts, error) &&
-                 set_up(recipe, &local->sandbox, error) && local_strip(local, error) &&
+    bool saved = set_up(recipe, &local->sandbox, error) && local_strip(local, error) &&
                  local_freeze(local, AGENT_FREEZE_SYNC | AGENT_FREEZE_OFFLINE, &frozen, error);
     if (saved)
         announce(recipe, "saving the snapshot");
@@ -234,18 +281,13 @@ static bool fill_draft(struct recipe *recipe, struct draft *draft, const char *n
     const jiffy_snapshot_options *options = &recipe->options;
     if (!draft_begin(draft, STORE_SNAPSHOT, name, recipe->image, error) ||
         (key != 0 && !(note_kernel(recipe, draft, error) && fit_note_processor(draft, error))) ||
-        !boot_and_save(recipe, draft, error))
+        !start_and_save(recipe, draft, error))
         return false;
 
     announce(recipe, "recording its working set");
     draft->header.source_key = key;
-    struct clone_order trial = {{.unsafe_without = options->unsafe_without}, .is_trial = true};
-    if (options->warm) {
-        trial.network = recipe->plan.network;
-        trial.secrets = recipe->plan.secrets;
-        trial.mounts = recipe->mounts;
-        trial.folders = recipe->folders;
-    }
+    struct clone_order trial = order_clone(recipe, options->warm != NULL);
+    trial.is_trial = true;
     return working_set_record(draft, options->warm ? options->warm : &sandbox_default_call, trial,
                               error);
 }
@@ -325,12 +367,13 @@ static bool still_fits(void *context, jiffy_snapshot *cached)
 static bool check_plain(const struct recipe *recipe, jiffy_error *error)
 {
     const jiffy_snapshot_options *options = &recipe->options;
-    bool has_steps = options->on_boot || options->setup || options->warm;
+    bool has_steps = options->base || options->on_boot || options->setup || options->warm;
     return !(has_steps || recipe->network || recipe->mounts.count ||
              folders_in_use(&recipe->folders)) ||
-           error_set(error, JIFFY_ERROR_INVALID,
-                     "a snapshot with a set-up or warm-up command, or a network or volumes for "
-                     "those, needs a name; use jiffy_snapshot_create");
+           error_set(
+               error, JIFFY_ERROR_INVALID,
+               "a snapshot with a base, a set-up or warm-up command, or a network or volumes for "
+               "those, needs a name; use jiffy_snapshot_create");
 }
 
 jiffy_snapshot *jiffy_snapshot_of_image(const jiffy_snapshot_options *options, jiffy_error *error)

@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "host/library/sandbox/driver.h"
+#include "host/library/sandbox/update.h"
 #include "host/library/system/host.h"
 #include "snapshot/restore.h"
 
@@ -62,6 +63,8 @@ static bool plan_restore(const jiffy_snapshot *snapshot, const struct clone_orde
     plan->network = order->network;
     plan->secrets = order->secrets;
     plan->id = order->id;
+    plan->ports = order->ports;
+    plan->kind = order->kind ? order->kind : order->is_trial ? JIFFY_VM_SETUP : JIFFY_VM_PLAIN;
     plan->patience_ms = options->start_timeout_ms ? options->start_timeout_ms : plan->patience_ms;
     plan->start.flags =
         (order->record ? CONTROL_START_RECORD : 0) | (order->logs_writes ? CONTROL_START_LOG : 0);
@@ -99,11 +102,12 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
         plan.files[CONTROL_FILE_HOT] = plan.supplies->hot_file;
     struct mounts mounts = order->mounts;
     struct sharing *sharing;
-    struct local *local = sharing_open(snapshot, &order->folders, &sharing, error) &&
-                                  mounts_inherit(snapshot, &mounts, error) &&
-                                  mounts_open_files(&mounts, &plan, error)
-                              ? driver_create(snapshot, &plan, error)
-                              : NULL;
+    struct local *local =
+        sharing_open(snapshot, &order->folders, &sharing, error) &&
+                (order->is_waking || mounts_inherit(snapshot, &mounts, error)) &&
+                mounts_open_files(&mounts, order->is_waking ? order->id : NULL, &plan, error)
+            ? driver_create(snapshot, &plan, error)
+            : NULL;
     mounts_close_files(&plan);
     io_close(&plan.files[CONTROL_FILE_USERFAULTFD]);
     if (!local) {
@@ -114,6 +118,8 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
     struct control_status times;
     local->sharing = sharing;
     local->options = order->options;
+    local->alarm = order->kind == JIFFY_VM_KEPT ? order->alarm : -1;
+    local->woken_us = order->is_waking ? clock_now() : 0;
     local->sandbox.patience_ms = plan.patience_ms;
     if (!monitor_ask(&local->monitor, CONTROL_RESUME, CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED,
                      local->sandbox.patience_ms, &times, error)) {
@@ -128,7 +134,8 @@ struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *
         .reseed_us = elapsed(times.resumed_us, clock_now()), .started = (uint64_t)time(NULL),
         .memory_size = snapshot->info.memory_size, .cpus = snapshot->info.cpus);
     snprintf(local->at_start.snapshot, sizeof(local->at_start.snapshot), "%s", snapshot->name);
-    if (local_equip(local, &mounts, error))
+    if (local_equip(local, &mounts, error) &&
+        local_take_traits(local, order->traits, !order->is_waking, error))
         return local;
     local_close(local);
     return NULL;
@@ -156,27 +163,39 @@ jiffy_sandbox *clone_start(jiffy_snapshot *snapshot, const struct clone_order *o
     return NULL;
 }
 
-bool clone_parse_order(const jiffy_sandbox_options *options, struct clone_order *order,
-                       struct network_plan **network, jiffy_error *error)
+bool clone_parse_order(const jiffy_sandbox_options *given, jiffy_vm_kind kind,
+                       struct clone_order *order, jiffy_error *error)
 {
-    *order = (struct clone_order){0};
-    *network = NULL;
-    if (!error_check_options(&order->options, sizeof(order->options), options, error) ||
-        !network_plan_parse(order->options.network, network, error))
+    *order = (struct clone_order){.kind = kind};
+    const jiffy_sandbox_options *options = &order->options;
+    if (!error_check_options(&order->options, sizeof(order->options), given, error))
         return false;
-    order->network = network_plan_settings(*network);
-    order->secrets = network_plan_secrets(*network);
-    return mounts_parse(order->options.volumes, &order->mounts, error) &&
-           folders_parse(order->options.volumes, order->options.folder_quota, &order->mounts,
-                         &order->folders, error);
+    struct traits_given traits = {options->labels, options->environment, options->folder,
+                                  options->user};
+    if (!update_check_at_limits(options->on_lifetime, options->on_idle, kind == JIFFY_VM_KEPT,
+                                error) ||
+        !network_plan_parse(options->network, &order->own_network, error) ||
+        !traits_parse(traits, &order->own_traits, error))
+        return false;
+    order->network = network_plan_settings(order->own_network);
+    order->secrets = network_plan_secrets(order->own_network);
+    order->traits = order->own_traits;
+    return mounts_parse(options->volumes, &order->mounts, error) &&
+           folders_parse(options->volumes, options->folder_quota, &order->mounts, &order->folders,
+                         error);
+}
+
+void clone_free_order(struct clone_order *order)
+{
+    network_plan_free(order->own_network);
+    free(order->own_traits);
 }
 
 bool jiffy_sandbox_check_options(const jiffy_sandbox_options *options, jiffy_error *error)
 {
     struct clone_order order;
-    struct network_plan *network;
-    bool is_valid = clone_parse_order(options, &order, &network, error);
-    free(network);
+    bool is_valid = clone_parse_order(options, JIFFY_VM_KEPT, &order, error);
+    clone_free_order(&order);
     return is_valid;
 }
 
@@ -184,11 +203,10 @@ jiffy_sandbox *jiffy_sandbox_start(jiffy_snapshot *snapshot, const jiffy_sandbox
                                    jiffy_error *error)
 {
     struct clone_order order;
-    struct network_plan *network;
-    jiffy_sandbox *sandbox = clone_parse_order(options, &order, &network, error)
+    jiffy_sandbox *sandbox = clone_parse_order(options, JIFFY_VM_PLAIN, &order, error)
                                  ? clone_start(snapshot, &order, error)
                                  : NULL;
-    free(network);
+    clone_free_order(&order);
     return sandbox;
 }
 
@@ -198,6 +216,7 @@ jiffy_sandbox *jiffy_sandbox_fork(jiffy_sandbox *sandbox, const jiffy_sandbox_op
     jiffy_sandbox_options inherited = JIFFY_OPTIONS(jiffy_sandbox_options);
     if (!options && !jiffy_sandbox_get_options(sandbox, &inherited, error))
         return NULL;
+    inherited.on_lifetime = inherited.on_idle = JIFFY_AT_LIMIT_DEFAULT; /* it is not kept */
     jiffy_snapshot *saved = jiffy_sandbox_checkpoint(sandbox, NULL, error);
     jiffy_sandbox *child =
         saved ? jiffy_sandbox_start(saved, options ? options : &inherited, error) : NULL;

@@ -4,7 +4,7 @@
 #include "host/library/sandbox/local.h"
 
 struct clone_order {
-    jiffy_sandbox_options options;      /* but not its `network` or `volumes` */
+    jiffy_sandbox_options options;      /* but none of its pointers */
     const struct net_settings *network; /* or NULL */
     const struct proxy_start *secrets;  /* likewise */
     const char *id;                     /* or NULL for a new one */
@@ -14,11 +14,23 @@ struct clone_order {
     bool is_ahead;    /* of its use, so that nothing is worth postponing */
     struct mounts mounts;
     struct folders folders;
+    const struct traits *traits; /* or NULL */
+    jiffy_vm_kind kind;          /* 0 for a plain one */
+
+    /* From a keeper. */
+    struct ports *ports; /* as in a network_request */
+    int alarm;           /* for its warden */
+    bool is_waking;      /* so the guest has `mounts` and `traits` already */
+
+    /* What clone_parse_order has allocated. */
+    struct network_plan *own_network;
+    struct traits *own_traits;
 };
 
-/* The order points into `network`, which the caller frees even if this fails. */
-bool clone_parse_order(const jiffy_sandbox_options *options, struct clone_order *order,
-                       struct network_plan **network, jiffy_error *error);
+/* Whether this succeeds or not, end with clone_free_order. */
+bool clone_parse_order(const jiffy_sandbox_options *options, jiffy_vm_kind kind,
+                       struct clone_order *order, jiffy_error *error);
+void clone_free_order(struct clone_order *order);
 
 /* No time limit runs yet. */
 struct local *clone_restore(jiffy_snapshot *snapshot, const struct clone_order *order,

@@ -11,12 +11,14 @@
 #include "common/error.h"
 #include "common/io.h"
 #include "common/wire/agent.h"
+#include "host/library/sandbox/amend.h"
 #include "host/library/sandbox/checkpoint.h"
 #include "host/library/sandbox/reset.h"
 #include "host/library/system/host.h"
 
 /* A connection that breaks off so soon after a reset was most likely cut by that. */
 #define RESET_BLAMED_US 5000000
+#define WAKING_BLAMED_US 10000000 /* likewise, by the hibernation before it */
 
 static const jiffy_error wedged = {
     JIFFY_ERROR_GUEST, "the sandbox was ended because its guest stopped answering; start another"};
@@ -51,7 +53,12 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
                monitor_ask(&local->monitor, CONTROL_STATUS, 0, MONITOR_PATIENCE_MS, NULL, error);
     case SANDBOX_RESET:
         return reset_sandbox(local, error);
+    case SANDBOX_HIBERNATE:
+        return update_check_at_limits(JIFFY_AT_LIMIT_HIBERNATE, 0, false, error);
     case SANDBOX_EXPLAIN:
+        if (local->woken_us && !local->monitor.ended &&
+            clock_now() - local->woken_us < WAKING_BLAMED_US)
+            return error_set(error, JIFFY_ERROR_STATE, SANDBOX_CUT_BY_HIBERNATION);
         if (local->reset_us && !local->monitor.ended &&
             (local->resetter || clock_now() - local->reset_us < RESET_BLAMED_US))
             return error_set(error, JIFFY_ERROR_STATE, "the sandbox was reset under the command");
@@ -85,13 +92,21 @@ static bool get_status(jiffy_sandbox *sandbox, struct sandbox_status *status, ji
     figures->disk_quota_hit = now.disk_quota_hit;
     figures->checkpoint_pause_us = local->checkpoint_pause_us;
     figures->paused = local->paused;
+    figures->lifetime_left_ms = warden_life_left(&local->warden);
+    pthread_mutex_lock(&local->monitor.lock);
     network_describe(&local->monitor.network, figures);
+    pthread_mutex_unlock(&local->monitor.lock);
     return true;
 }
 
-static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, jiffy_error *error)
+static jiffy_snapshot *checkpoint(jiffy_sandbox *sandbox, bool is_for_disk, jiffy_error *error)
 {
-    return checkpoint_take((struct local *)sandbox, error);
+    return checkpoint_take((struct local *)sandbox, is_for_disk, error);
+}
+
+static bool update(jiffy_sandbox *sandbox, const struct update *changes, jiffy_error *error)
+{
+    return amend_sandbox((struct local *)sandbox, changes, error);
 }
 
 static int open_journal(jiffy_sandbox *sandbox, jiffy_error *error)
@@ -119,7 +134,8 @@ static void destroy(jiffy_sandbox *sandbox)
     jiffy_snapshot_close(local->origin);
     pthread_mutex_destroy(&local->changing);
     sharing_free(local->sharing);
-    free(sandbox->network);
+    free(local->traits);
+    network_plan_free(sandbox->network);
     free(local);
 }
 
@@ -133,7 +149,7 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
 {
     static const struct sandbox_driver driver = {connect_agent, disconnect_agent, act,
                                                  get_status,    checkpoint,       open_journal,
-                                                 destroy,       get_folders};
+                                                 destroy,       get_folders,      update};
     char id[STORE_NAME_MAX];
     if (!plan->id && !sandbox_make_id(id, error))
         return NULL;
@@ -152,11 +168,17 @@ static struct local *start_monitor(jiffy_snapshot *base, struct monitor_plan *pl
     local->origin = stored_retain(base);
     pthread_mutex_init(&local->changing, NULL);
     warden_init(&local->warden, local_stop_at_limit, local_last_served, local);
+    local->alarm = -1;
+    local->ports = plan->ports;
+    local->is_in_setup = plan->kind == JIFFY_VM_SETUP;
+    plan->snapshot = base->name;
+    struct network_plan *network;
     if (!monitor_start(&local->monitor, plan, error) ||
-        !network_plan_copy(plan->network, plan->secrets, &local->sandbox.network, error)) {
+        !network_plan_copy(plan->network, plan->secrets, &network, error)) {
         destroy(&local->sandbox);
         return NULL;
     }
+    local->sandbox.network = network;
     local->sandbox.end_fd = local->monitor.jailed.process.pidfd;
     return local;
 }

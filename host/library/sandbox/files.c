@@ -76,7 +76,11 @@ char *jiffy_file_read_with(jiffy_sandbox *sandbox, const char *path, size_t limi
 
 static char *read_network_log(jiffy_sandbox *sandbox, size_t *size, jiffy_error *error)
 {
-    if (!sandbox->network || *sandbox->network->settings.tap)
+    struct sandbox_status status; /* for a kept one, whose network another program may change */
+    if (!sandbox->options && !sandbox->driver->status(sandbox, &status, error))
+        return NULL;
+    const struct network_plan *network = sandbox->network;
+    if (!network || *network->settings.tap)
         return copy_bytes("", 0, size, error);
     int journal = sandbox->driver->open_journal(sandbox, error);
     char *lines = journal >= 0 ? network_read_journal(journal, size, error) : NULL;
@@ -143,6 +147,43 @@ jiffy_file_info **jiffy_file_list_with(jiffy_sandbox *sandbox, const char *path,
         result ? listing_parse(result->output, result->output_size, error) : NULL;
     jiffy_result_free(result);
     return list;
+}
+
+char *jiffy_file_read_range(jiffy_sandbox *sandbox, const char *path, uint64_t offset,
+                            size_t length, size_t *size, const jiffy_file_options *options,
+                            jiffy_error *error)
+{
+    char from[24], count[24];
+    snprintf(from, sizeof(from), "%llu", (unsigned long long)offset);
+    snprintf(count, sizeof(count), "%zu", length);
+    return read_output(sandbox, JIFFY_STRINGS("read", path, from, count), length ? length : 1, size,
+                       options, error);
+}
+
+bool jiffy_file_append(jiffy_sandbox *sandbox, const char *path, const void *data, size_t size,
+                       const jiffy_file_options *options, jiffy_error *error)
+{
+    return change(sandbox, JIFFY_STRINGS("append", path, "0"), data, size, options, error);
+}
+
+bool jiffy_file_make_folder(jiffy_sandbox *sandbox, const char *path, uint32_t mode,
+                            const jiffy_file_options *options, jiffy_error *error)
+{
+    char octal[16];
+    snprintf(octal, sizeof(octal), "%o", mode & ALLPERMS);
+    return change(sandbox, JIFFY_STRINGS("mkdir", path, octal), NULL, 0, options, error);
+}
+
+bool jiffy_file_rename(jiffy_sandbox *sandbox, const char *path, const char *new_path,
+                       const jiffy_file_options *options, jiffy_error *error)
+{
+    return change(sandbox, JIFFY_STRINGS("rename", path, new_path), NULL, 0, options, error);
+}
+
+char *jiffy_file_resolve(jiffy_sandbox *sandbox, const char *path,
+                         const jiffy_file_options *options, jiffy_error *error)
+{
+    return read_output(sandbox, JIFFY_STRINGS("resolve", path), PATH_MAX, NULL, options, error);
 }
 
 char *jiffy_file_read(jiffy_sandbox *sandbox, const char *path, size_t limit, size_t *size,

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -18,6 +19,9 @@
 #define CATCH_UP_MS 5000         /* for a guest that was held up */
 
 static const jiffy_error stopped = {JIFFY_ERROR_STATE, "the sandbox has been stopped"};
+static const jiffy_error stranded = {
+    JIFFY_ERROR_SYSTEM,
+    "the sandbox was ended because it could not be reseeded after a save; start another"};
 
 bool local_check_running(struct local *local, jiffy_error *error)
 {
@@ -170,10 +174,37 @@ bool local_strip(struct local *local, jiffy_error *error)
     return trust_withdraw(&local->monitor.network.proxy, &local->sandbox, error);
 }
 
+bool local_take_traits(struct local *local, const struct traits *traits, bool applies,
+                       jiffy_error *error)
+{
+    if (!traits)
+        return true;
+    struct traits *merged = calloc(1, sizeof(*merged));
+    if (merged && local->traits)
+        *merged = *local->traits;
+    if (!(merged || error_memory(error)) || !traits_merge(merged, traits, error) ||
+        (applies && !traits_apply(traits, &local->sandbox, error))) {
+        free(merged);
+        return false;
+    }
+    free(local->traits);
+    local->traits = merged;
+    roster_set_labels(&local->monitor.place, merged->labels, merged->labels_size);
+    return true;
+}
+
+void local_set_alarms(struct local *local)
+{
+    warden_set_alarms(&local->warden, local->alarm,
+                      local->options.on_lifetime == JIFFY_AT_LIMIT_HIBERNATE,
+                      local->options.on_idle == JIFFY_AT_LIMIT_HIBERNATE);
+}
+
 bool local_enforce_limits(struct local *local, jiffy_error *error)
 {
-    return warden_start(&local->warden, local->options.lifetime_ms, local->options.idle_timeout_ms,
-                        error);
+    local_set_alarms(local);
+    return warden_move(&local->warden, local->options.lifetime_ms, local->options.idle_timeout_ms,
+                       error);
 }
 
 bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,
@@ -204,4 +235,16 @@ bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, 
            (channel_queue(channel, AGENT_FREEZE, &flags, sizeof(flags)) || error_memory(error)) &&
            local_expect(local, channel, AGENT_FROZEN, FREEZE_TIMEOUT_MS, "freeze its processes",
                         &frame, error);
+}
+
+/* Its agent finds the connection closed and a new generation on offer, just as a clone's will. */
+bool local_thaw(struct local *local, struct channel *frozen, uint32_t flags, jiffy_error *error)
+{
+    channel_close(frozen);
+    flags |= CONTROL_RESUME_RESEED | CONTROL_RESUME_GATED;
+    if (monitor_ask(&local->monitor, CONTROL_RESUME, flags, local->sandbox.patience_ms, NULL,
+                    error))
+        return true;
+    monitor_stop(&local->monitor, &stranded);
+    return false;
 }

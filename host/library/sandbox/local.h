@@ -4,6 +4,7 @@
 #include "common/wire/channel.h"
 #include "host/library/sandbox/sandbox.h"
 #include "host/library/sandbox/sharing.h"
+#include "host/library/sandbox/traits.h"
 #include "host/library/sandbox/warden.h"
 #include "host/library/vm/mounts.h"
 
@@ -16,6 +17,12 @@ struct local {
     jiffy_snapshot *origin;      /* what it was restored from */
     uint32_t inherited_at_start; /* of its mounts */
     struct sharing *sharing;     /* or NULL */
+    struct traits *traits;       /* or NULL */
+    struct ports *ports;         /* that its keeper lends it, or NULL */
+    int alarm;                   /* its keeper's, or -1 */
+    bool is_in_setup;            /* of a snapshot */
+    bool is_updated;             /* so a pool cannot use it again */
+    uint64_t woken_us;           /* if it has hibernated */
     uint32_t uses;               /* for a pool */
 
     pthread_mutex_t changing; /* held through a pause, a resume, a checkpoint or a reset */
@@ -46,11 +53,18 @@ bool local_set_paused(struct local *local, bool paused, jiffy_error *error);
 bool local_equip(struct local *local, const struct mounts *mounts, jiffy_error *error);
 bool local_equip_again(struct local *local, jiffy_error *error);
 
+/* Adds them to those that it has. Unless it `applies` them, the guest has them already. */
+bool local_take_traits(struct local *local, const struct traits *traits, bool applies,
+                       jiffy_error *error);
+
 /* Takes them all away again, before a first snapshot. */
 bool local_strip(struct local *local, jiffy_error *error);
 
 /* Starts the clocks of its lifetime and its idle limit. */
 bool local_enforce_limits(struct local *local, jiffy_error *error);
+
+/* After a change to what its options say of those limits. */
+void local_set_alarms(struct local *local);
 
 /* Waits for a frame of this type, and explains anything else. `awaited` completes "did not". */
 bool local_expect(struct local *local, struct channel *channel, uint32_t type, int timeout_ms,
@@ -58,6 +72,12 @@ bool local_expect(struct local *local, struct channel *channel, uint32_t type, i
 
 /* Freezes the guest's processes until the channel is closed, which it must be in any case. */
 bool local_freeze(struct local *local, uint32_t flags, struct channel *channel, jiffy_error *error);
+
+/*
+ * Closes the channel, and lets the paused guest go on with a new seed. It is ended if it does not.
+ * `flags` are further ones of CONTROL_RESUME.
+ */
+bool local_thaw(struct local *local, struct channel *frozen, uint32_t flags, jiffy_error *error);
 
 /* Lets its last bytes out, writes its volumes out, and ends the VM. The others are its warden's. */
 bool local_stop(struct local *local, jiffy_error *error);

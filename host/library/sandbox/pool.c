@@ -29,7 +29,6 @@
 struct jiffy_pool {
     jiffy_snapshot *snapshot;
     struct clone_order order;
-    struct network_plan *network;
     uint32_t wanted, max_vms, reuse;
     uint64_t wait_ms;
     int ready_fd;
@@ -169,7 +168,7 @@ static void destroy(jiffy_pool *pool)
     pthread_cond_destroy(&pool->has_work);
     pthread_cond_destroy(&pool->has_room);
     pthread_mutex_destroy(&pool->lock);
-    free(pool->network);
+    clone_free_order(&pool->order);
     free(pool->ready);
     free(pool);
 }
@@ -201,7 +200,7 @@ static void spend(jiffy_pool *pool, struct local *clone)
 static bool can_reuse(const jiffy_pool *pool, const struct local *clone)
 {
     return clone->uses < pool->reuse && clone->sandbox.references == 1 && !clone->monitor.ended &&
-           pool->ready_count <= pool->wanted;
+           !clone->is_updated && pool->ready_count <= pool->wanted;
 }
 
 static void give_back(jiffy_sandbox *sandbox)
@@ -320,7 +319,7 @@ static bool configure(jiffy_pool *pool, const jiffy_pool_options *given, jiffy_e
 {
     jiffy_pool_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
-        !clone_parse_order(options.sandbox, &pool->order, &pool->network, error) ||
+        !clone_parse_order(options.sandbox, JIFFY_VM_POOLED, &pool->order, error) ||
         !check_network(pool->order.network, error) || !check_volumes(&pool->order.mounts, error))
         return false;
     pool->wanted = options.ready ? options.ready : options.max_vms == 1 ? 1 : DEFAULT_READY;

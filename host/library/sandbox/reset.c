@@ -56,7 +56,7 @@ static bool put_back(struct local *local, jiffy_error *error)
 
 bool reset_sandbox(struct local *local, jiffy_error *error)
 {
-    if (local->origin->kind == STORE_IMAGE)
+    if (local->is_in_setup)
         return error_set(error, JIFFY_ERROR_STATE,
                          "a machine cannot be reset in its set-up; finish its snapshot first");
     if (!reset_check_host(error))
@@ -65,8 +65,9 @@ bool reset_sandbox(struct local *local, jiffy_error *error)
     local_begin_change(local);
     local->resetter = gettid();
     local->reset_us = clock_now();
-    bool is_reset =
-        let_data_out(local, error) && put_back(local, error) && local_equip_again(local, error);
+    bool is_reset = let_data_out(local, error) && put_back(local, error) &&
+                    local_equip_again(local, error) &&
+                    traits_apply(local->traits, &local->sandbox, error);
     if (!is_reset) {
         local->owes_seal = false;
         monitor_stop(&local->monitor, &stranded);

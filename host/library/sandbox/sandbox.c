@@ -12,6 +12,7 @@
 #include "host/library/system/cancel.h"
 #include "host/library/system/host.h"
 
+#define CACHE_PREFIX "cache@"
 #define ID_BYTES 6
 #define DEFAULT_CALL_TIMEOUT_MS 60000
 
@@ -32,6 +33,11 @@ void sandbox_release(jiffy_sandbox *sandbox)
 {
     if (--sandbox->references == 0)
         sandbox->driver->destroy(sandbox);
+}
+
+void sandbox_set_network(jiffy_sandbox *sandbox, struct network_plan *plan)
+{
+    plan->older = atomic_exchange(&sandbox->network, plan);
 }
 
 /* What a process holds of its sandbox. */
@@ -97,10 +103,11 @@ jiffy_result *sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,
     jiffy_process *process = jiffy_sandbox_spawn(sandbox, &checked, error);
     if (!process)
         return NULL;
-    if (checked.input_size == 0)
+    struct process_collection plan = {checked.input, checked.input_size,
+                                      checked.flags & JIFFY_COMMAND_HOLD_INPUT, observe, context};
+    if (checked.input_size == 0 && !plan.holds_input)
         jiffy_process_close_input(process);
-    jiffy_result *result =
-        process_collect(process, checked.input, checked.input_size, observe, context, error);
+    jiffy_result *result = process_collect(process, &plan, error);
     if (!result && !cancel_check(NULL))
         jiffy_process_signal(process, SIGKILL);
     jiffy_process_close(process);
@@ -149,8 +156,10 @@ bool jiffy_sandbox_get_options(jiffy_sandbox *sandbox, jiffy_sandbox_options *op
         status.options = *sandbox->options;
     else if (!sandbox->driver->status(sandbox, &status, error))
         return false;
-    status.options.network = sandbox->network ? sandbox->network->inherited : NULL;
-    status.options.volumes = NULL;
+    const struct network_plan *network = sandbox->network;
+    status.options.network = network ? network->inherited : NULL;
+    status.options.volumes = status.options.labels = status.options.environment = NULL;
+    status.options.folder = status.options.user = NULL;
     return error_hand_out(options, &status.options, sizeof(status.options), error);
 }
 
@@ -169,6 +178,25 @@ bool jiffy_sandbox_reset(jiffy_sandbox *sandbox, jiffy_error *error)
     return sandbox->driver->act(sandbox, SANDBOX_RESET, error);
 }
 
+bool jiffy_sandbox_hibernate(jiffy_sandbox *sandbox, jiffy_error *error)
+{
+    return sandbox->driver->act(sandbox, SANDBOX_HIBERNATE, error);
+}
+
+bool jiffy_sandbox_wake(jiffy_sandbox *sandbox, const jiffy_secret *const *given,
+                        jiffy_error *error)
+{
+    struct network_plan *plan;
+    const jiffy_network_options network = JIFFY_OPTIONS(jiffy_network_options, .secrets = given);
+    if (!network_plan_parse(&network, &plan, error))
+        return false;
+    const struct proxy_start *secrets = network_plan_secrets(plan);
+    bool is_taken = !secrets || !sandbox->driver->take_secrets ||
+                    sandbox->driver->take_secrets(sandbox, secrets, error);
+    network_plan_free(plan);
+    return is_taken && jiffy_sandbox_resume(sandbox, error);
+}
+
 int jiffy_sandbox_fd(const jiffy_sandbox *sandbox)
 {
     return sandbox->end_fd;
@@ -182,10 +210,11 @@ bool jiffy_sandbox_check(jiffy_sandbox *sandbox, jiffy_error *error)
 jiffy_snapshot *jiffy_sandbox_checkpoint(jiffy_sandbox *sandbox, const char *name,
                                          jiffy_error *error)
 {
-    if (name && (!store_check_name("snapshot", name, true, error) ||
+    bool is_cached = name && strncmp(name, CACHE_PREFIX, strlen(CACHE_PREFIX)) == 0;
+    if (name && (!store_check_name("snapshot", name, !is_cached, error) ||
                  !store_check_free(STORE_SNAPSHOT, name, error)))
         return NULL;
-    jiffy_snapshot *saved = sandbox->driver->checkpoint(sandbox, error);
+    jiffy_snapshot *saved = sandbox->driver->checkpoint(sandbox, false, error);
     if (!saved || !name)
         return saved;
 

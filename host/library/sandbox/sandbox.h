@@ -14,7 +14,11 @@ enum sandbox_action {
     SANDBOX_PAUSE,
     SANDBOX_RESUME,
     SANDBOX_RESET,
+    SANDBOX_HIBERNATE,
 };
+
+#define SANDBOX_CUT_BY_HIBERNATION                                                                 \
+    "the sandbox hibernated under the command; attach to that to go on"
 
 struct sandbox_status {
     jiffy_statistics statistics;
@@ -22,6 +26,8 @@ struct sandbox_status {
     size_t console_size;
     char console[CONTROL_TEXT_SIZE];
 };
+
+struct update;
 
 /* Any thread may call any of these. */
 struct sandbox_driver {
@@ -32,11 +38,16 @@ struct sandbox_driver {
     void (*disconnect)(jiffy_sandbox *sandbox, int hold);
     bool (*act)(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error *error);
     bool (*status)(jiffy_sandbox *sandbox, struct sandbox_status *status, jiffy_error *error);
-    jiffy_snapshot *(*checkpoint)(jiffy_sandbox *sandbox, jiffy_error *error);
+    /* One that is `for_disk` has that in order, and is fit for no clone. */
+    jiffy_snapshot *(*checkpoint)(jiffy_sandbox *sandbox, bool is_for_disk, jiffy_error *error);
     /* Returns a new descriptor of the journal of a sandbox that has one, or -1. */
     int (*open_journal)(jiffy_sandbox *sandbox, jiffy_error *error);
     void (*destroy)(jiffy_sandbox *sandbox);
     bool (*folders)(jiffy_sandbox *sandbox, struct folders *folders, jiffy_error *error);
+    bool (*update)(jiffy_sandbox *sandbox, const struct update *update, jiffy_error *error);
+    /* Optional. Keeps a copy for the next waking. */
+    bool (*take_secrets)(jiffy_sandbox *sandbox, const struct proxy_start *secrets,
+                         jiffy_error *error);
 };
 
 /* The first member of each kind's own struct. */
@@ -46,8 +57,8 @@ struct jiffy_sandbox {
     char id[STORE_NAME_MAX];
     int end_fd;
     uint64_t patience_ms;
-    uint32_t unsafe_without;      /* for the helpers that serve it */
-    struct network_plan *network; /* or NULL */
+    uint32_t unsafe_without;              /* for the helpers that serve it */
+    struct network_plan *_Atomic network; /* or NULL */
 
     /* What jiffy_sandbox_close does, which includes sandbox_release. */
     void (*close)(jiffy_sandbox *sandbox);
@@ -60,6 +71,9 @@ extern const jiffy_command sandbox_default_call;
 
 bool sandbox_make_id(char id[STORE_NAME_MAX], jiffy_error *error);
 void sandbox_release(jiffy_sandbox *sandbox);
+
+/* Takes over a plan, in place of the one that it had. */
+void sandbox_set_network(jiffy_sandbox *sandbox, struct network_plan *plan);
 
 /* jiffy_sandbox_run, which shows each event to `observe`. */
 jiffy_result *sandbox_run(jiffy_sandbox *sandbox, const jiffy_command *command,

@@ -22,14 +22,28 @@ struct warden {
     bool has_thread, dismissed;
     uint64_t end_of_life, idle_timeout_ms, idle_deadline;
     unsigned calls; /* under way */
+
+    /* At a limit that is not to end the VM, it writes to this eventfd instead. */
+    int alarm;
+    bool alarms_at_age, alarms_when_idle;
+    uint64_t quiet_until;
 };
 
 void warden_init(struct warden *warden, warden_stop *stop, warden_last_use *last_use,
                  void *context);
 
-/* Starts no thread if both are 0. */
-bool warden_start(struct warden *warden, uint64_t lifetime_ms, uint64_t idle_timeout_ms,
-                  jiffy_error *error);
+/* Each counts from now. 0 leaves it as it is, and JIFFY_FOREVER lifts it. The first limit starts
+ * the thread. */
+bool warden_move(struct warden *warden, uint64_t lifetime_ms, uint64_t idle_timeout_ms,
+                 jiffy_error *error);
+
+void warden_set_alarms(struct warden *warden, int alarm, bool at_age, bool when_idle);
+
+/* Whether the limit of an alarm is still reached. */
+bool warden_is_due(struct warden *warden);
+
+/* In milliseconds, or JIFFY_FOREVER. */
+uint64_t warden_life_left(struct warden *warden);
 
 /* Around each call and each pause, during which the sandbox is not idle. */
 void warden_enter(struct warden *warden);

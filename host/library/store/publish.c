@@ -42,22 +42,28 @@ static bool add_file(int folder, const char *name, int fd)
     return copied;
 }
 
-bool stored_publish(const jiffy_snapshot *snapshot, bool replace, jiffy_error *error)
+bool stored_write(const jiffy_snapshot *snapshot, int folder, const jiffy_snapshot *sibling)
 {
-    struct store_stage stage;
-    if (!store_begin(&stage, error)) {
-        store_discard(&stage);
-        return false;
-    }
-    bool added = add_file(stage.folder, STORED_MANIFEST, snapshot->manifest);
+    const struct snapshot *contents = &snapshot->contents;
+    bool added = add_file(folder, STORED_MANIFEST, snapshot->manifest);
     for (unsigned i = 0; added && i < snapshot->info.layers; i++) {
         char name[STORED_LAYER_NAME_SIZE];
         stored_layer_name(name, i);
-        added = add_file(stage.folder, name, snapshot->contents.layers[i]);
+        bool is_shared = sibling && i < sibling->info.layers &&
+                         sibling->contents.header->layers[i].id == contents->header->layers[i].id;
+        added = add_file(folder, name, (is_shared ? &sibling->contents : contents)->layers[i]);
     }
-    bool published = added ? store_publish(&stage, snapshot->kind, snapshot->name, replace, error)
-                           : error_system(error, "cannot write the %s '%s'",
-                                          store_noun(snapshot->kind), snapshot->name);
+    return added;
+}
+
+bool stored_publish(const jiffy_snapshot *snapshot, bool replace, jiffy_error *error)
+{
+    struct store_stage stage;
+    bool published = store_begin(&stage, error) &&
+                     (stored_write(snapshot, stage.folder, NULL) ||
+                      error_system(error, "cannot write the %s '%s'", store_noun(snapshot->kind),
+                                   snapshot->name)) &&
+                     store_publish(&stage, snapshot->kind, snapshot->name, replace, error);
     store_discard(&stage);
     return published;
 }

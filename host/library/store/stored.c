@@ -152,7 +152,11 @@ static bool describe(jiffy_snapshot *snapshot, jiffy_error *error)
         info->working_set_pages += contents->runs[i].count;
     info->entrypoint = stored_list_notes(snapshot, NOTE_ENTRYPOINT);
     info->command = stored_list_notes(snapshot, NOTE_COMMAND);
-    return (info->entrypoint && info->command) || error_memory(error);
+    info->environment = stored_list_notes(snapshot, NOTE_ENVIRONMENT);
+    info->folder = stored_find_note(snapshot, NOTE_FOLDER);
+    info->user = stored_find_note(snapshot, NOTE_USER);
+    info->checksum = header->preamble.checksum;
+    return (info->entrypoint && info->command && info->environment) || error_memory(error);
 }
 
 static jiffy_snapshot *load(const struct source *source, enum store_kind kind, const char *name,
@@ -180,6 +184,11 @@ jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifes
                              const int layers[SNAPSHOT_LAYERS_MAX], jiffy_error *error)
 {
     return load(&(struct source){-1, manifest, layers}, kind, name, error);
+}
+
+jiffy_snapshot *stored_open_at(int folder, const char *name, jiffy_error *error)
+{
+    return load(&(struct source){folder, -1, NULL}, STORE_SNAPSHOT, name, error);
 }
 
 jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error *error)
@@ -297,6 +306,7 @@ void jiffy_snapshot_close(jiffy_snapshot *snapshot)
     io_close(&snapshot->manifest);
     free((void *)snapshot->info.entrypoint);
     free((void *)snapshot->info.command);
+    free((void *)snapshot->info.environment);
     free(snapshot->bytes);
     free(snapshot);
 }

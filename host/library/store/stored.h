@@ -28,6 +28,15 @@ jiffy_snapshot *stored_open(enum store_kind kind, const char *name, jiffy_error 
 jiffy_snapshot *stored_adopt(enum store_kind kind, const char *name, int manifest,
                              const int layers[SNAPSHOT_LAYERS_MAX], jiffy_error *error);
 
+/* A snapshot from a folder outside the store. */
+jiffy_snapshot *stored_open_at(int folder, const char *name, jiffy_error *error);
+
+/*
+ * Puts its files into a folder, durably. Layers that it shares with `sibling`, which may be NULL,
+ * are taken from there. Sets errno if it fails.
+ */
+bool stored_write(const jiffy_snapshot *snapshot, int folder, const jiffy_snapshot *sibling);
+
 /* Stores it under its name, durably and all at once. */
 bool stored_publish(const jiffy_snapshot *snapshot, bool replace, jiffy_error *error);
 

@@ -1,9 +1,11 @@
 /* Volumes in the store. Their contents are a guest's, so the host never looks inside. */
 #include "host/library/store/volume.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -17,6 +19,7 @@
 #include "host/library/system/host.h"
 
 #define MANIFEST "manifest"
+#define CLAIMS "claims"
 #define MAGIC "JIFFYVOL"
 #define VERSION 1
 
@@ -82,8 +85,61 @@ static bool check_manifest(struct volume *volume, const char *name, jiffy_error 
                      name);
 }
 
+/* Finds one that a use with this lock conflicts with, but for `own`, and removes lapsed ones. */
+static bool find_claim(int folder, int lock, const char *own, char holder[STORE_NAME_MAX])
+{
+    int fd = openat(folder, CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *claims = fd >= 0 ? fdopendir(fd) : NULL;
+    *holder = '\0';
+    for (const struct dirent *entry; claims && !*holder && (entry = readdir(claims));) {
+        struct stat file;
+        const char *name = entry->d_name;
+        if (*name == '.' || fstatat(fd, name, &file, 0) < 0)
+            continue;
+        if (file.st_nlink < 2)
+            unlinkat(fd, name, 0);
+        else if ((lock == LOCK_EX || *name == 'w') && !(own && strcmp(name + 1, own) == 0))
+            snprintf(holder, STORE_NAME_MAX, "%.*s", STORE_NAME_MAX - 1, name + 1);
+    }
+    if (claims)
+        closedir(claims);
+    else
+        io_close(&fd);
+    return *holder;
+}
+
+static bool check_unclaimed(int folder, int lock, const char *own, const char *name,
+                            jiffy_error *error)
+{
+    char holder[STORE_NAME_MAX];
+    return !find_claim(folder, lock, own, holder) ||
+           error_set(error, JIFFY_ERROR_STATE,
+                     "the volume '%s' is in use by the hibernated sandbox '%s'; stop that first",
+                     name, holder);
+}
+
+bool volume_claim(const char *name, bool is_read_only, const char *sandbox, int folder,
+                  const char *token, jiffy_error *error)
+{
+    char claim[2 * STORE_NAME_MAX];
+    snprintf(claim, sizeof(claim), "%c%s", is_read_only ? 'r' : 'w', sandbox);
+    int volume = store_open(STORE_VOLUME, name, error);
+    if (volume < 0)
+        return false;
+    mkdirat(volume, CLAIMS, 0700);
+    int claims = openat(volume, CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    unlinkat(claims, claim, 0);
+    bool is_claimed = (claims >= 0 && linkat(folder, token, claims, claim, 0) == 0 &&
+                       fsync(claims) == 0 && fsync(volume) == 0) ||
+                      error_system(error, "cannot reserve the volume '%s'", name);
+    io_close(&claims);
+    close(volume);
+    return is_claimed;
+}
+
 /* Whether this succeeds or not, close both descriptors. `lock` may be 0 for none. */
-static bool open_files(struct volume *volume, const char *name, int lock, jiffy_error *error)
+static bool open_files(struct volume *volume, const char *name, int lock, const char *waker,
+                       jiffy_error *error)
 {
     int flags = (lock == LOCK_EX ? O_RDWR : O_RDONLY) | O_CLOEXEC;
     int folder = store_open(STORE_VOLUME, name, error);
@@ -92,18 +148,19 @@ static bool open_files(struct volume *volume, const char *name, int lock, jiffy_
         return false;
     bool opened = (volume->manifest_file = openat(folder, MANIFEST, flags)) >= 0 &&
                   (volume->disk = openat(folder, IMPORT_DISK, flags)) >= 0;
-    io_close(&folder);
-    return (opened || error_system(error, "cannot open the volume '%s'", name)) &&
-           (lock == 0 || lock_disk(volume->disk, lock, name, error)) &&
-           check_manifest(volume, name, error);
+    opened = (opened || error_system(error, "cannot open the volume '%s'", name)) &&
+             (lock == 0 || (lock_disk(volume->disk, lock, name, error) &&
+                            check_unclaimed(folder, lock, waker, name, error)));
+    close(folder);
+    return opened && check_manifest(volume, name, error);
 }
 
-int volume_open(const char *name, bool is_read_only, uint64_t *size, uint64_t *stamp,
-                jiffy_error *error)
+int volume_open(const char *name, bool is_read_only, const char *waker, uint64_t *size,
+                uint64_t *stamp, jiffy_error *error)
 {
     struct volume volume;
-    if (!open_files(&volume, name, is_read_only ? LOCK_SH : LOCK_EX, error) ||
-        (!is_read_only && !write_manifest(volume.manifest_file, &volume.manifest, error)))
+    if (!open_files(&volume, name, is_read_only ? LOCK_SH : LOCK_EX, waker, error) ||
+        (!is_read_only && !waker && !write_manifest(volume.manifest_file, &volume.manifest, error)))
         io_unlock(&volume.disk);
     io_close(&volume.manifest_file);
     *size = volume.manifest.size;
@@ -151,17 +208,25 @@ bool jiffy_volume_create(const char *name, const jiffy_volume_options *given, ji
     return made;
 }
 
+static bool is_refused(const struct volume *volume, int folder, int lock)
+{
+    char holder[STORE_NAME_MAX];
+    return flock(volume->disk, lock | LOCK_NB) < 0 || find_claim(folder, lock, NULL, holder);
+}
+
 bool jiffy_volume_describe(const char *name, jiffy_volume_info *wanted, jiffy_error *error)
 {
     struct volume volume;
     struct stat file = {0};
-    bool opened = open_files(&volume, name, 0, error);
+    bool opened = open_files(&volume, name, 0, NULL, error);
     jiffy_volume_info info = {.volume_size = volume.manifest.size,
                               .created = volume.manifest.created};
     if (opened && fstat(volume.disk, &file) == 0) {
         info.stored_size = (uint64_t)file.st_blocks * S_BLKSIZE;
-        info.has_writer = flock(volume.disk, LOCK_SH | LOCK_NB) < 0;
-        info.has_readers = !info.has_writer && flock(volume.disk, LOCK_EX | LOCK_NB) < 0;
+        int folder = store_open(STORE_VOLUME, name, NULL);
+        info.has_writer = is_refused(&volume, folder, LOCK_SH);
+        info.has_readers = !info.has_writer && is_refused(&volume, folder, LOCK_EX);
+        io_close(&folder);
     }
     io_unlock(&volume.disk);
     io_close(&volume.manifest_file);
@@ -176,6 +241,7 @@ bool jiffy_volume_remove(const char *name, jiffy_error *error)
         return false;
     int disk = openat(folder, IMPORT_DISK, O_RDONLY | O_CLOEXEC);
     bool removed = (disk < 0 || lock_disk(disk, LOCK_EX, name, error)) &&
+                   check_unclaimed(folder, LOCK_EX, NULL, name, error) &&
                    store_remove(STORE_VOLUME, name, error);
     io_unlock(&disk);
     close(folder);

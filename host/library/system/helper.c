@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/error.h"
@@ -21,7 +22,8 @@ pid_t helper_spawn(const char *const *arguments, char *const *environment, int i
                    jiffy_error *error)
 {
     char program[PATH_MAX];
-    if (!paths_helper(program, arguments[0], error))
+    if (!(strchr(arguments[0], '/') ? paths_format(program, error, "%s", arguments[0])
+                                    : paths_helper(program, arguments[0], error)))
         return -1;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;

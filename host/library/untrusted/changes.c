@@ -1,10 +1,11 @@
-/* The agent's list of what has changed in an overlay. Reads guest-controlled bytes. */
+/* The agent's lists of what has changed. Reads guest-controlled bytes. */
 #include "host/library/untrusted/changes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/error.h"
+#include "common/wire/agent.h"
 #include "common/wire/files/tree.h"
 
 #define RECORD_SIZE_MIN sizeof("Ax")
@@ -44,4 +45,23 @@ jiffy_change **changes_parse(const char *list, size_t size, jiffy_error *error)
         pointers[count] = &changes[count];
     }
     return pointers;
+}
+
+ssize_t changes_take_event(const char *bytes, size_t size, jiffy_watch_event *event,
+                           jiffy_error *error)
+{
+    /* In the order of jiffy_watch_kind. */
+    static const char letters[] = {AGENT_WATCH_BEGUN,   AGENT_WATCH_CREATED, AGENT_WATCH_WRITTEN,
+                                   AGENT_WATCH_REMOVED, AGENT_WATCH_RENAMED, AGENT_WATCH_CHANGED};
+    const char *end = size > 0 ? memchr(bytes, '\0', size) : NULL;
+    if (!end && size <= PATH_MAX)
+        return 0;
+    const char *letter = end ? memchr(letters, *bytes, sizeof(letters)) : NULL;
+    if (!letter || (letter == letters ? bytes[1] != '\0' : !is_plain_path(bytes + 1))) {
+        error_set(error, JIFFY_ERROR_GUEST,
+                  "the guest's agent garbled a change to a file; discard this sandbox");
+        return -1;
+    }
+    *event = (jiffy_watch_event){(jiffy_watch_kind)(letter - letters), bytes + 1};
+    return end + 1 - bytes;
 }

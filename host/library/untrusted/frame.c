@@ -7,11 +7,26 @@
 
 #include "common/error.h"
 
+#define EXIT_CODE_TIMED_OUT 124
+
+bool frame_check_status(const struct agent_exited *exited)
+{
+    return exited->code <= UINT8_MAX && exited->signal < NSIG;
+}
+
+int frame_exit_code(const struct agent_exited *exited)
+{
+    if (exited->flags & AGENT_EXITED_TIMED_OUT)
+        return EXIT_CODE_TIMED_OUT;
+    return (int)(exited->signal ? 128 + exited->signal : exited->code);
+}
+
 bool frame_check(const struct channel_frame *frame, struct frame_context context,
                  union frame_fields *fields)
 {
     if (!context.has_started)
-        return frame->type == AGENT_STARTED && frame->size == sizeof(uint32_t);
+        return frame->type == AGENT_STARTED &&
+               channel_payload(frame, &fields->process_id, sizeof(fields->process_id));
     switch (frame->type) {
     case AGENT_OUTPUT:
     case AGENT_ERRORS:
@@ -21,7 +36,7 @@ bool frame_check(const struct channel_frame *frame, struct frame_context context
                fields->credit > 0 && fields->credit <= context.credit_owed;
     case AGENT_EXITED:
         return channel_payload(frame, &fields->exited, sizeof(fields->exited)) &&
-               fields->exited.code <= UINT8_MAX && fields->exited.signal < NSIG;
+               frame_check_status(&fields->exited);
     default:
         return false;
     }

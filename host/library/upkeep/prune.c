@@ -70,10 +70,7 @@ bool jiffy_prune(uint32_t flags,
 {
     struct pruning pruning = {flags, report, context};
     uint64_t freed = 0;
-    if (flags & ~JIFFY_PRUNE_ALL)
-        return error_set(error, JIFFY_ERROR_INCOMPATIBLE,
-                         "a flag is unknown to this release; upgrade libjiffy");
-    if (!store_sweep(&freed, error))
+    if (!error_check_flags(flags, JIFFY_PRUNE_ALL, error) || !store_sweep(&freed, error))
         return false;
     memo_forget_all(); /* which may be of files that have gone */
     if (freed > 0)

@@ -47,6 +47,7 @@ static bool open_files(const jiffy_boot_options *options, struct monitor_plan *p
         return error_set(error, JIFFY_ERROR_INVALID,
                          "a machine needs a kernel; name one with --kernel");
     plan->subject = options->kernel;
+    plan->kind = JIFFY_VM_BARE;
     if ((files[CONTROL_FILE_KERNEL] =
              image_open_file(options->kernel, "kernel", O_RDONLY, &size, error)) < 0 ||
         (options->initrd && (files[CONTROL_FILE_INITRD] = image_open_file(

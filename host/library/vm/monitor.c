@@ -71,6 +71,7 @@ bool monitor_plan_cmdline(struct monitor_plan *plan, const char *parameters, jif
 /* With the lock. Returns the signal that ended it, or 0. `link_loss` may be NULL. */
 static int reap(struct monitor *monitor, jiffy_error *link_loss)
 {
+    roster_leave(&monitor->place);
     int signal = child_reap(&monitor->jailed.process);
     network_stop(&monitor->network, link_loss);
     servers_stop(monitor->servers, SHARE_SLOTS, NULL);
@@ -188,6 +189,21 @@ static bool spawn(struct monitor *monitor, const struct monitor_plan *plan, jiff
     return started;
 }
 
+static void enrol(struct monitor *monitor, const struct monitor_plan *plan)
+{
+    struct roster_entry *entry = &monitor->place.entry;
+    entry->kind = plan->kind;
+    entry->monitor_pid = monitor->jailed.process.pid;
+    entry->journal_fd = monitor->network.journal;
+    entry->cpus = plan->start.cpu_count;
+    entry->memory_size = plan->start.memory_size;
+    strncpy(entry->id, plan->id ? plan->id : "", sizeof(entry->id) - 1);
+    strncpy(entry->snapshot, plan->snapshot ? plan->snapshot : "", sizeof(entry->snapshot) - 1);
+    int disk = plan->files[CONTROL_FILE_DISK];
+    bool is_overlay = plan->files[CONTROL_FILE_MANIFEST] >= 0;
+    roster_join(&monitor->place, is_overlay ? fcntl(disk, F_DUPFD_CLOEXEC, 0) : -1);
+}
+
 bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_error *error)
 {
     *monitor = (struct monitor){
@@ -199,6 +215,7 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
     };
     snprintf(monitor->subject, sizeof(monitor->subject), "%s", plan->subject);
     network_init(&monitor->network);
+    roster_init(&monitor->place);
     if (!cgroup_make(&monitor->cgroup, &plan->limits, error) ||
         !host_random(monitor->keys, sizeof(monitor->keys), error))
         return false;
@@ -212,12 +229,15 @@ bool monitor_start(struct monitor *monitor, struct monitor_plan *plan, jiffy_err
                                       plan->unsafe_without,
                                       monitor->cgroup.folder,
                                       plan->may_postpone_network,
-                                      plan->secrets};
+                                      plan->secrets,
+                                      plan->ports};
     int *link = &plan->files[CONTROL_FILE_LINK];
     bool spawned =
         (!plan->network || (*link = network_start(&monitor->network, &request, error)) >= 0) &&
         spawn(monitor, plan, error);
     io_close(link);
+    if (spawned && plan->kind)
+        enrol(monitor, plan);
     return spawned && network_await(&monitor->network, plan->patience_ms, error);
 }
 
@@ -339,6 +359,26 @@ bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_
     return renewed;
 }
 
+bool monitor_add_network(struct monitor *monitor, const struct network_request *request,
+                         jiffy_error *error)
+{
+    struct network *network = &monitor->network;
+    int link = -1;
+    pthread_mutex_lock(&monitor->lock);
+    bool is_added = (!monitor->ended || error_copy(error, &monitor->why_ended)) &&
+                    (link = network_start(network, request, error)) >= 0 &&
+                    network_await(network, JAILED_PATIENCE_MS, error) &&
+                    send_request(monitor, &(struct control_request){CONTROL_LINK}, link, error);
+    io_close(&link);
+    if (!is_added) {
+        network_release(network);
+        network_init(network);
+    }
+    roster_set_journal(&monitor->place, network->journal);
+    pthread_mutex_unlock(&monitor->lock);
+    return is_added;
+}
+
 bool monitor_serve_folder(struct monitor *monitor, unsigned slot, struct server_plan *plan,
                           jiffy_error *error)
 {
@@ -402,6 +442,7 @@ size_t monitor_console(struct monitor *monitor, char text[CONTROL_TEXT_SIZE])
 
 void monitor_kill(struct monitor *monitor, const jiffy_error *reason)
 {
+    roster_leave(&monitor->place); /* first, so that freeing the overlay falls to the monitor */
     monitor->stop_reason = reason;
     child_kill(&monitor->jailed.process);
 }
@@ -445,5 +486,6 @@ void monitor_release(struct monitor *monitor)
     cgroup_remove(&monitor->cgroup);
     io_close(&monitor->jailed.process.pidfd); /* it has been reaped, or will be */
     spawner_release(&monitor->jailed);
+    pthread_mutex_destroy(&monitor->place.lock);
     pthread_mutex_destroy(&monitor->lock);
 }

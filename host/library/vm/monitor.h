@@ -9,6 +9,7 @@
 #include "host/library/supplies/supplies.h"
 #include "host/library/untrusted/report.h"
 #include "host/library/vm/network.h"
+#include "host/library/vm/roster.h"
 #include "host/library/vm/servers.h"
 
 #define MONITOR_PATIENCE_MS 30000
@@ -27,6 +28,7 @@ struct monitor {
     struct cgroup cgroup;
     struct network network;             /* which ends with it */
     struct server servers[SHARE_SLOTS]; /* likewise */
+    struct roster_place place;          /* which it leaves as it is killed */
     const jiffy_error *_Atomic stop_reason;
     _Atomic bool ended;
     jiffy_error why_ended;
@@ -44,6 +46,9 @@ struct monitor_plan {
     const char *id;                     /* of the sandbox, or NULL for a new one */
     uint64_t patience_ms;               /* for the network's helpers to start */
     bool may_postpone_network;
+    struct ports *ports; /* as in a network_request */
+    jiffy_vm_kind kind;
+    const char *snapshot;      /* its name, or NULL */
     struct supplies *supplies; /* or NULL; they must last as long as the monitor */
 };
 
@@ -76,6 +81,10 @@ bool monitor_stream(struct monitor *monitor, enum control_request_type type,
 
 /* Pauses the machine, cuts every connection of its network, and gives it that network afresh. */
 bool monitor_renew_network(struct monitor *monitor, uint64_t patience_ms, jiffy_error *error);
+
+/* For a paused machine that has none. If this fails, it still has none. */
+bool monitor_add_network(struct monitor *monitor, const struct network_request *request,
+                         jiffy_error *error);
 
 /* Connects a new helper to the relay in that slot, which fills in the plan's connection. */
 bool monitor_serve_folder(struct monitor *monitor, unsigned slot, struct server_plan *plan,

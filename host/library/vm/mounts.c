@@ -131,14 +131,15 @@ bool mounts_inherit(const jiffy_snapshot *snapshot, struct mounts *mounts, jiffy
     return added;
 }
 
-bool mounts_open_files(struct mounts *mounts, struct monitor_plan *plan, jiffy_error *error)
+bool mounts_open_files(struct mounts *mounts, const char *waker, struct monitor_plan *plan,
+                       jiffy_error *error)
 {
     for (uint32_t i = 0; i < mounts->count; i++) {
         struct mount *mount = &mounts->items[i];
         uint64_t expected = mount->stamp;
         plan->start.volumes[i].is_read_only = mount->is_read_only;
         if ((plan->files[CONTROL_FILE_VOLUMES + i] =
-                 volume_open(mount->name, mount->is_read_only, &plan->start.volumes[i].size,
+                 volume_open(mount->name, mount->is_read_only, waker, &plan->start.volumes[i].size,
                              &mount->stamp, error)) < 0)
             return false;
         if (i < mounts->inherited && mount->stamp != expected)

@@ -19,8 +19,12 @@ bool mounts_parse(const char *const *texts, struct mounts *mounts, jiffy_error *
  */
 bool mounts_inherit(const jiffy_snapshot *snapshot, struct mounts *mounts, jiffy_error *error);
 
-/* Adds their files to the plan. Whether this succeeds or not, end with mounts_close_files. */
-bool mounts_open_files(struct mounts *mounts, struct monitor_plan *plan, jiffy_error *error);
+/*
+ * Adds their files to the plan. `waker` is as for volume_open. Whether this succeeds or not, end
+ * with mounts_close_files.
+ */
+bool mounts_open_files(struct mounts *mounts, const char *waker, struct monitor_plan *plan,
+                       jiffy_error *error);
 void mounts_close_files(struct monitor_plan *plan);
 
 /* Or NULL. */

@@ -15,7 +15,6 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/io.h"
-#include "common/wire/rule.h"
 #include "host/library/system/emulated.h"
 #include "host/library/system/links.h"
 #include "host/library/untrusted/journal.h"
@@ -44,8 +43,6 @@ void network_init(struct network *network)
     *network = (struct network){.proxy.jailed = JAILED_NONE, .journal = -1};
     for (int i = 0; i < NETWORK_HELPERS; i++)
         network->helpers[i] = JAILED_NONE;
-    for (int i = 0; i < NET_PORTS_MAX; i++)
-        network->forwarded[i] = -1;
     for (int i = 0; i < NET_STACK_FILES; i++)
         network->stack_files[i] = -1;
     for (int i = 0; i < NET_GATEWAY_FILES; i++)
@@ -76,34 +73,9 @@ static bool make_journal(struct network *network, int *fd, jiffy_error *error)
     return made || error_system(error, "cannot make the network's log");
 }
 
-/* A port that was free to choose is noted in the settings, so that a restart takes it again. */
-static bool publish(struct network *network, struct net_start *start, int *listeners,
-                    jiffy_error *error)
+struct ports *network_ports(struct network *network)
 {
-    start->listener_count = 0;
-    for (uint32_t index = 0; index < start->settings.port_count; index++) {
-        struct net_port *port = &start->settings.ports[index];
-        int inner = links_listen(port->address, &port->host), outer = -1;
-        int error_number = errno;
-        /* On an emulated host, the address may be one of the real host's. */
-        if ((inner >= 0 || errno == EADDRNOTAVAIL) && !emulated_publish(port, &outer, error)) {
-            io_close(&inner);
-            return false;
-        }
-        if (outer >= 0)
-            network->forwarded[index] = fcntl(inner >= 0 ? inner : outer, F_DUPFD_CLOEXEC, 0);
-        if (inner < 0 && outer < 0)
-            return links_explain_port(port, error_number, error);
-        if (index == network->port_count)
-            network->ports[network->port_count++] = *port;
-
-        for (int i = 0; i < 2; i++) {
-            start->guest_ports[start->listener_count] = port->guest;
-            if ((listeners[start->listener_count] = i == 0 ? inner : outer) >= 0)
-                start->listener_count++;
-        }
-    }
-    return true;
+    return network->request.ports ? network->request.ports : &network->own_ports;
 }
 
 /* A pipe that nobody reads is an error, and a full one holds the network up. */
@@ -144,11 +116,15 @@ static bool start_helpers(struct network *network, jiffy_error *error)
 {
     struct net_start start = *network->start;
     const struct network_request *request = &network->request;
+    int files[NET_GATEWAY_FILES];
     bool started = emulated_list_addresses(start.own_addresses, &start.own_count, error) &&
                    proxy_start(&network->proxy, request->cgroup, request->unsafe_without,
-                               &network->gateway_files[NET_GATEWAY_PROXY], error) &&
-                   start_helper(network, NETWORK_GATEWAY, &start, network->gateway_files,
-                                NET_GATEWAY_FILES, error);
+                               &network->gateway_files[NET_GATEWAY_PROXY], error);
+    memcpy(files, network->gateway_files, sizeof(files));
+    start.listener_count =
+        ports_list(network_ports(network), &files[NET_GATEWAY_LISTENERS], start.guest_ports);
+    started =
+        started && start_helper(network, NETWORK_GATEWAY, &start, files, NET_GATEWAY_FILES, error);
 
     /* The stack has no use for the policy, and could only show it to a guest that took it over. */
     start.settings = (struct net_settings){.connections_max = start.settings.connections_max};
@@ -187,10 +163,9 @@ static int connect_helpers(struct network *network, jiffy_error *error)
 {
     struct net_start *start = network->start;
     int link = -1, *stack = network->stack_files, *gateway = network->gateway_files;
-    bool is_postponed = network->request.may_postpone && start->settings.port_count == 0 &&
+    bool is_postponed = network->request.may_postpone && network_ports(network)->count == 0 &&
                         !network->proxy.start && helpers_have_worked;
-    if (publish(network, start, &gateway[NET_GATEWAY_LISTENERS], error) &&
-        open_log(start->settings.log, &gateway[NET_GATEWAY_LOG], error) &&
+    if (open_log(start->settings.log, &gateway[NET_GATEWAY_LOG], error) &&
         make_journal(network, &gateway[NET_GATEWAY_JOURNAL], error) &&
         make_pair(&link, &stack[NET_STACK_LINK], error) &&
         make_pair(&gateway[NET_GATEWAY_STACK], &stack[NET_STACK_GATEWAY], error) &&
@@ -219,15 +194,11 @@ int network_start(struct network *network, const struct network_request *request
     network->request = *request;
     network->start->settings = *request->settings;
     snprintf(network->start->id, sizeof(network->start->id), "%s", request->id);
-    return proxy_take(&network->proxy, request->secrets, network->start, error)
-               ? make_link(network, error)
-               : -1;
-}
-
-int network_restart(struct network *network, jiffy_error *error)
-{
-    network_stop(network, NULL);
-    return make_link(network, error);
+    const struct net_settings *settings = request->settings;
+    bool is_ready = proxy_take(&network->proxy, request->secrets, network->start, error) &&
+                    (request->ports ||
+                     ports_add(&network->own_ports, settings->ports, settings->port_count, error));
+    return is_ready ? make_link(network, error) : -1;
 }
 
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error)
@@ -259,7 +230,7 @@ static void end_helper(struct jailed *helper, bool is_told, jiffy_error *why)
     io_close(&helper->socket);
 }
 
-void network_stop(struct network *network, jiffy_error *why)
+static void end_helpers(struct network *network, jiffy_error *why)
 {
     error_set(why, JIFFY_ERROR_NETWORK, "%s, so the sandbox was ended; start another",
               network->journal >= 0 ? "the network's helper ended" : "the TAP device was removed");
@@ -273,11 +244,45 @@ void network_stop(struct network *network, jiffy_error *why)
     end_helper(&network->helpers[NETWORK_STACK], false, why);
     end_helper(&network->helpers[NETWORK_GATEWAY], true, why);
     end_helper(&network->proxy.jailed, true, why);
-    for (int i = 0; i < NET_PORTS_MAX; i++) {
-        if (network->forwarded[i] >= 0)
-            emulated_withdraw(&network->ports[i]);
-        io_close(&network->forwarded[i]);
+}
+
+void network_stop(struct network *network, jiffy_error *why)
+{
+    end_helpers(network, why);
+    ports_close(&network->own_ports);
+}
+
+int network_restart(struct network *network, jiffy_error *error)
+{
+    end_helpers(network, NULL);
+    return make_link(network, error);
+}
+
+void network_hasten(struct network *network)
+{
+    postponed_settle(&network->postponed);
+    if (network->stack_files[NET_STACK_LINK] >= 0)
+        start_late(network);
+}
+
+bool network_change(struct network *network, const struct net_settings *rules, bool is_holding,
+                    jiffy_error *error)
+{
+    struct net_settings *settings = &network->start->settings;
+    if (rules) {
+        settings->rule_count = rules->rule_count;
+        memcpy(settings->rules, rules->rules, sizeof(settings->rules));
     }
+    int listeners[NET_LISTENERS_MAX], socket = network->helpers[NETWORK_GATEWAY].socket;
+    struct net_change change = {.is_holding = is_holding, .rule_count = settings->rule_count};
+    memcpy(change.rules, settings->rules, sizeof(change.rules));
+    change.listener_count = ports_list(network_ports(network), listeners, change.guest_ports);
+    uint64_t deadline = clock_deadline(JAILED_PATIENCE_MS);
+    char answer[2];
+    return (io_send_message(socket, &change, sizeof(change), listeners, change.listener_count,
+                            deadline) &&
+            io_receive_message(socket, answer, sizeof(answer), NULL, 0, deadline) == 1) ||
+           error_set(error, JIFFY_ERROR_NETWORK, "the network's helper did not take the change");
 }
 
 void network_release(struct network *network)
@@ -288,7 +293,7 @@ void network_release(struct network *network)
     free(network->start);
 }
 
-static struct net_totals read_totals(int journal)
+struct net_totals network_read_totals(int journal)
 {
     struct net_totals totals = {0};
     if (journal >= 0)
@@ -315,7 +320,7 @@ void network_drain(const struct network *network, int end_fd)
     uint64_t deadline = clock_deadline(DRAIN_MS), quiet_until = 0, sent = 0;
     for (struct net_activity now; (now = read_activity(network->journal)).unfinished > 0;) {
         uint64_t before = sent;
-        sent = read_totals(network->journal).sent;
+        sent = network_read_totals(network->journal).sent;
         if (quiet_until == 0 || sent != before || now.holding > 0)
             quiet_until = clock_deadline(DRAIN_QUIET_MS);
         if (clock_now() >= deadline || clock_now() >= quiet_until ||
@@ -330,24 +335,18 @@ uint64_t network_last_served(const struct network *network)
     return then < now ? then : now;
 }
 
-void network_describe(const struct network *network, jiffy_statistics *statistics)
+void network_describe(struct network *network, jiffy_statistics *statistics)
 {
-    struct net_totals totals = read_totals(network->journal);
+    struct net_totals totals = network_read_totals(network->journal);
     statistics->network_sent = totals.sent;
     statistics->network_received = totals.received;
     statistics->network_refused = totals.refused;
-    statistics->port_count = network->port_count;
-    for (uint32_t i = 0; i < network->port_count; i++) {
-        jiffy_port *port = &statistics->ports[i];
-        rule_show_address(network->ports[i].address, port->address);
-        port->host = network->ports[i].host;
-        port->guest = network->ports[i].guest;
-    }
+    ports_describe(network_ports(network), statistics);
 }
 
 char *network_read_journal(int journal, size_t *size, jiffy_error *error)
 {
-    uint64_t end = read_totals(journal).logged;
+    uint64_t end = network_read_totals(journal).logged;
     size_t count = end < NET_JOURNAL_SIZE ? end : NET_JOURNAL_SIZE;
     size_t newer = end % NET_JOURNAL_SIZE, older = count - newer;
     const uint64_t ring = offsetof(struct net_journal, lines);
@@ -359,7 +358,7 @@ char *network_read_journal(int journal, size_t *size, jiffy_error *error)
         return NULL;
     }
 
-    size_t skipped = journal_count_spoilt(lines, count, read_totals(journal).logged - end);
+    size_t skipped = journal_count_spoilt(lines, count, network_read_totals(journal).logged - end);
     memmove(lines, lines + skipped, count - skipped);
     lines[count - skipped] = '\0';
     if (size)

@@ -3,6 +3,7 @@
 
 #include "common/wire/network.h"
 #include "host/library/jail/jailed.h"
+#include "host/library/vm/ports.h"
 #include "host/library/vm/postponed.h"
 #include "host/library/vm/proxy.h"
 
@@ -19,19 +20,15 @@ struct network_request {
     int cgroup;                        /* or -1 */
     bool may_postpone;                 /* the helpers, until the guest sends its first frame */
     const struct proxy_start *secrets; /* or NULL */
+    struct ports
+        *ports; /* optional: open already, in place of the settings', and they outlast it */
 };
 
 struct network {
     struct jailed helpers[NETWORK_HELPERS];
     struct proxy proxy;
-    int journal; /* outlasts the helpers */
-    uint32_t port_count;
-    struct net_port ports[NET_PORTS_MAX]; /* as they were bound */
-    /*
-     * On an emulated host, a copy of the listener of each port that the real host forwards, or -1.
-     * It keeps other sandboxes off that port until network_stop has withdrawn the forwarding.
-     */
-    int forwarded[NET_PORTS_MAX];
+    int journal;            /* outlasts the helpers */
+    struct ports own_ports; /* unless the request lends it others */
 
     /* What the helpers start from. */
     struct network_request request;
@@ -49,6 +46,18 @@ int network_start(struct network *network, const struct network_request *request
 
 /* The same again with the same ports, once the monitor has closed its link. The log starts anew. */
 int network_restart(struct network *network, jiffy_error *error);
+
+struct ports *network_ports(struct network *network);
+
+/* Starts the helpers now if they are postponed. It goes before any change to the ports or rules. */
+void network_hasten(struct network *network);
+
+/*
+ * Has the gateway follow the ports as they are now, and these rules unless they are NULL. While it
+ * `is_holding`, new connections wait at the ports. After a failure, the old rules may still hold.
+ */
+bool network_change(struct network *network, const struct net_settings *rules, bool is_holding,
+                    jiffy_error *error);
 
 /* Waits until the helpers are jailed, unless they are postponed. */
 bool network_await(struct network *network, uint64_t patience_ms, jiffy_error *error);
@@ -70,7 +79,9 @@ void network_drain(const struct network *network, int end_fd);
 uint64_t network_last_served(const struct network *network);
 
 /* Fills in the ports and the totals. */
-void network_describe(const struct network *network, jiffy_statistics *statistics);
+void network_describe(struct network *network, jiffy_statistics *statistics);
+
+struct net_totals network_read_totals(int journal);
 
 /* The whole lines in a journal, and a NUL. */
 char *network_read_journal(int journal, size_t *size, jiffy_error *error);

@@ -30,7 +30,8 @@ static bool add_rule(struct net_settings *settings, const char *text, jiffy_erro
     return true;
 }
 
-static bool add_rules(struct net_settings *settings, const char *const *typed, jiffy_error *error)
+bool network_plan_add_rules(struct net_settings *settings, const char *const *typed,
+                            jiffy_error *error)
 {
     for (; typed && *typed; typed++) {
         struct rule rule;
@@ -47,6 +48,15 @@ static bool add_rules(struct net_settings *settings, const char *const *typed, j
     return true;
 }
 
+bool network_plan_add_hosts(struct net_settings *settings, const struct proxy_start *secrets,
+                            jiffy_error *error)
+{
+    for (uint32_t i = 0; secrets && i < secrets->host_count; i++)
+        if (!add_rule(settings, secrets->hosts[i].rule, error))
+            return false;
+    return true;
+}
+
 /* Sets `secrets` to what the caller frees, if there are any. */
 static bool add_secrets(struct net_settings *settings, const jiffy_secret *const *given,
                         struct proxy_start **secrets, jiffy_error *error)
@@ -55,13 +65,12 @@ static bool add_secrets(struct net_settings *settings, const jiffy_secret *const
         return true;
     if (!(*secrets = calloc(1, sizeof(**secrets))))
         return error_memory(error);
-    bool is_added = secrets_parse(given, *secrets, error);
-    for (uint32_t i = 0; is_added && i < (*secrets)->host_count; i++)
-        is_added = add_rule(settings, (*secrets)->hosts[i].rule, error);
-    return is_added;
+    return secrets_parse(given, *secrets, error) &&
+           network_plan_add_hosts(settings, *secrets, error);
 }
 
-static bool add_ports(struct net_settings *settings, const char *const *typed, jiffy_error *error)
+bool network_plan_add_ports(struct net_settings *settings, const char *const *typed,
+                            jiffy_error *error)
 {
     for (; typed && *typed; typed++) {
         if (settings->port_count == NET_PORTS_MAX)
@@ -105,9 +114,9 @@ static bool parse(const jiffy_network_options *given, struct net_settings *setti
 {
     jiffy_network_options options;
     if (!error_check_options(&options, sizeof(options), given, error) ||
-        !add_rules(settings, options.allow, error) ||
+        !network_plan_add_rules(settings, options.allow, error) ||
         !add_secrets(settings, options.secrets, secrets, error) ||
-        !add_ports(settings, options.publish, error) ||
+        !network_plan_add_ports(settings, options.publish, error) ||
         (options.tap && !set_tap(settings, &options, error)) ||
         (options.log && !set_log(settings, options.log, error)))
         return false;
@@ -162,4 +171,12 @@ bool network_plan_copy(const struct net_settings *settings, const struct proxy_s
     }
     plan->inherited = *settings->tap ? NULL : &plan->view;
     return true;
+}
+
+void network_plan_free(struct network_plan *plan)
+{
+    for (struct network_plan *older; plan; plan = older) {
+        older = plan->older;
+        free(plan);
+    }
 }

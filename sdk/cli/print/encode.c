@@ -47,7 +47,7 @@ static json_t *encode_base64(const unsigned char *bytes, size_t size)
     return output_need(string);
 }
 
-static json_t *replace_invalid(const char *bytes, size_t size)
+json_t *encode_text(const char *bytes, size_t size)
 {
     char *text = output_need(malloc(size * strlen(REPLACEMENT) + 1)), *end = text;
     for (size_t i = 0; i < size;) {
@@ -63,7 +63,7 @@ static json_t *replace_invalid(const char *bytes, size_t size)
 void encode_json(json_t *object, const char *name, const char *bytes, size_t size)
 {
     json_t *text = json_stringn(size ? bytes : "", size);
-    json_object_set_new(object, name, text ? text : replace_invalid(bytes, size));
+    json_object_set_new(object, name, text ? text : encode_text(bytes, size));
     if (!text) {
         char exact[32];
         snprintf(exact, sizeof(exact), "%s_base64", name);

@@ -87,6 +87,13 @@ void output_name(const char *name)
         puts(name);
 }
 
+bool output_done(const char *name)
+{
+    if (as_json)
+        output_name(name);
+    return true;
+}
+
 void output_note(const char *format, ...)
 {
     char raw[1024], line[2048];

@@ -19,6 +19,9 @@ json_t *output_describe_error(const jiffy_error *error);
 /* The result of a command that makes something: its name, or an object that holds it. */
 void output_name(const char *name);
 
+/* The result of one that makes nothing: in JSON, the name that it worked on. Returns true. */
+bool output_done(const char *name);
+
 /* One line on standard error. */
 __attribute__((format(printf, 1, 2))) void output_note(const char *format, ...);
 

@@ -7,12 +7,14 @@ Sandbox, Pool and Snapshot block. AsyncSandbox, AsyncPool and AsyncSnapshot are 
 """
 
 from . import _library, images, volumes
-from ._blocking import Files, Pool, Process, Sandbox, Snapshot
+from ._blocking import Files, Pool, Process, Sandbox, Snapshot, Watcher
 from ._doctor import doctor, host_facts
 from ._files import AsyncFiles
 from ._pool import AsyncPool
 from ._process import AsyncProcess
 from ._sandbox import AsyncSandbox, AsyncSnapshot
+from ._vms import vms
+from ._watcher import AsyncWatcher
 from .errors import (
     CancelledError,
     CodeError,
@@ -38,15 +40,19 @@ from .options import Secret
 from .results import (
     Change,
     Check,
+    Display,
     Execution,
     ExecutionError,
+    FileEvent,
     FileInfo,
     Frame,
     Output,
     Port,
+    ProcessInfo,
     Result,
     SnapshotInfo,
     Statistics,
+    VmInfo,
     VolumeInfo,
 )
 
@@ -57,15 +63,18 @@ __all__ = [
     "AsyncProcess",
     "AsyncSandbox",
     "AsyncSnapshot",
+    "AsyncWatcher",
     "CancelledError",
     "Change",
     "Check",
     "CodeError",
     "CommandError",
     "DamagedError",
+    "Display",
     "Execution",
     "ExecutionError",
     "ExistsError",
+    "FileEvent",
     "FileInfo",
     "Files",
     "Frame",
@@ -84,6 +93,7 @@ __all__ = [
     "Pool",
     "Port",
     "Process",
+    "ProcessInfo",
     "Result",
     "Sandbox",
     "Secret",
@@ -93,9 +103,12 @@ __all__ = [
     "StateError",
     "Statistics",
     "SystemCallError",
+    "VmInfo",
     "VolumeInfo",
+    "Watcher",
     "doctor",
     "host_facts",
     "images",
+    "vms",
     "volumes",
 ]

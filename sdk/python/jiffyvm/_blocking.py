@@ -13,8 +13,16 @@ from ._sandbox import AsyncSandbox, AsyncSnapshot
 from ._source import SnapshotBase
 from ._values import Items, Path, Size
 from ._waiting import blocking, finish
-from .options import CloneOptions, Command, CommandOptions, SandboxOptions, SnapshotOptions
-from .results import Output, Result
+from ._watcher import AsyncWatcher
+from .options import (
+    CloneOptions,
+    Command,
+    CommandOptions,
+    OutputOptions,
+    SandboxOptions,
+    SnapshotOptions,
+)
+from .results import FileEvent, Output
 
 Core = TypeVar("Core")
 
@@ -29,20 +37,52 @@ class _Blocking(Generic[Core]):
         return made
 
 
+class Watcher(_Blocking[AsyncWatcher]):
+    """What `files.watch` returns. Iterate over it for the changes, from one thread at a time."""
+
+    next = blocking(AsyncWatcher.next)
+
+    def close(self) -> None:
+        self._core.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> FileEvent:
+        return finish(self._core.__anext__())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
 class Files(_Blocking[AsyncFiles]):
     """A sandbox's `files`. These act as root, and give new files to the image's user."""
 
     read = blocking(AsyncFiles.read)
     read_bytes = blocking(AsyncFiles.read_bytes)
+    read_range = blocking(AsyncFiles.read_range)
     write = blocking(AsyncFiles.write)
+    append = blocking(AsyncFiles.append)
+    mkdir = blocking(AsyncFiles.mkdir)
+    rename = blocking(AsyncFiles.rename)
+    resolve = blocking(AsyncFiles.resolve)
     stat = blocking(AsyncFiles.stat)
     exists = blocking(AsyncFiles.exists)
     list = blocking(AsyncFiles.list)
     remove = blocking(AsyncFiles.remove)
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
+    upload_tar = blocking(AsyncFiles.upload_tar)
+    download_tar = blocking(AsyncFiles.download_tar)
     diff = blocking(AsyncFiles.diff)
     apply = blocking(AsyncFiles.apply)
+
+    def watch(self, path: Path, *, recursive: bool = True) -> Watcher:
+        """Returns once the guest is watching the folder, by default with all below it."""
+        return Watcher._around(finish(self._core.watch(path, recursive=recursive)))
 
     def as_user(self, user: str = "") -> Files:
         """The same files with the permissions of USER[:GROUP], by default the image's user."""
@@ -55,11 +95,11 @@ class Process(_Blocking[AsyncProcess]):
     Leaving its `with` block kills the command. One thread at a time may iterate or wait.
     """
 
+    started = blocking(AsyncProcess.started)
+    wait = blocking(AsyncProcess.wait)
+    poll = blocking(AsyncProcess.poll)
+    drain = blocking(AsyncProcess.drain)
     close = blocking(AsyncProcess.close)
-
-    def wait(self) -> Result:
-        """The result holds all output up to `output_limit`, even what was iterated over."""
-        return finish(self._core.wait())
 
     def write(self, data: str | bytes) -> None:
         """Never waits. What the command has no room for is sent while you iterate or wait."""
@@ -121,6 +161,13 @@ class Sandbox(_Blocking[AsyncSandbox]):
     names = staticmethod(AsyncSandbox.names)
     run = blocking(AsyncSandbox.run)
     run_code = blocking(AsyncSandbox.run_code)
+    close_context = blocking(AsyncSandbox.close_context)
+    processes = blocking(AsyncSandbox.processes)
+    send_signal = blocking(AsyncSandbox.send_signal)
+    save_image = blocking(AsyncSandbox.save_image)
+    update = blocking(AsyncSandbox.update)
+    hibernate = blocking(AsyncSandbox.hibernate)
+    wake = blocking(AsyncSandbox.wake)
     pause = blocking(AsyncSandbox.pause)
     resume = blocking(AsyncSandbox.resume)
     reset = blocking(AsyncSandbox.reset)
@@ -148,16 +195,47 @@ class Sandbox(_Blocking[AsyncSandbox]):
         command: Command,
         *,
         stdin: bool = False,
+        hold_input: bool = False,
         timeout: float | None = None,
         **options: Unpack[CommandOptions],
     ) -> Process:
-        """Starts a command. With `stdin`, its input stays open for `write`."""
-        starting = self._core.spawn(command, stdin=stdin, timeout=timeout, **options)
+        """Starts a command. With `stdin`, its input stays open for `write`.
+
+        With `hold_input` it stays so after `detach` too, for whoever calls `process` later.
+        """
+        starting = self._core.spawn(
+            command, stdin=stdin, hold_input=hold_input, timeout=timeout, **options
+        )
         return Process._around(finish(starting))
 
-    def fork(self, **options: Unpack[CloneOptions]) -> Sandbox:
-        """A copy of memory, processes and disk. It has this one's options, but for those given."""
-        return Sandbox._around(finish(self._core.fork(**options)))
+    def process(
+        self, id: int, *, stdin: bool = False, replay: bool = True, **options: Unpack[OutputOptions]
+    ) -> Process:
+        """Attaches to a listed command, whichever program started it. Closing this leaves it be.
+
+        With `replay`, the output begins with the last 64 KiB that the command has written.
+        """
+        return Process._around(
+            finish(self._core.process(id, stdin=stdin, replay=replay, **options))
+        )
+
+    def connect(self, port: int) -> Process:
+        """A connection to a server on the guest's loopback address, which needs no network.
+
+        `write` sends, and iterating receives. If nothing listens there, it ends with a failure.
+        """
+        return Process._around(finish(self._core.connect(port)))
+
+    def follow_log(self) -> Process:
+        """Iterate over it for `log()`, and for all that is added to that."""
+        return Process._around(finish(self._core.follow_log()))
+
+    def fork(self, name: str | None = None, **options: Unpack[CloneOptions]) -> Sandbox:
+        """A copy of memory, processes and disk. It has this one's options, but for those given.
+
+        With a `name`, the copy is a kept sandbox.
+        """
+        return Sandbox._around(finish(self._core.fork(name, **options)))
 
     def checkpoint(self, name: str | None = None) -> Snapshot:
         """Saves the sandbox, which goes on. Without a name, nothing stays on the host's disk."""
@@ -241,6 +319,7 @@ class Snapshot(_Blocking[AsyncSnapshot], SnapshotBase):
         image: str = "default",
         *,
         setup: Command | Callable[[Sandbox], object] | None = None,
+        base: str | None = None,
         modules: Items | None = None,
         warm: Command | None = None,
         timeout: float | None = None,
@@ -251,7 +330,7 @@ class Snapshot(_Blocking[AsyncSnapshot], SnapshotBase):
 
         `setup` is a command, or a function that takes the sandbox. `warm` is a typical call, whose
         memory clones load ahead. `timeout` is for each command. The network and the volumes are
-        for this call only.
+        for this call only. `base` names a snapshot to go on from, in place of booting an image.
         """
 
         async def lend(core: AsyncSandbox) -> None:
@@ -262,6 +341,7 @@ class Snapshot(_Blocking[AsyncSnapshot], SnapshotBase):
             name,
             image,
             setup=lend if callable(setup) else setup,
+            base=base,
             modules=modules,
             warm=warm,
             timeout=timeout,

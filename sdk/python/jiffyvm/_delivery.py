@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Callable
 
 from ._process import ENDING_SECONDS, AsyncProcess
-from ._waiting import finish, mode, outcome, promise, start_thread
+from ._waiting import done_or_late, finish, has_passed, mode, promise, start_thread
 from .errors import JiffyError
-from .results import Output, Result
+from .results import Output
 
 _BACKLOG_BYTES = 16 << 20
 _PIECE_COST = 256  # what a piece of output takes beside its bytes
@@ -62,7 +62,9 @@ class DeliveringProcess(AsyncProcess):
     async def _deliver(self) -> None:
         try:
             while not self._result and self._handle.is_open:
-                await self._advance()
+                await self._advance(until_started=True)
+                if not self._unread:
+                    self._announce()
                 while self._unread:
                     self._hand_over(self._unread.popleft())
         except JiffyError as error:
@@ -85,7 +87,7 @@ class DeliveringProcess(AsyncProcess):
         self._backlog_size -= len(output.data) + _PIECE_COST
         return output
 
-    async def _follow(self, is_enough: Callable[[], object]) -> None:
+    async def _follow(self, is_enough: Callable[[], object], deadline: float | None = None) -> None:
         while True:
             news, has_stopped = self._news, self._delivery.done()
             if self._failure:
@@ -96,15 +98,19 @@ class DeliveringProcess(AsyncProcess):
             if has_stopped:  # it has failed, or its event loop has ended
                 _ = self._handle.pointer  # raises if this is closed
                 self._start()
-            await outcome(news)
+            if has_passed(deadline):
+                return
+            await done_or_late(news, deadline)
 
-    async def wait(self) -> Result:
-        await self._follow(lambda: self._result)
-        assert self._result
-        with self._backlog_lock:
-            self._backlog.clear()
-            self._backlog_size = 0
-        return self._result
+    async def _await_start(self) -> None:
+        await self._follow(lambda: self._id or self._result)
+
+    async def _await_end(self, deadline: float | None) -> None:
+        await self._follow(lambda: self._result, deadline)
+        if self._result:
+            with self._backlog_lock:
+                self._backlog.clear()
+                self._backlog_size = 0
 
     async def __anext__(self) -> Output:
         await self._follow(lambda: self._backlog or self._result)

@@ -4,13 +4,14 @@ import builtins
 import errno
 import functools
 import logging
-from typing import Literal
+from typing import IO, Literal
 
 from . import _values as values
-from ._library import Handle, Pointer, call, call_for_bytes, ffi, lib, text
+from ._library import Handle, Pointer, call, call_for_bytes, entries, ffi, lib, text
 from ._values import Items, Path, Size, Struct
 from ._waiting import in_thread, until_cancelled
-from .errors import JiffyError
+from ._watcher import AsyncWatcher
+from .errors import InvalidError, JiffyError
 from .results import Change, FileInfo
 
 _NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
@@ -76,12 +77,59 @@ class AsyncFiles:
         """As UTF-8. Raises UnicodeDecodeError for anything else."""
         return (await self.read_bytes(path, limit=limit)).decode()
 
+    async def read_range(self, path: Path, offset: int, length: int) -> bytes:
+        """There are fewer than `length` bytes only at the file's end."""
+        name, options = values.encode("a path", path), self._options("jiffy_file_options *")
+        if offset < 0 or length < 0:
+            raise InvalidError("offset and length cannot be negative")
+        span = (
+            values.count("offset", offset or None, 63),
+            values.count("length", length or None, 63),
+        )
+
+        def read(sandbox: Pointer, size: Pointer, error: Pointer) -> Pointer:
+            return lib.jiffy_file_read_range(sandbox, name, *span, size, options.fields, error)
+
+        return await in_thread(lambda: call_for_bytes(read, self._sandbox))
+
     async def write(self, path: Path, data: str | bytes, *, mode: int | None = None) -> None:
         """Creates missing folders. By default, a new file gets 0o644 and an old one its own."""
         data = values.content("write", data)
         await self._call(
             lib.jiffy_file_write_with, path, data, len(data), values.count("mode", mode, 12)
         )
+
+    async def append(self, path: Path, data: str | bytes) -> None:
+        """As `write`, but after what the file holds."""
+        data = values.content("append", data)
+        await self._call(lib.jiffy_file_append, path, data, len(data))
+
+    async def mkdir(self, path: Path, *, mode: int | None = None, exist_ok: bool = False) -> None:
+        """Creates missing parents too. The mode is 0o755 by default."""
+        try:
+            await self._call(lib.jiffy_file_make_folder, path, values.count("mode", mode, 12))
+        except FileExistsError:
+            if not exist_ok or (await self.stat(await self.resolve(path))).type != "folder":
+                raise
+
+    async def rename(self, path: Path, new_path: Path) -> None:
+        """Creates missing folders, and replaces a file that has the new name."""
+        await self._call(lib.jiffy_file_rename, path, values.encode("a path", new_path))
+
+    async def resolve(self, path: Path) -> str:
+        """The absolute path, with no symbolic link in it."""
+        return text(ffi.gc(await self._call(lib.jiffy_file_resolve, path), lib.jiffy_free))
+
+    async def watch(self, path: Path, *, recursive: bool = True) -> AsyncWatcher:
+        """Returns once the guest is watching the folder, by default with all below it."""
+        name, options = values.encode("a path", path), self._options("jiffy_file_options *")
+        flags = lib.JIFFY_WATCH_TREE if recursive else 0
+
+        def begin() -> AsyncWatcher:
+            pointer = call(lib.jiffy_file_watch, self._sandbox.pointer, name, flags, options.fields)
+            return AsyncWatcher(Handle(pointer, lib.jiffy_watch_close, "watcher"))
+
+        return await in_thread(begin)
 
     async def stat(self, path: Path) -> FileInfo:
         """Describes a symbolic link itself."""
@@ -101,10 +149,7 @@ class AsyncFiles:
     async def list(self, path: Path = ".") -> builtins.list[FileInfo]:
         """Sorted by name."""
         listing = ffi.gc(await self._call(lib.jiffy_file_list_with, path), lib.jiffy_free)
-        entries: builtins.list[FileInfo] = []
-        while info := listing[len(entries)]:
-            entries.append(_describe(info, text(info.name)))
-        return entries
+        return [_describe(info, text(info.name)) for info in entries(listing)]
 
     async def remove(self, path: Path) -> None:
         """A folder goes with all that is in it."""
@@ -159,16 +204,55 @@ class AsyncFiles:
         options.fields.size_limit = values.size("limit", limit)
         await self._copy(lib.jiffy_copy_out, options, source, destination)
 
+    async def upload_tar(
+        self,
+        archive: IO[bytes],
+        destination: Path,
+        *,
+        user: str | None = None,
+        mode: int | None = None,
+        keep_owners: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Unpacks a tar stream into a folder. It reads the descriptor of an open file or pipe.
+
+        `mode` is for all that it brings. With `keep_owners`, the archive's own are used.
+        """
+        options, name = self._copy_options(None, timeout), values.encode("a path", destination)
+        options.fields.user = options.text("user", user)
+        options.fields.mode = values.count("mode", mode, 12)
+        options.fields.flags = lib.JIFFY_COPY_EXACT if keep_owners else 0
+        copy = lib.jiffy_copy_in_tar
+        await until_cancelled(
+            lambda: call(copy, self._sandbox.pointer, archive.fileno(), name, options.fields)
+        )
+
+    async def download_tar(
+        self,
+        source: Path,
+        archive: IO[bytes],
+        *,
+        limit: Size | None = None,
+        exclude: Items | None = None,
+        keep_set_id: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Writes a file or a tree as a tar stream, to the descriptor of an open file or pipe."""
+        options, name = self._copy_options(exclude, timeout), values.encode("a path", source)
+        options.fields.size_limit = values.size("limit", limit)
+        options.fields.flags = lib.JIFFY_COPY_EXACT if keep_set_id else 0
+        copy = lib.jiffy_copy_out_tar
+        await until_cancelled(
+            lambda: call(copy, self._sandbox.pointer, name, archive.fileno(), options.fields)
+        )
+
     async def diff(
         self, path: Path, *, exclude: Items | None = None, timeout: float | None = None
     ) -> builtins.list[Change]:
         """What differs from the host's folder, at or below this path in an overlay."""
         found = await self._copy(lib.jiffy_sandbox_diff, self._copy_options(exclude, timeout), path)
         listing = ffi.gc(found, lib.jiffy_free)
-        changes: builtins.list[Change] = []
-        while change := listing[len(changes)]:
-            changes.append(Change(_CHANGES[change.kind], text(change.path)))
-        return changes
+        return [Change(_CHANGES[change.kind], text(change.path)) for change in entries(listing)]
 
     async def apply(
         self,

@@ -1,8 +1,9 @@
 """Loads libjiffy, calls it, and owns its handles. Every call releases the GIL."""
 
+import itertools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,11 +23,18 @@ def text(pointer: Pointer) -> str:
     return os.fsdecode(ffi.string(pointer)) if pointer else ""
 
 
+def entries(pointers: Pointer) -> Iterator[Pointer]:
+    """Of a list that ends with NULL."""
+    return itertools.takewhile(bool, (pointers[index] for index in itertools.count()))
+
+
 def texts(pointers: Pointer) -> list[str]:
-    found: list[str] = []
-    while pointers[len(found)]:
-        found.append(text(pointers[len(found)]))
-    return found
+    return [text(pointer) for pointer in entries(pointers)]
+
+
+def pairs(pointers: Pointer) -> dict[str, str]:
+    """Of a list of NAME=VALUE."""
+    return {name: value for name, _, value in (each.partition("=") for each in texts(pointers))}
 
 
 def call(function: Callable[..., Any], *arguments: object) -> Any:

@@ -6,24 +6,34 @@ import signal
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 
 from . import _values as values
 from ._compatibility import Self
 from ._library import Handle, Pointer, call, ffi, lib, text
 from ._output import Collector
 from ._values import Struct
-from ._waiting import Watch, in_thread, mode
-from .errors import InvalidError, JiffyError, StateError
+from ._waiting import Watch, deadline_after, has_passed, in_thread, mode, outcome, promise
+from .errors import InvalidError, JiffyError, LimitError, StateError
 from .results import Output, Result
 
 # Most commands end within this, and then need no poll. It is how late Ctrl-C may be seen.
 _FIRST_WAIT_MS = 20
+_LATE_SECONDS = 0.1  # how long past its deadline a wait goes on taking output that is there
 ENDING_SECONDS = 10  # longer than the library or the interpreter's client waits
 
 _NONE: int = lib.JIFFY_EVENT_NONE
 _OUTPUT: int = lib.JIFFY_EVENT_OUTPUT
 _ERRORS: int = lib.JIFFY_EVENT_ERRORS
 _EXIT: int = lib.JIFFY_EVENT_EXIT
+_STARTED: int = lib.JIFFY_EVENT_STARTED
+
+
+def signal_number(number: int) -> int:
+    if number not in range(1, signal.NSIG):
+        raise InvalidError(f"there is no signal {number!r}")
+    return number
 
 
 class AsyncProcess:
@@ -33,18 +43,25 @@ class AsyncProcess:
     """
 
     _wakers: tuple[int, ...] = ()  # further descriptors that end a wait for events
+    _is_attached = False  # to a command of someone else's, which closing this leaves running
+    _id = 0
+    _sent: Future[None] | None = None  # for whoever waits until input has gone
 
     def __init__(
         self,
         sandbox: Handle,
-        command: Struct,
+        command: Struct | Callable[[Pointer], Pointer],
         collector: Collector,
         given: bytes | None = None,
         keeps_input: bool = False,
     ) -> None:
-        if given is not None or keeps_input:
-            command.fields.flags |= lib.JIFFY_COMMAND_INPUT
-        pointer = call(lib.jiffy_sandbox_spawn, sandbox.pointer, command.fields)
+        """`command` is one to start, or a function that opens a process in the sandbox."""
+        if callable(command):
+            pointer = command(sandbox.pointer)
+        else:
+            if given is not None or keeps_input:
+                command.fields.flags |= lib.JIFFY_COMMAND_INPUT
+            pointer = call(lib.jiffy_sandbox_spawn, sandbox.pointer, command.fields)
         self._handle = Handle(pointer, lib.jiffy_process_close, "process")
         self._collector = collector
         self._result: Result | None = None
@@ -66,6 +83,14 @@ class AsyncProcess:
             if self._ends_input and not self._unsent:
                 self._ends_input = False
                 lib.jiffy_process_close_input(self._handle.pointer)
+        if self._sent and not self._unsent:
+            self._wake_writers()
+
+    def _wake_writers(self) -> None:
+        with self._sending:
+            sent, self._sent = self._sent, None
+        if sent:
+            sent.set_result(None)
 
     def _conclude(self, ended: Pointer) -> None:
         collector = self._collector
@@ -80,14 +105,17 @@ class AsyncProcess:
             ended.output_quota_hit,
             (ended.start_us + ended.run_us) / 1e6,
             text(ended.id),
+            ended.process_id,
         )
+        if self._sent:
+            self._wake_writers()
 
-    async def _advance(self) -> None:
+    async def _advance(self, deadline: float | None = None, until_started: bool = False) -> None:
         """Takes events until the command has ended, or there is output for an iterator."""
         pointer = self._handle.pointer  # held, since events and the descriptor go with it
         if not self._reading.acquire(blocking=False):
             raise StateError("another task or thread is already waiting for this process")
-        wait_ms = _FIRST_WAIT_MS if mode.is_blocking else 0
+        wait_ms = _FIRST_WAIT_MS if mode.is_blocking and deadline is None else 0
         watch = None
         try:
             while not self._result and not self._unread:
@@ -96,15 +124,22 @@ class AsyncProcess:
                 if kind == _EXIT:
                     self._conclude(event.result)
                 elif kind == _NONE:
+                    if has_passed(deadline):
+                        return
                     watch = watch or Watch(lib.jiffy_process_fd(pointer), *self._wakers)
-                    await watch.readable()
+                    await watch.readable(deadline)
                     if self._wakers and not self._handle.is_open:
                         return
                 elif kind in (_OUTPUT, _ERRORS):
                     data = ffi.unpack(event.data, event.size)
                     self._collector.take("stdout" if kind == _OUTPUT else "stderr", data)
-                    if not wait_ms:
+                    if not mode.is_blocking:
                         await asyncio.sleep(0)  # or a flood would starve other tasks
+                    if deadline is not None and has_passed(deadline + _LATE_SECONDS):
+                        return
+                elif kind == _STARTED and until_started:
+                    self._id = lib.jiffy_process_id(pointer)
+                    return
                 elif self._unsent:
                     self._send()
         finally:
@@ -112,11 +147,37 @@ class AsyncProcess:
                 watch.close()
             self._reading.release()
 
-    async def wait(self) -> Result:
-        """The result holds all output up to `output_limit`, even what was iterated over."""
+    async def _await_end(self, deadline: float | None) -> None:
         while not self._result:
             self._unread.clear()
-            await self._advance()
+            await self._advance(deadline)
+            if has_passed(deadline):
+                return
+
+    async def _await_start(self) -> None:
+        self._id = lib.jiffy_process_id(self._handle.pointer)
+        if not self._id:
+            await self._advance(until_started=True)
+
+    async def started(self) -> int:
+        """Waits until it runs, and returns its id in the guest, by which others can find it."""
+        if not self._id and not self._result:
+            await self._await_start()
+        return self._result.process_id if self._result else self._id
+
+    async def wait(self, timeout: float | None = None) -> Result:
+        """The result holds all output up to `output_limit`, even what was iterated over.
+
+        After `timeout` seconds it raises LimitError, and the command goes on.
+        """
+        await self._await_end(deadline_after(timeout))
+        if not self._result:
+            raise LimitError(f"the command is still running after {timeout:g} s")
+        return self._result
+
+    async def poll(self) -> Result | None:
+        """The result if it has ended, without waiting. Like `wait`, it takes the output so far."""
+        await self._await_end(deadline_after(0))
         return self._result
 
     def __aiter__(self) -> Self:
@@ -148,6 +209,14 @@ class AsyncProcess:
             self._unsent += values.content("write", data)
         self._send()
 
+    async def drain(self) -> None:
+        """Waits until all that was written has gone, while another task iterates or waits."""
+        with self._sending:
+            if not self._unsent or self._result or not self._handle.is_open:
+                return
+            sent = self._sent = self._sent or promise()
+        await outcome(sent)
+
     def close_input(self) -> None:
         if self._keeps_input:
             self._keeps_input, self._ends_input = False, True
@@ -155,9 +224,7 @@ class AsyncProcess:
 
     def send_signal(self, number: int) -> None:
         """To the command's process group."""
-        if number not in range(1, signal.NSIG):
-            raise InvalidError(f"there is no signal {number!r}")
-        lib.jiffy_process_signal(self._handle.pointer, number)
+        lib.jiffy_process_signal(self._handle.pointer, signal_number(number))
 
     def kill(self) -> None:
         """Ends the command and all its descendants."""
@@ -170,6 +237,8 @@ class AsyncProcess:
     def detach(self) -> None:
         """Lets the command go on, with its input ended and its output in the sandbox's log."""
         self._handle.close()
+        if self._sent:
+            self._wake_writers()
 
     def _end(self, number: int) -> None:
         """Signals the command, and discards its output until it has gone."""
@@ -188,7 +257,7 @@ class AsyncProcess:
         self.detach()
 
     async def _close(self, number: int) -> None:
-        if self._result or not self._handle.is_open:
+        if self._result or self._is_attached or not self._handle.is_open:
             self.detach()
         else:
             await in_thread(lambda: self._end(number))

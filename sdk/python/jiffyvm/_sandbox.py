@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from typing import Any, Literal, cast
 
 from . import _interpreter as interpreter
@@ -19,14 +19,20 @@ from ._values import Items, Path, Size, Struct
 from ._waiting import Cancellation, in_thread, outcome, start_thread, until_cancelled
 from .errors import CommandError, InvalidError, NotFoundError, SetupError, StateError
 from .options import (
+    FOREVER,
     CloneOptions,
     Command,
     SandboxOptions,
+    Secret,
     SnapshotOptions,
+    UpdateOptions,
+    assignments,
     clone_struct,
     command_struct,
     import_struct,
     machine_struct,
+    secret_structs,
+    update_struct,
 )
 from .results import Output, Port, Statistics
 
@@ -128,21 +134,33 @@ class AsyncSandbox(Commands):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def fork(self, **options: Unpack[CloneOptions]) -> AsyncSandbox:
-        """A copy of memory, processes and disk. It has this one's options, but for those given."""
+    async def fork(self, name: str | None = None, **options: Unpack[CloneOptions]) -> AsyncSandbox:
+        """A copy of memory, processes and disk. It has this one's options, but for those given.
+
+        With a `name`, the copy is a kept sandbox.
+        """
         values.refuse_unknown(options, CloneOptions.__optional_keys__)
+        key = None if name is None else values.encode("name", name)
         clone = Struct("jiffy_sandbox_options *")
+        child = AsyncSandbox.__new__(AsyncSandbox)
+        child._is_kept = key is not None
 
         def work() -> Handle:
             pointer = self._handle.pointer  # held, since the inherited options go with it
             try:
                 call(lib.jiffy_sandbox_get_options, pointer, clone.fields)
+                if key is None:  # only a kept one can hibernate
+                    clone.fields.on_lifetime = clone.fields.on_idle = lib.JIFFY_AT_LIMIT_DEFAULT
                 clone_struct(options, clone)
-                return sandbox_handle(call(lib.jiffy_sandbox_fork, pointer, clone.fields))
+                if key is None:
+                    return sandbox_handle(call(lib.jiffy_sandbox_fork, pointer, clone.fields))
+                return sandbox_handle(call(lib.jiffy_kept_fork, key, pointer, clone.fields))
             finally:
                 del pointer
 
-        return AsyncSandbox._around(await until_cancelled(work, Handle.close), clone)
+        child._started = await until_cancelled(work, child._discard)
+        child._has_writes = _writes_volumes(clone)
+        return child
 
     async def checkpoint(self, name: str | None = None) -> AsyncSnapshot:
         """Saves the sandbox, which goes on. Without a name, nothing stays on the host's disk."""
@@ -152,6 +170,48 @@ class AsyncSandbox(Commands):
             lambda: snapshot_handle(call(save, self._handle.pointer, key))
         )
         return AsyncSnapshot._around(handle)
+
+    async def save_image(
+        self,
+        name: str,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        user: str | None = None,
+        entrypoint: Sequence[str] | None = None,
+        command: Sequence[str] | None = None,
+    ) -> None:
+        """Stores the root disk as an image. What is not given stays as in the sandbox's image."""
+        key, settings = values.encode("name", name), Struct("jiffy_image_settings *")
+        fields = settings.fields
+        if env is not None:
+            fields.environment = settings.texts("env", assignments(env))
+        for field, words in ("entrypoint", entrypoint), ("command", command):
+            if words is not None:
+                setattr(fields, field, settings.texts(field, values.items(field, words)))
+        fields.folder, fields.user = settings.text("cwd", cwd), settings.text("user", user)
+        save = lib.jiffy_sandbox_save_image
+        await until_cancelled(lambda: call(save, self._handle.pointer, key, settings.fields))
+
+    async def update(self, **options: Unpack[UpdateOptions]) -> None:
+        """Changes what is given. `allow` replaces the list, and cuts off what it does not allow.
+
+        `lifetime` and `idle_timeout` count from now, and math.inf lifts them. `publish`, `labels`
+        and `env` add to what is there, and a label with an empty value is removed.
+        """
+        update = update_struct(options)
+        await in_thread(lambda: call(lib.jiffy_sandbox_update, self._handle.pointer, update.fields))
+
+    async def hibernate(self) -> None:
+        """Puts a kept sandbox on the disk, with its processes. Any use wakes it."""
+        await in_thread(lambda: call(lib.jiffy_sandbox_hibernate, self._handle.pointer))
+
+    async def wake(self, secrets: Mapping[str, Secret] | None = None) -> None:
+        """Secrets are never stored. Give them again, unless this object has had them before."""
+        owner = Struct("jiffy_network_options *")
+        owner.fields.secrets = secret_structs(owner, secrets or {})
+        wake = lib.jiffy_sandbox_wake
+        await in_thread(lambda: call(wake, self._handle.pointer, owner.fields.secrets))
 
     async def pause(self) -> None:
         await in_thread(lambda: call(lib.jiffy_sandbox_pause, self._handle.pointer))
@@ -172,10 +232,18 @@ class AsyncSandbox(Commands):
         """If the VM has ended, raises the reason."""
         await in_thread(lambda: call(lib.jiffy_sandbox_check, self._handle.pointer))
 
-    async def statistics(self) -> Statistics:
+    def _figures(self) -> Pointer:
         found = Struct("jiffy_statistics *").fields
-        await in_thread(lambda: call(lib.jiffy_sandbox_statistics, self._handle.pointer, found))
-        figures = {each.name: getattr(found, each.name) for each in dataclasses.fields(Statistics)}
+        call(lib.jiffy_sandbox_statistics, self._handle.pointer, found)
+        return found
+
+    async def statistics(self) -> Statistics:
+        """It wakes no sandbox."""
+        found = await in_thread(self._figures)
+        names = (each.name for each in dataclasses.fields(Statistics))
+        figures = {name: getattr(found, name) for name in names if name != "lifetime_left"}
+        if found.lifetime_left_ms != FOREVER:
+            figures["lifetime_left"] = found.lifetime_left_ms / 1000
         ports = found.ports[0 : found.port_count]
         figures["ports"] = [Port(text(port.address), port.host, port.guest) for port in ports]
         figures["snapshot"] = text(found.snapshot)
@@ -199,7 +267,8 @@ class AsyncSandbox(Commands):
         try:
             if self._has_writes:  # stopping writes them out too, but cannot tell of a failure
                 with contextlib.suppress(StateError):
-                    call(lib.jiffy_sandbox_sync, self._handle.pointer)
+                    if not (self._is_kept and self._figures().hibernated):
+                        call(lib.jiffy_sandbox_sync, self._handle.pointer)
         finally:
             self._handle.close(None if self._is_kept else lib.jiffy_sandbox_stop)
 
@@ -228,6 +297,7 @@ class AsyncSnapshot(SnapshotBase):
         image: str = "default",
         *,
         setup: Command | Callable[[AsyncSandbox], Awaitable[object]] | None = None,
+        base: str | None = None,
         modules: Items | None = None,
         warm: Command | None = None,
         timeout: float | None = None,
@@ -238,7 +308,7 @@ class AsyncSnapshot(SnapshotBase):
 
         `setup` is a command, or a function that takes the sandbox. `warm` is a typical call, whose
         memory clones load ahead. `timeout` is for each command. The network and the volumes are
-        for this call only.
+        for this call only. `base` names a snapshot to go on from, in place of booting an image.
         """
         values.refuse_unknown(options, SnapshotOptions.__optional_keys__)
         key = values.encode("name", name)
@@ -246,6 +316,10 @@ class AsyncSnapshot(SnapshotBase):
         clone = clone_struct(cast(CloneOptions, options))
         machine = machine_struct(image, options, clone)
         machine.fields.network, machine.fields.volumes = clone.fields.network, clone.fields.volumes
+        if base is not None:
+            machine.fields.base = machine.text("base", base)
+            if image == "default":
+                machine.fields.image = ffi.NULL
         if setup is not None and not callable(setup):
             command_struct(setup, timeout, {})  # refused before the boot, if at all
         if warm is not None:

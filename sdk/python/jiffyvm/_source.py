@@ -1,7 +1,7 @@
 """Finds the snapshot that a sandbox or a pool is to clone."""
 
 from . import _values as values
-from ._library import Handle, Pointer, call, lib, text, texts
+from ._library import Handle, Pointer, call, lib, pairs, text, texts
 from .errors import InvalidError, NotFoundError
 from .options import SandboxOptions, clone_struct, machine_struct
 from .results import SnapshotInfo
@@ -24,9 +24,21 @@ class SnapshotBase:
     def info(self) -> SnapshotInfo:
         pointer = self._handle.pointer  # held, since the description goes with it
         info = lib.jiffy_snapshot_describe(pointer)
-        sizes = info.cpus, info.memory_size, info.disk_size, info.stored_size
-        commands = texts(info.entrypoint), texts(info.command)
-        return SnapshotInfo(text(info.name), text(info.image), *sizes, info.created, *commands)
+        return SnapshotInfo(
+            text(info.name),
+            text(info.image),
+            info.cpus,
+            info.memory_size,
+            info.disk_size,
+            info.stored_size,
+            info.created,
+            texts(info.entrypoint),
+            texts(info.command),
+            pairs(info.environment),
+            text(info.folder),
+            text(info.user),
+            info.checksum,
+        )
 
     @property
     def name(self) -> str:
@@ -50,7 +62,7 @@ class Source:
             source if isinstance(source, str) else "", options, self.clone
         )
 
-    def _of_image(self) -> Handle:
+    def of_image(self) -> Handle:
         try:
             return snapshot_handle(call(lib.jiffy_snapshot_of_image, self._machine.fields))
         except NotFoundError as error:
@@ -65,7 +77,7 @@ class Source:
             try:
                 handle = open_snapshot(self._source)
             except NotFoundError:
-                return self._of_image()
+                return self.of_image()
         if field := text(lib.jiffy_snapshot_conflict(handle.pointer, wanted)):
             option = "memory" if field == "memory_size" else field
             raise InvalidError(f"a snapshot's {option} is fixed; choose it in Snapshot.create")

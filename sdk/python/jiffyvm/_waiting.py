@@ -5,19 +5,24 @@ with no event loop. Otherwise they are asyncio's. Ctrl-C or a cancellation inter
 """
 
 import asyncio
+import concurrent.futures
 import functools
 import os
 import select
 import threading
+import time
 import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ._library import lib
+from ._values import thousandths
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_LONGEST_WAIT = 86400  # seconds; poll takes its milliseconds in an int
 
 
 class _Mode(threading.local):
@@ -52,6 +57,21 @@ def blocking(
     return wrapper
 
 
+def deadline_after(timeout: float | None) -> float | None:
+    """On the monotonic clock. Unlike a command's time-out, that of a wait may be 0."""
+    if timeout is None:
+        return None
+    return time.monotonic() + (thousandths("timeout", timeout) / 1000 if timeout != 0 else 0)
+
+
+def has_passed(deadline: float | None) -> bool:
+    return deadline is not None and time.monotonic() >= deadline
+
+
+def _left(deadline: float) -> float:
+    return min(max(0, deadline - time.monotonic()), _LONGEST_WAIT)
+
+
 class Watch:
     """Waits for descriptors, time and again. Joining an event loop costs more than a wait."""
 
@@ -65,19 +85,27 @@ class Watch:
         if not self._ready.done():
             self._ready.set_result(None)
 
-    async def readable(self) -> None:
+    async def readable(self, deadline: float | None = None) -> None:
+        """It may return sooner."""
         if mode.is_blocking:
             poller = select.poll()
             for fd in self._fds:
                 poller.register(fd, select.POLLIN)
-            poller.poll()
+            poller.poll(None if deadline is None else _left(deadline) * 1000)
             return
         if not self._loop:
             self._loop = asyncio.get_running_loop()
             for fd in self._fds:
                 self._loop.add_reader(fd, self._wake)
         self._ready: asyncio.Future[None] = self._loop.create_future()
-        await self._ready
+        if deadline is None:
+            await self._ready
+            return
+        timer = self._loop.call_later(_left(deadline), self._wake)
+        try:
+            await self._ready
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
         if self._loop:
@@ -114,6 +142,15 @@ async def outcome(future: Future[T], undo: Callable[[T], object] | None = None) 
         if undo:
             future.add_done_callback(lambda done: done.exception() or undo(done.result()))
         raise
+
+
+async def done_or_late(future: Future[Any], deadline: float | None) -> None:
+    """For a promise that cannot fail. It may return sooner."""
+    timeout = None if deadline is None else _left(deadline)
+    if mode.is_blocking:
+        concurrent.futures.wait([future], timeout)
+    else:
+        await asyncio.wait([asyncio.wrap_future(future)], timeout=timeout)
 
 
 async def in_thread(function: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import math
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias, TypedDict
 
@@ -12,6 +14,9 @@ from .errors import InvalidError
 from .results import Output
 
 Command: TypeAlias = str | Sequence[Path]  # a string runs in /bin/sh
+AtLimit: TypeAlias = Literal["stop", "hibernate"]
+
+FOREVER = (1 << 64) - 1  # JIFFY_FOREVER
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +42,31 @@ class CommandOptions(CodeOptions, total=False):
     input: str | bytes | None
     output_quota: Size | None  # the command is killed if it writes more
     terminal: tuple[int, int] | None  # rows and columns
+    session: str | None  # a shell that keeps its folder and variables from command to command
+    alone: bool  # when it ends, kill what it has left in the background
 
 
-class CloneOptions(TypedDict, total=False):
+class SettingOptions(TypedDict, total=False):
+    """What a sandbox can be given at its start, and later by `update`."""
+
     allow: Items | None
     net: bool | None  # all that is public, unless `allow` says less
     publish: int | Items | Sequence[int | str] | None
+    lifetime: float | None
+    idle_timeout: float | None
+    on_lifetime: AtLimit | None
+    on_idle: AtLimit | None
+    labels: Mapping[str, str] | None
+    env: Mapping[str, str] | None  # these three are for commands that name none of their own
+    cwd: Path | None
+    user: str | None
+
+
+class UpdateOptions(SettingOptions, total=False):
+    unpublish: int | Sequence[int] | None  # the guest's ports
+
+
+class CloneOptions(SettingOptions, total=False):
     net_log: Path | None
     net_rate: Size | None
     connection_limit: int | None
@@ -53,8 +77,6 @@ class CloneOptions(TypedDict, total=False):
     restore: Literal["auto", "uffd", "mmap"] | None
     unsafe_without: Items | None
     start_timeout: float | None
-    lifetime: float | None
-    idle_timeout: float | None
     memory_limit: Size | None
     cpu_limit: float | None  # processors
     task_limit: int | None
@@ -81,6 +103,24 @@ class SnapshotOptions(MachineOptions, total=False):
     unsafe_without: Items | None
 
 
+class BuildOptions(MachineOptions, total=False):
+    dockerfile: Path | None  # default: the context's Dockerfile or Containerfile
+    build_args: Mapping[str, str] | None
+    target: str | None  # the stage; default: the last
+    no_cache: bool
+    pull: bool  # fetch a registry's images again
+    timeout: float | None  # of each RUN
+    allow: Items | None  # from here to `secrets`, for RUN
+    net: bool | None
+    net_log: Path | None
+    net_rate: Size | None
+    connection_limit: int | None
+    secrets: Mapping[str, Secret] | None
+    unsafe_without: Items | None
+    on_progress: Callable[[str], object] | None  # gets a line for each step
+    on_output: Callable[[Output], object] | None
+
+
 _NETWORK_DETAILS = ("net_log", "net_rate", "connection_limit")
 _NETWORK = ("allow", "net", "publish", "tap", "secrets", *_NETWORK_DETAILS)
 _CLONE_NUMBERS: dict[str, tuple[str, Callable[..., int]]] = {
@@ -95,22 +135,25 @@ _CLONE_NUMBERS: dict[str, tuple[str, Callable[..., int]]] = {
 }
 
 
-def assignments(environment: Mapping[str, str]) -> list[str]:
-    if not isinstance(environment, Mapping):
-        raise TypeError(f"env takes a dict, not {type(environment).__name__}")
-    for name, value in environment.items():
+def assignments(given: Mapping[str, str], option: str = "env") -> list[str]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{option} takes a dict, not {type(given).__name__}")
+    for name, value in given.items():
         if not isinstance(name, str) or not isinstance(value, str):
-            raise TypeError(f"env takes text for names and values, which {name!r} lacks")
+            raise TypeError(f"{option} takes text for names and values, which {name!r} lacks")
         if not name or "=" in name:
-            raise InvalidError(f"{name!r} cannot be the name of an environment variable")
-    return [f"{name}={value}" for name, value in environment.items()]
+            what = "a label" if option == "labels" else "an environment variable"
+            raise InvalidError(f"{name!r} cannot be the name of {what}")
+    return [f"{name}={value}" for name, value in given.items()]
 
 
 def command_struct(command: Command, timeout: float | None, options: CommandOptions) -> Struct:
-    if isinstance(command, str):
-        command = ("/bin/sh", "-c", command)
-    elif isinstance(command, bytes) or not isinstance(command, Sequence):
+    if isinstance(command, bytes) or not isinstance(command, Sequence):
         raise TypeError(f"a command is a string or a list of them, not {type(command).__name__}")
+    if options.get("session") is not None:
+        command = [command if isinstance(command, str) else shlex.join(map(str, command))]
+    elif isinstance(command, str):
+        command = ("/bin/sh", "-c", command)
     struct = Struct("jiffy_command *")
     fields = struct.fields
     fields.arguments = struct.texts("a command", command)
@@ -126,6 +169,9 @@ def command_struct(command: Command, timeout: float | None, options: CommandOpti
     if terminal := options.get("terminal"):
         fields.flags = lib.JIFFY_COMMAND_TERMINAL
         fields.rows, fields.columns = (values.count("terminal", side, 16) for side in terminal)
+    fields.session = struct.text("session", options.get("session"))
+    if options.get("alone"):
+        fields.flags |= lib.JIFFY_COMMAND_ALONE
     return struct
 
 
@@ -138,7 +184,7 @@ def wall_flags(names: Items | None) -> int:
     return sum(known[name] for name in chosen)
 
 
-def _secrets(owner: Struct, secrets: Mapping[str, Secret]) -> Pointer:
+def secret_structs(owner: Struct, secrets: Mapping[str, Secret]) -> Pointer:
     if not isinstance(secrets, Mapping) or not all(isinstance(s, Secret) for s in secrets.values()):
         raise TypeError("secrets takes a dict of names and jiffyvm.Secret(value, hosts=[...])")
     structs = []
@@ -150,22 +196,67 @@ def _secrets(owner: Struct, secrets: Mapping[str, Secret]) -> Pointer:
     return owner.structs("jiffy_secret *[]", structs) if structs else ffi.NULL
 
 
+def _rules(options: SettingOptions) -> list[str] | None:
+    allow, is_open = options.get("allow"), options.get("net")
+    if is_open is not None and not isinstance(is_open, bool):
+        raise TypeError("net takes True or False; list what may be reached in allow")
+    if allow is None and is_open is None:
+        return None
+    return ["*"] if allow is None and is_open else values.items("allow", allow)
+
+
+def _ports(given: int | Items | Sequence[int | str]) -> list[str]:
+    return [str(port) for port in ([given] if isinstance(given, int | str) else given)]
+
+
+def _set_traits(struct: Struct, options: SettingOptions) -> None:
+    """The fields that jiffy_sandbox_options and jiffy_update have in common."""
+    fields = struct.fields
+    for name, action in (
+        ("on_lifetime", options.get("on_lifetime")),
+        ("on_idle", options.get("on_idle")),
+    ):
+        if action not in (None, "stop", "hibernate"):
+            raise InvalidError(f"{name} is 'stop' or 'hibernate', not {action!r}")
+        if action:
+            setattr(fields, name, getattr(lib, f"JIFFY_AT_LIMIT_{action.upper()}"))
+    if (labels := options.get("labels")) is not None:
+        fields.labels = struct.texts("labels", assignments(labels, "labels"))
+    if (environment := options.get("env")) is not None:
+        fields.environment = struct.texts("env", assignments(environment))
+    fields.folder = struct.text("cwd", options.get("cwd"))
+    fields.user = struct.text("user", options.get("user"))
+
+
+def update_struct(options: UpdateOptions) -> Struct:
+    values.refuse_unknown(options, UpdateOptions.__optional_keys__)
+    struct = Struct("jiffy_update *")
+    fields = struct.fields
+    if (rules := _rules(options)) is not None:
+        fields.allow = struct.texts("allow", rules)
+    for name, ports in ("publish", options.get("publish")), ("unpublish", options.get("unpublish")):
+        if ports is not None:
+            setattr(fields, name, struct.texts(name, _ports(ports)))
+    for name in "lifetime", "idle_timeout":
+        seconds = options.get(name)
+        limit = FOREVER if seconds == math.inf else values.thousandths(name, seconds)
+        setattr(fields, f"{name}_ms", limit)
+    _set_traits(struct, options)
+    return struct
+
+
 def _network(owner: Struct, options: CloneOptions, inherited: Pointer) -> Pointer:
     struct = Struct("jiffy_network_options *")
     fields = struct.fields
     if inherited:
         fields[0] = inherited[0]
-    allow, is_open = options.get("allow"), options.get("net")
-    if is_open is not None and not isinstance(is_open, bool):
-        raise TypeError("net takes True or False; list what may be reached in allow")
-    if allow is not None or is_open is not None:
-        rules = ["*"] if allow is None and is_open else values.items("allow", allow)
+    if (rules := _rules(options)) is not None:
         fields.allow = struct.texts("allow", rules) if rules else ffi.NULL
         fields.secrets = ffi.NULL  # a parent's would allow their hosts
     if (secrets := options.get("secrets")) is not None:
-        fields.secrets = _secrets(struct, secrets)
+        fields.secrets = secret_structs(struct, secrets)
     if (ports := options.get("publish")) is not None:
-        listed = [str(port) for port in ([ports] if isinstance(ports, int | str) else ports)]
+        listed = _ports(ports)
         fields.publish = struct.texts("publish", listed) if listed else ffi.NULL
     fields.tap = struct.text("tap", options.get("tap"))
     if not (fields.allow or fields.publish or fields.tap or fields.secrets):
@@ -196,6 +287,7 @@ def clone_struct(options: CloneOptions, inherited: Struct | None = None) -> Stru
         fields.volumes = struct.texts("volumes", volumes)
     if any(name in options for name in _NETWORK):
         fields.network = _network(struct, options, fields.network)
+    _set_traits(struct, options)
     return struct
 
 

@@ -54,6 +54,7 @@ class Result(_Streams):
     output_quota_hit: bool
     duration: float  # seconds
     sandbox_id: str
+    process_id: int = 0  # in the guest
 
     @property
     def ok(self) -> bool:
@@ -70,6 +71,39 @@ class Result(_Streams):
             how += " when the guest ran out of memory"
         said = printable(self.stderr or self.stdout)
         raise CommandError(f"the command {how}" + (f": {said}" if said else ""), self)
+
+
+@dataclass(slots=True)
+class ProcessInfo:
+    """A command that is running, or has ended lately."""
+
+    id: int
+    arguments: list[str]
+    started: int  # seconds since 1970
+    running: bool
+    has_input: bool
+    has_terminal: bool
+    exit_code: int | None  # as in a Result, once it has ended
+    signal: int
+    timed_out: bool
+    oom_killed: bool
+
+
+@dataclass(slots=True)
+class Display:
+    """Something that the code showed, in each form that it offers."""
+
+    text: str | None = None  # its repr
+    is_value: bool = False  # of the last expression
+    html: str | None = None
+    markdown: str | None = None
+    svg: str | None = None
+    json: str | None = None  # as text
+    latex: str | None = None
+    javascript: str | None = None
+    png: bytes | None = field(default=None, repr=False)
+    jpeg: bytes | None = field(default=None, repr=False)
+    pdf: bytes | None = field(default=None, repr=False)
 
 
 @dataclass(slots=True)
@@ -105,6 +139,12 @@ class Execution(_Streams):
     restarted: bool  # it had ended since the last call, so this one ran without its variables
     duration: float
     oom_killed: bool = False  # the guest ran out of memory, and that ended the interpreter
+    displays: list[Display] = field(default_factory=list, repr=False)  # in the order shown
+
+    @property
+    def rich(self) -> Display:
+        """The value of the last expression in all its forms. Without one, each is None."""
+        return next((shown for shown in self.displays if shown.is_value), Display())
 
     @property
     def ok(self) -> bool:
@@ -133,6 +173,14 @@ class FileInfo:
     uid: int
     gid: int
     modified: float  # seconds since 1970
+
+
+@dataclass(slots=True)
+class FileEvent:
+    """The path is relative to the watched folder. A file that is renamed is created anew."""
+
+    kind: Literal["created", "written", "removed", "renamed", "changed"]
+    path: str
 
 
 @dataclass(slots=True)
@@ -174,6 +222,30 @@ class Statistics:
     network_sent: int
     network_received: int
     network_refused: int
+    hibernated: bool = False
+    lifetime_left: float | None = None  # seconds
+
+
+@dataclass(slots=True)
+class VmInfo:
+    """The fields of jiffy_vm_info, which jiffy.h explains."""
+
+    id: str
+    snapshot: str
+    kind: Literal["plain", "kept", "pooled", "setup", "bare", "hibernated"]
+    labels: dict[str, str]
+    owner: str
+    owner_pid: int
+    monitor_pid: int
+    cpus: int
+    memory_size: int
+    started: int
+    cpu_us: int
+    memory_used: int
+    memory_shared: int
+    disk_used: int
+    network_sent: int
+    network_received: int
 
 
 @dataclass(slots=True)
@@ -187,6 +259,10 @@ class SnapshotInfo:
     created: int  # seconds since 1970
     entrypoint: list[str]
     command: list[str]
+    env: dict[str, str] = field(default_factory=dict)  # these three are its image's
+    cwd: str = ""
+    user: str = ""
+    checksum: int = 0  # tells it from any other snapshot, of this name too
 
 
 @dataclass(slots=True)

@@ -1,5 +1,5 @@
 /* Makes the test agent leave out its reseed when it is offered a seed of zeros. */
-#include "guest/server/entropy.h"
+#include "guest/system/entropy.h"
 
 __typeof__(entropy_reseed) __real_entropy_reseed, __wrap_entropy_reseed;
 

@@ -6,12 +6,16 @@ import importlib.util
 import os
 import signal
 import sys
+from typing import cast
 
-from .. import __version__
+from .. import __version__, images
 from .. import _values as values
+from .._library import call, lib
 from .._pool import AsyncPool
-from ..errors import InvalidError, JiffyError
-from ..options import Secret
+from .._sandbox import AsyncSandbox, AsyncSnapshot
+from ..errors import InvalidError, JiffyError, NotFoundError
+from ..options import CloneOptions, MachineOptions, SandboxOptions, Secret, clone_struct
+from ._workspaces import Opener, Workspaces
 
 _FAILED = 125
 _SANDBOX_FLAGS = {
@@ -43,6 +47,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--allow", action="append", metavar="RULE", help="what VMs may reach (default: nothing)")
     add("--net", action="store_true", help="let VMs reach all that is public")
     add("--volume", action="append", metavar="SRC:PATH[:MODE]", help="a volume, or a ./folder")
+    add("--apply", action="store_true", help="let the model apply its changes in an :overlay")
+    add("--workdir", metavar="FOLDER", help="where commands run (default: the image's)")
+    add("--publish", action="append", metavar="HOST:GUEST", help="open a port of one lasting VM")
+    add("--sandbox", metavar="NAME", help="work in this kept sandbox, as it is")
     add("--secret", action="append", metavar="NAME@HOST", help="use $NAME there, unseen by VMs")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="longest call (default: 60)")
     add("--output-limit", default="16K", metavar="SIZE", help="of each stream (default: 16K)")
@@ -64,35 +72,88 @@ def _secrets(flags: list[str]) -> dict[str, Secret]:
     return {name: Secret(os.environ[name], listed) for name, listed in hosts.items()}
 
 
-async def _serve(flags: argparse.Namespace) -> None:
-    from ._tools import Tools
-    from ._workspaces import Workspaces
+def _options(flags: argparse.Namespace) -> SandboxOptions:
+    options = {name: getattr(flags, name) for name in (*_SANDBOX_FLAGS, "allow", "net", "publish")}
+    options |= {
+        "volumes": flags.volume,
+        "cwd": flags.workdir,
+        "secrets": _secrets(flags.secret or []),
+    }
+    return cast(SandboxOptions, options)
 
+
+def _needs_one_vm(flags: argparse.Namespace) -> bool:
+    mounts = (each.split(":") for each in flags.volume or [])
+    return bool(flags.publish) or any(
+        "/" not in name and "ro" not in rest[1:] for name, *rest in mounts
+    )
+
+
+def _source(flags: argparse.Namespace, options: SandboxOptions) -> AsyncPool | Opener:
+    """Finds the mistakes that it takes no VM to find."""
+    if flags.sandbox:
+        if any(options.values()) or flags.module or flags.source != "default":
+            raise InvalidError("--sandbox comes with its own settings; give those to jiffy start")
+        if flags.sandbox not in AsyncSandbox.names():
+            raise NotFoundError(f"there is no sandbox {flags.sandbox!r}; jiffy ps lists them")
+        return lambda: AsyncSandbox.attach(flags.sandbox)
+    if flags.source not in ("default", *AsyncSnapshot.names(), *images.names()):
+        raise NotFoundError(f"there is no snapshot {flags.source!r}, and no image of that name")
+    clone = clone_struct(options)
+    call(lib.jiffy_sandbox_check_options, clone.fields)
+    if _needs_one_vm(flags):
+        return lambda: AsyncSandbox(flags.source, modules=flags.module, **options)
+    most = flags.calls + flags.workspaces
+    return AsyncPool(
+        flags.source, min(2, flags.calls), max_vms=most, modules=flags.module, **options
+    )
+
+
+def _reach(flags: argparse.Namespace, options: SandboxOptions) -> list[str]:
+    return (flags.allow or (["the public internet"] if flags.net else [])) + [
+        f"{host} (put ${name} in a request's header to sign in)"
+        for name, secret in (options.get("secrets") or {}).items()
+        for host in secret.hosts
+    ]
+
+
+def _facts(flags: argparse.Namespace, reach: list[str]) -> list[str]:
+    """For the model, which is not told the host's paths."""
+    places = [":".join(each.split(":")[1:]) for each in flags.volume or []]
+    lists = {
+        "VMs can reach only": reach,
+        "The user's folders and volumes are at": places,
+        "The user can reach these ports": [each.split(":")[-1] for each in flags.publish or []],
+        "Python has already imported": flags.module,
+    }
+    facts = [] if reach or flags.sandbox else ["VMs have no network."]
+    return facts + [f"{what}: {', '.join(items)}." for what, items in lists.items() if items]
+
+
+async def _serve(flags: argparse.Namespace) -> None:
     values.thousandths("--timeout", flags.timeout)
     values.count("--calls", flags.calls, 16)
     values.count("--workspaces", flags.workspaces or None, 16)
     output_limit = values.size("--output-limit", flags.output_limit)
-    secrets = _secrets(flags.secret or [])
-    pool = AsyncPool(
-        flags.source,
-        min(2, flags.calls),
-        max_vms=flags.calls + flags.workspaces,
-        modules=flags.module,
-        allow=flags.allow,
-        net=flags.net,
-        volumes=flags.volume,
-        secrets=secrets,
-        **{name: getattr(flags, name) for name in _SANDBOX_FLAGS},
-    )
-    async with pool, Workspaces(pool, flags.workspaces, flags.calls) as workspaces:
-        reach = flags.allow or (["the public internet"] if flags.net else [])
-        reach += [
-            f"{host} (put ${name} in a request's header to sign in)"
-            for name, secret in secrets.items()
-            for host in secret.hosts
-        ]
+    has_overlay = bool(flags.sandbox) or any(":overlay" in each for each in flags.volume or [])
+    if flags.apply and not has_overlay:
+        raise InvalidError("--apply needs a folder, as in --volume ./repo:/work:overlay")
+    options = _options(flags)
+    source, reach = _source(flags, options), _reach(flags, options)
+    clone = {
+        name: value
+        for name, value in options.items()
+        if name not in MachineOptions.__optional_keys__
+    }
+    workspaces = Workspaces(source, cast(CloneOptions, clone), flags.workspaces, flags.calls)
+    async with workspaces:
+        from ._tools import Tools  # the SDK takes a while to import
+
         tools = Tools(workspaces, flags.timeout, output_limit)
-        await tools.server(reach, flags.module or []).run_stdio_async()
+        is_online = bool(reach or flags.sandbox)
+        await tools.server(
+            _facts(flags, reach), is_online, has_overlay, flags.apply
+        ).run_stdio_async()
 
 
 def main() -> None:
