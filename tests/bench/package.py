@@ -16,6 +16,7 @@ BUILD = Path(os.environ["JIFFY_BUILD"])
 SAMPLES = 21  # as in library.c
 SETTLING_SECONDS = 0.1  # twice as long as a pool puts its work off
 CLONES = 8
+SLEEPERS = 200
 TRUE = ["/bin/true"]
 
 
@@ -101,6 +102,47 @@ def measure_capacity():
     row("host memory for each clone that has made one (MiB)", (before - free_mib()) / CLONES)
 
 
+def disk_mib(folder):
+    """Of the files that nothing else shares."""
+    files = (path.lstat() for path in Path(folder).rglob("*"))
+    return sum(file.st_blocks for file in files if file.st_nlink == 1) / 2048
+
+
+def measure_hibernation():
+    def first_call(reach):
+        began = time.perf_counter()
+        box = reach()
+        box.run(TRUE).check()
+        return box, (time.perf_counter() - began) * 1000
+
+    restores, wakes, changed = [], [], 0
+    for number in range(SLEEPERS):
+        name = f"sleeper-{number}"
+        settle(None)
+        box, restore = first_call(lambda name=name: jiffyvm.Sandbox("plain", name=name))
+        box.files.write("/own", os.urandom(2**20))
+        box.run(["sync"]).check()
+        figures = box.statistics()
+        changed += (figures.pages_dirtied * 4096 + figures.disk_written) / 2**20
+        box.hibernate()
+        box.close()
+        restores.append(restore)
+    stored = disk_mib(Path(os.environ["JIFFY_HOME"], "sandboxes"))
+    assert {vm.kind for vm in jiffyvm.vms()} == {"hibernated"}
+    for name in jiffyvm.Sandbox.names()[:SAMPLES]:
+        settle(None)
+        box, wake = first_call(lambda name=name: jiffyvm.Sandbox.attach(name))
+        box.stop()
+        wakes.append(wake)
+    restore = statistics.median(restores)
+    row("a kept sandbox's restore, and `/bin/true` (ms)", restore)
+    row("waking a hibernated one, and the same (ms)", statistics.median(wakes), restore, 1.5)
+    row(f"what each of {SLEEPERS} has changed, with a file of 1 MiB (MiB)", changed / SLEEPERS)
+    row("the disk that each takes, hibernated (MiB)", stored / SLEEPERS, changed / SLEEPERS, 1.1)
+    for name in jiffyvm.Sandbox.names():
+        jiffyvm.Sandbox.attach(name).stop()
+
+
 def main():
     # In memory, since the clock of counted time jumps over waits for a disk.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
@@ -113,6 +155,7 @@ def main():
         jiffyvm.images.add("bench", BUILD / "tests/bench/bench.ext4")
         print("| figure | median | ratio | target |\n|---|---|---|---|")
         measure_overhead()
+        measure_hibernation()
         measure_code()
         measure_capacity()
 

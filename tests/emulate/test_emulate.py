@@ -193,6 +193,23 @@ def test_state_lasts_between_calls_and_freed_space_returns(emulator):
     assert first[0] != second[0] and first[1] != second[1]
 
 
+@pytest.mark.long
+def test_a_hibernated_server_goes_on_counting_after_a_restart_of_the_host(emulator):
+    (emulator.folder / "server").write_text(
+        "mkfifo /count; mkdir -p /www/cgi-bin\n"
+        "printf '#!/bin/sh\\necho; head -n1 /count' >/www/cgi-bin/n; chmod +x /www/cgi-bin/n\n"
+        "httpd -p 127.0.0.1:80 -h /www\n"
+        "n=0; while :; do n=$((n + 1)); echo $n >/count; sleep 0.2; done\n"
+    )
+    ask = "busybox wget -qO- 127.0.0.1:8080/cgi-bin/n"
+    boot = "cat /proc/sys/kernel/random/boot_id"
+    first = emulator.shell(f"""
+        jiffy start --name dev -m 128M -p 8080:80 -- sh -c "$(cat server)" >/dev/null 2>&1
+        until {ask} 2>/dev/null; do sleep 1; done; {ask}; jiffy hibernate dev >/dev/null; {boot}""")
+    second = emulator.shell(f"jiffy resume dev >/dev/null; {ask}; {ask}; {boot}")
+    assert first[:2] + second[:2] == ["1", "2", "3", "4"] and first[2] != second[2]
+
+
 def test_the_state_disk_is_a_sound_file_system_with_a_journal(emulator):
     emulator.shell('echo kept >"$JIFFY_HOME/note"')
     subprocess.run(["/sbin/e2fsck", "-fn", emulator.state_disk], check=True)

@@ -136,6 +136,13 @@ def base(jiffy):
     return jiffy.create("base", "--image=probe", "--memory=192M", "--setup", setup)
 
 
+@pytest.fixture(scope="session")
+def userland(jiffy):
+    """The name of an image of Debian, with bash, Python and sudo."""
+    shutil.copytree(PROGRAMS / "home/images/userland", jiffy.home / "images/userland")
+    return "userland"
+
+
 @pytest.fixture(scope="module")
 def jiffyvm(jiffy):
     """The Python package, in this process, with root's state folder."""

@@ -26,6 +26,33 @@ MOST_FRAMES = 200
 HERE = os.path.dirname(__file__)
 
 
+def translate(line: str) -> str | None:
+    """The Python for a line of a notebook's own: !COMMAND, %pip or %matplotlib."""
+    words = line.strip()
+    indent = line[: len(line) - len(line.lstrip())]
+    if words.startswith(("!", "%pip ")):
+        return f"{indent}_exit_code = __import__('os').system({words[1:]!r}) >> 8"
+    return f"{indent}pass" if words.startswith("%matplotlib") else None
+
+
+def parse(source: str, name: str) -> ast.Module:
+    """Only what is no Python is read as a notebook would, which also lets it all be indented."""
+    lines = source.split("\n")
+    first = next((line for line in lines if line.strip()), "")
+    if (indent := first[: len(first) - len(first.lstrip())]) and first.lstrip()[0] != "#":
+        lines = [line[len(indent) :] if line.startswith(indent) else line for line in lines]
+    while True:
+        try:
+            tree = compile("\n".join(lines), name, "exec", AWAITS | ast.PyCF_ONLY_AST, True)
+            assert isinstance(tree, ast.Module)
+            return tree
+        except SyntaxError as error:
+            index = (error.lineno or 0) - 1
+            if not 0 <= index < len(lines) or (line := translate(lines[index])) is None:
+                raise
+            lines[index] = line
+
+
 class Cells:
     def __init__(self, records: Records) -> None:
         self.records = records
@@ -62,8 +89,7 @@ class Cells:
 
     def evaluate(self, source: str, name: str) -> object:
         """Returns the value of the last statement, if that is an expression."""
-        tree = compile(source, name, "exec", AWAITS | ast.PyCF_ONLY_AST, dont_inherit=True)
-        assert isinstance(tree, ast.Module)
+        tree = parse(source, name)
         last = tree.body[-1] if tree.body else None
         codes = []
         if isinstance(last, ast.Expr):

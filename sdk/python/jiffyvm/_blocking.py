@@ -222,7 +222,7 @@ class Sandbox(_Blocking[AsyncSandbox]):
     def connect(self, port: int) -> Process:
         """A connection to a server on the guest's loopback address, which needs no network.
 
-        `write` sends, and iterating receives. If nothing listens there, it ends with a failure.
+        `write` sends, and iterating receives. If nothing listens there, that raises GuestError.
         """
         return Process._around(finish(self._core.connect(port)))
 

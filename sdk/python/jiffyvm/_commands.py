@@ -16,7 +16,7 @@ from ._output import Collector
 from ._process import AsyncProcess, signal_number
 from ._values import Struct
 from ._waiting import in_thread, mode, until_cancelled
-from .errors import CodeError, CommandError, SetupError, StateError
+from .errors import CodeError, CommandError, IncompatibleError, SetupError, StateError
 from .options import CodeOptions, Command, CommandOptions, OutputOptions, command_struct
 from .results import Execution, ProcessInfo, Result
 
@@ -174,7 +174,7 @@ class Commands:
     async def connect(self, port: int) -> AsyncProcess:
         """A connection to a server on the guest's loopback address, which needs no network.
 
-        `write` sends, and iterating receives. If nothing listens there, it ends with a failure.
+        `write` sends, and iterating receives. If nothing listens there, that raises GuestError.
         """
         number, connect = values.count("port", port, 16), lib.jiffy_sandbox_connect
         return await self._join(
@@ -208,12 +208,13 @@ class Commands:
         cell = Cell(code, timeout, options, folder)
         return cell.conclude(await self._complete(cell.command, cell, cell.request, signal.SIGINT))
 
-    async def close_context(self, context: str) -> None:
-        """Ends that interpreter, even amid a call. The name's next use starts another."""
+    async def close_context(self, context: str | None = None) -> None:
+        """Ends that interpreter, or the usual one, even amid a call. Its next use starts one."""
         folder = interpreter_folder(context)
         ended = await self.run([f"{folder}/client", "remove"], user="0:0", cwd="/", timeout=60)
-        if ended.exit_code != NOT_INSTALLED:
-            ended.check()
+        if ended.exit_code != NOT_INSTALLED and await self.files.exists(folder):
+            raise IncompatibleError(f"cannot end {folder}, which may be from an earlier release")
+        self._has_interpreter &= context is not None
 
     async def _install_interpreter(self, folder: str) -> None:
         """The client renames its folder into place, so that two callers may do this at once."""

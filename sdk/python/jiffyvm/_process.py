@@ -209,6 +209,11 @@ class AsyncProcess:
             self._unsent += values.content("write", data)
         self._send()
 
+    @property
+    def unsent(self) -> int:
+        """How many of the bytes that were written the command has had no room for yet."""
+        return len(self._unsent)
+
     async def drain(self) -> None:
         """Waits until all that was written has gone, while another task iterates or waits."""
         with self._sending:

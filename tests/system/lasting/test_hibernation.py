@@ -15,7 +15,8 @@ from kept import Box
 
 # A server on the guest's loopback, whose count is in a shell's variable and nowhere else.
 COUNTER = (
-    "mkfifo /count; mkdir -p /www/cgi-bin; printf '#!/bin/sh\\necho; head -n1 /count' >/www/cgi-bin/n;"
+    "mkfifo /count; mkdir -p /www/cgi-bin;"
+    "printf '#!/bin/sh\\necho; head -n1 /count' >/www/cgi-bin/n;"
     "chmod +x /www/cgi-bin/n; httpd -p 127.0.0.1:80 -h /www;"
     "(n=0; while :; do n=$((n + 1)); echo $n >/count; sleep 0.2; done) >/dev/null 2>&1 &"
 )
@@ -67,7 +68,7 @@ def test_it_leaves_no_process_and_any_use_wakes_it_as_it_was(base):
 def test_one_that_went_idle_is_woken_by_an_http_request(base):
     box = Box.start(base, "-p", "80", "--on-idle=hibernate")
     box.output(COUNTER)
-    port = box.entry["network"]["ports"][0]["host"]
+    port = box.entry["network"]["ports"][0]["host_port"]
     first, monitor = count_by_http(port), box.monitor
     base.output("update", box.name, "--idle-timeout=1s")
     wait_until(lambda: box.entry["state"] == "hibernated" and has_gone(monitor))
@@ -145,12 +146,13 @@ def test_a_kill_at_any_moment_leaves_it_whole_on_the_disk_or_running(base):
     base.output("hibernate", box.name)
     span, last = time.monotonic() - began, 0
     for round_ in range(16):
-        assert (now := count(box)) > last
+        now = count(box)
+        assert now > last
         last = now
         asking = base.start("hibernate", box.name)
         time.sleep(moments.uniform(0, span))
         asking.kill()
-        if round_ % 2:  # and then the keeper, as it wakes the sandbox
+        if round_ % 2:  # and the command that wakes it
             base.output("hibernate", box.name)
             waking = base.start("resume", box.name)
             time.sleep(moments.uniform(0, span / 4))
@@ -174,7 +176,7 @@ def test_on_a_full_disk_it_goes_on_running(base, small_disk):
     cramped = base.sharing_snapshot(home)
     (home / "sandboxes").symlink_to(small_disk)
     box = Box.start(cramped)
-    box.output("probe fill /dev/shm/more 32")
+    box.output("probe fill /more 24")
     assert_refused(cramped.call("hibernate", box.name), "space")
-    box.output("probe check /dev/shm/more 32")
+    box.output("probe check /more 24")
     box.stop()

@@ -6,7 +6,7 @@ import signal
 import tarfile
 
 import pytest
-from harness import PROGRAMS, assert_refused, finish, wait_until
+from harness import assert_refused, finish, wait_until
 from kept import Box
 
 
@@ -37,9 +37,8 @@ def test_another_program_lists_waits_for_and_attaches_to_a_command(base):
 def test_the_command_signals_follows_a_log_and_handles_files(base):
     kept = Box.start(base)
     following = base.start("logs", "-f", kept.name)
-    number = kept.output("echo early; sleep 999", "-d").strip() or str(
-        base.json("top", kept.name)[0]["id"]
-    )
+    kept.output("echo early; sleep 999", "-d")
+    number = str(base.json("top", kept.name)[0]["id"])
     assert following.stdout.readline() == b"early\n"
     base.output("kill", "-s", "TERM", kept.name, number)
     assert base.call("wait", kept.name, number).returncode == 128 + signal.SIGTERM
@@ -50,7 +49,7 @@ def test_the_command_signals_follows_a_log_and_handles_files(base):
     kept.output("printf 0123456789 >/x")
     base.output("file", "mv", kept.name, "/x", "/a/b/y")
     assert watching.stdout.readline() == b"created b/y\n"
-    assert base.output("file", "cat", "--offset=3", "--size=4", kept.name, "/a/b/y") == "3456"
+    assert base.output("file", "cat", "--offset=3", "--length=4", kept.name, "/a/b/y") == "3456"
     kept.stop()
     assert finish(watching).returncode == finish(following).returncode == 125
 
@@ -118,9 +117,8 @@ def test_a_session_keeps_its_folder_and_variables_and_survives_a_time_out(box):
 
 @pytest.mark.long
 @pytest.mark.time_limit(600)
-def test_sessions_in_bash_and_in_dash(jiffyvm):
-    jiffyvm.images.add("shells", PROGRAMS / "userland.ext4")
-    with jiffyvm.Sandbox("shells", memory="256M") as box, box.fork() as plain:
+def test_sessions_in_bash_and_in_dash(jiffyvm, userland):
+    with jiffyvm.Sandbox(userland, memory="256M", cwd="/") as box, box.fork() as plain:
         check_session(box)
         box.run("f() { echo ${words[1]}; }; words=(a b)", session="main").check()
         assert box.run("f", session="main").stdout == "b\n"
@@ -195,7 +193,8 @@ def test_a_tar_stream_keeps_owners_only_if_asked_to(box, folder):
 def test_a_connection_reaches_the_guests_loopback_with_no_network(jiffyvm, base):
     async def scenario():
         async with jiffyvm.AsyncSandbox("base") as box:
-            assert not (await (await box.connect(81)).wait()).ok
+            with pytest.raises(jiffyvm.GuestError, match="refused"):
+                await (await box.connect(81)).wait()
             (await box.run("httpd -p 127.0.0.1:81 -h /etc")).check()
             async with await box.connect(81) as connection:
                 connection.write("GET /hostname HTTP/1.0\r\n\r\n")

@@ -29,7 +29,15 @@ def test_the_tools_take_nothing_that_widens_a_limit(session):
     assert {tool.name: sorted(tool.input_schema["properties"]) for tool in tools} == {
         "run_command": ["command", "cwd", "stdin", "timeout", "workspace"],
         "run_python": ["code", "timeout", "workspace"],
-        "read_file": ["encoding", "path", "workspace"],
+        "start_command": ["command", "cwd", "workspace"],
+        "check_command": ["id", "wait", "workspace"],
+        "stop_command": ["id", "workspace"],
+        "read_file": ["encoding", "first_line", "lines", "path", "workspace"],
+        "list_files": ["path", "workspace"],
+        "edit_file": ["new", "old", "path", "replace_all", "workspace"],
+        "fork_workspace": ["name", "workspace"],
+        "checkpoint_workspace": ["checkpoint", "workspace"],
+        "roll_back_workspace": ["checkpoint", "workspace"],
         "write_file": ["content", "encoding", "path", "workspace"],
         "close_workspace": ["workspace"],
     }

@@ -204,3 +204,42 @@ def test_memory_is_named_only_when_that_ended_the_interpreter(jiffyvm, minimal):
             (True, True),
             (True, False),
         ]
+
+
+def test_a_value_comes_in_each_form_that_it_offers(box):
+    code = """
+class Rich:
+    def __repr__(self): return "plain"
+    def _repr_html_(self): return "<b>" + "é" * 9000
+    def _repr_markdown_(self): return "**b**", {"some": "metadata"}
+    def _repr_svg_(self): return None
+    def _repr_json_(self): return '{"a": 1}'
+    def _repr_latex_(self): raise ValueError("broken")
+    def _repr_png_(self): return b"png"
+class Bundle:
+    def _repr_mimebundle_(self, **_): return {"image/svg+xml": "<svg/>", "text/latex": "$x$"}
+display(Bundle(), 5)
+Rich()"""
+    ran = box.run_code(code).check()
+    bundle, five, value = ran.displays
+    assert (bundle.svg, bundle.latex, five.text, five.is_value) == ("<svg/>", "$x$", "5", False)
+    assert value is ran.rich and ran.value == value.text == "plain" and ran.images == [value.png]
+    assert (value.html, value.markdown) == ("<b>" + "é" * 9000, "**b**")
+    assert (value.json, value.svg, value.latex) == ('{"a": 1}', None, None)
+    assert "_repr_latex_ failed" in ran.stderr
+    assert box.run_code("Rich").rich.html is box.run_code("pass").rich.text is None
+
+
+def test_a_context_has_variables_of_its_own_and_is_reseeded_in_a_fork(jiffyvm, minimal):
+    with jiffyvm.Sandbox(minimal) as box:
+        box.run_code("import random; own = 1", context="a").check()
+        assert box.run_code("own").error.name == "NameError"
+        with box.fork() as child:
+            draws = {
+                each.run_code("own, random.random()", context="a").check().value
+                for each in (box, child)
+            }
+        assert len(draws) == 2
+        box.close_context("a")
+        again = box.run_code("own", context="a")
+        assert again.error.name == "NameError" and not again.restarted

@@ -95,3 +95,9 @@ with multiprocessing.Pool(1) as pool, concurrent.futures.ProcessPoolExecutor(1) 
         assert box.run(ask).stdout == "forkserver\n"
         box.run_code("import os; os._exit(0)")  # for an interpreter that has yet to import it
         assert box.run_code(code, timeout=200).check().stdout == "[2, 4] 6\n"
+
+
+def test_a_data_frame_arrives_as_a_table(jiffyvm, used):
+    with jiffyvm.Sandbox(used) as box:
+        ran = box.run_code("import pandas; pandas.DataFrame({'a<': [1, 2]})").check()
+    assert "<th>a&lt;</th>" in ran.rich.html and "<td>2</td>" in ran.rich.html

@@ -194,8 +194,7 @@ class Builder:
         origin = await self._origin(flags.get("from"), progress.index)
         copy = Copy(
             self._steps,
-            self._context,
-            origin,
+            origin or self._context,
             sources,
             destination,
             manner_of(flags),
@@ -220,7 +219,7 @@ class Builder:
         copy = None
         if kind == "bind":
             origin = await self._origin(fields.get("from"), progress.index)
-            copy = Copy(self._steps, self._context, origin, [fields.get("source", ".")], target)
+            copy = Copy(self._steps, origin or self._context, [fields.get("source", ".")], target)
         owner = f"{fields.get('uid', 0)}:{fields.get('gid', 0)}"
         return _Mount(target, progress.stage.user or owner if kind == "tmpfs" else owner, copy)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from e2b_dockerfile_utils import PatternMatcher
 
 from ..errors import InvalidError, NotFoundError
+from ._placing import has_wildcard
 
 
 def read_text(path: Path) -> str:
@@ -22,10 +23,6 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise InvalidError(f"{path} has NUL bytes, as UTF-16 has; save it as UTF-8")
     return text
-
-
-def has_wildcard(pattern: str) -> bool:
-    return any(sign in pattern for sign in "*?[")
 
 
 class Context:

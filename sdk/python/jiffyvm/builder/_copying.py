@@ -4,13 +4,16 @@ import dataclasses
 import posixpath
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from .._files import AsyncFiles
 from ..errors import InvalidError, NotFoundError
 from . import _placing as placing
-from ._context import Context, has_wildcard
-from ._placing import Manner
+from ._placing import Manner, has_wildcard
 from ._steps import Stage, Steps
+
+if TYPE_CHECKING:  # it needs the parser, which the server does without
+    from ._context import Context
 
 # How gzip, bzip2, xz and zstd begin, and where a plain tar file says what it is.
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd")
@@ -29,23 +32,24 @@ def manner_of(flags: Mapping[str, str]) -> Manner:
 @dataclasses.dataclass
 class Copy:
     steps: Steps
-    context: Context
-    origin: Stage | None  # in place of the context
+    origin: "Context | Stage"
     sources: Sequence[str]
     destination: str  # absolute, and with a slash at its end if it must be a folder
     manner: Manner = dataclasses.field(default_factory=Manner)
     texts: Mapping[str, str] = dataclasses.field(default_factory=dict)  # here-documents
     unpacks: bool = False
 
-    def _found(self) -> list[tuple[str, str]]:
-        return [match for source in self.sources for match in self.context.find(source)]
+    def _found(self, context: "Context") -> list[tuple[str, str]]:
+        return [match for source in self.sources for match in context.find(source)]
 
     def inputs(self) -> object:
         """All that its result depends on."""
-        if self.origin:
+        if isinstance(self.origin, Stage):
             contents: object = self.origin.snapshot.info.checksum, self.sources
         else:
-            contents = [(name, self.context.fingerprint(path)) for name, path in self._found()]
+            contents = [
+                (name, self.origin.fingerprint(path)) for name, path in self._found(self.origin)
+            ]
         return (
             contents,
             self.texts,
@@ -62,8 +66,8 @@ class Copy:
             raise InvalidError("with several sources, the destination must end with a slash")
         return posixpath.split(self.destination)
 
-    async def _try_to_unpack(self, files: AsyncFiles, path: str) -> bool:
-        with (self.context.root / path).open("rb", buffering=0) as file:
+    async def _try_to_unpack(self, context: "Context", files: AsyncFiles, path: str) -> bool:
+        with (context.root / path).open("rb", buffering=0) as file:
             head = file.read(_TAR_MAGIC.stop)
             is_tar = head[_TAR_MAGIC] == b"ustar"
             if not is_tar and not head.startswith(_COMPRESSED):
@@ -77,27 +81,27 @@ class Copy:
                 return False  # it is compressed, but no archive
         return True
 
-    async def _from_context(self, files: AsyncFiles) -> None:
-        found = self._found()
+    async def _from_context(self, context: "Context", files: AsyncFiles) -> None:
+        found = self._found(context)
         if self.sources and not found:
             self.steps.say(f"nothing in the context matches {' '.join(self.sources)}")
         for name, path in found:
-            if self.context.is_folder(path):
+            if context.is_folder(path):
                 folder = self.destination
-            elif not (self.context.root / path).is_file():
+            elif not (context.root / path).is_file():
                 raise InvalidError(f"{path} is neither a file nor a folder")
-            elif self.unpacks and await self._try_to_unpack(files, path):
+            elif self.unpacks and await self._try_to_unpack(context, files, path):
                 continue
             else:
                 folder, name = await self._target(files, name, len(found))
-            await placing.place(files, partial(self.context.pack, path, name), folder, self.manner)
+            await placing.place(files, partial(context.pack, path, name), folder, self.manner)
 
-    async def _from_stage(self, origin: AsyncFiles, files: AsyncFiles) -> None:
+    async def take_from(self, origin: AsyncFiles, files: AsyncFiles) -> None:
         found = []
         for source in self.sources:
             found += (matches := await placing.expand(origin, source))
             if not matches and not has_wildcard(source):
-                raise NotFoundError(f"{source} is not in the stage or image that --from names")
+                raise NotFoundError(f"{source} is not in the source")
         for path in found:
             folder, name = self.destination, ""
             if not await placing.is_folder(origin, path):
@@ -105,11 +109,11 @@ class Copy:
             await placing.carry(origin, path, files, folder, name, self.manner)
 
     async def make(self, files: AsyncFiles) -> None:
-        if self.origin:
+        if isinstance(self.origin, Stage):
             async with self.steps.clone(self.origin) as other:
-                await self._from_stage(other.files, files)
+                await self.take_from(other.files, files)
         else:
-            await self._from_context(files)
+            await self._from_context(self.origin, files)
         for name, text in self.texts.items():
             folder, name = await self._target(files, name, len(self.texts) + len(self.sources))
             pack = partial(placing.pack_text, name=name, text=text)

@@ -44,7 +44,7 @@ def _find_fault(line: Instruction) -> str | None:
     if line.name in IGNORED:
         return None
     if line.name not in _FLAGS:
-        return f"there is no instruction {line.name[:40]!r}"
+        return f"{line.name} is not supported"
     for flag in line.flags:
         if flag.partition("=")[0].removeprefix("--") not in _FLAGS[line.name]:
             return f"{line.name} does not take {flag[:40]!r} here"

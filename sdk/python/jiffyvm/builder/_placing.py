@@ -28,6 +28,10 @@ class Manner:
     mode: int | None = None
 
 
+def has_wildcard(pattern: str) -> bool:
+    return any(sign in pattern for sign in "*?[")
+
+
 async def is_folder(files: AsyncFiles, path: str) -> bool:
     with contextlib.suppress(NotFoundError):
         return (await files.stat(await files.resolve(path))).type == "folder"
@@ -71,7 +75,7 @@ async def expand(files: AsyncFiles, pattern: str) -> list[str]:
     """The guest's paths that match."""
     found = ["/"]
     for part in filter(None, posixpath.normpath("/" + pattern).split("/")):
-        if not any(sign in part for sign in "*?["):
+        if not has_wildcard(part):
             found = [posixpath.join(folder, part) for folder in found]
             continue
         listings = [

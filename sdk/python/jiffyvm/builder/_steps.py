@@ -55,6 +55,7 @@ class Steps:
         self._plain: CloneOptions = {"unsafe_without": options.get("unsafe_without")}
         network = {name: value for name, value in options.items() if name in _NETWORK}
         self._online = cast(CloneOptions, {**self._plain, **network})
+        self.cached: list[str] = []  # the snapshots of the steps so far
         self._pulled: set[str] = set()
         Source("", self._machine() | cast(SandboxOptions, network))  # refuses wrong options now
 
@@ -117,6 +118,7 @@ class Steps:
     ) -> None:
         """Moves the stage on by a step, whose result depends only on the stage and `inputs`."""
         name = f"cache@{digest(stage.snapshot.info.checksum, inputs)}"
+        self.cached.append(name)
         with contextlib.suppress(NotFoundError):
             if is_forced or self._options.get("no_cache"):
                 await AsyncSnapshot.remove(name)

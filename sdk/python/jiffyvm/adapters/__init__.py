@@ -1,0 +1,1 @@
+"""Sandboxes for agent frameworks. Each module needs the package's extra of its name."""
