@@ -18,7 +18,7 @@ _jiffy_names() {
 # Takes a placeholder and a noun, which says what a NAME is the name of.
 _jiffy_value() {
     case $1:$2 in
-    SANDBOX*) _jiffy_offer < <(_jiffy_names ps) ;;
+    SANDBOX* | \[SANDBOX*) _jiffy_offer < <(_jiffy_names ps) ;;
     NAME*:image | NAME*:snapshot | NAME*:volume) _jiffy_offer < <(_jiffy_names "$2" ls) ;;
     MODE:*) _jiffy_offer < <(sed -n "s/.*--$2 MODE *\([^(]*\).*/\1/p" <<<"$help" |
         grep -oE '[a-z]+' | grep -vx or) ;;
@@ -34,7 +34,7 @@ _jiffy_value() {
 
 # Sets `noun` and `placeholder`, if this option takes a value.
 _jiffy_takes_value() {
-    local line pattern='^  (-[a-z],|   ) --([a-z-]+) ([A-Z][^ ]*)'
+    local line pattern='^  (-[a-z],|   ) --([a-z-]+) ([A-Z][^ ]*|[a-z]+=[^ ]*)'
     while IFS= read -r line; do
         [[ $line =~ $pattern ]] || continue
         noun=${BASH_REMATCH[2]} placeholder=${BASH_REMATCH[3]}
