@@ -11,6 +11,7 @@ PARTS = {
     "network": ["network/*", "system/test_network*"],
     "project": ["folders/*", "system/project/*"],
     "lasting": ["system/lasting/*"],
+    "serve": ["system/serve/*"],
     "jail": ["system/jail/*"],
     "package": ["system/package/*"],
     "store": ["images/*", "releases/*", "system/store/*"],

@@ -145,6 +145,7 @@ def buildah(jiffy, workspace):
         policy = f"--signature-policy={work}/policy.json"
         words = [installed / "bin/buildah", *places, command, policy, *arguments]
         environment = os.environ | {"BUILDAH_ISOLATION": "chroot", "BUILDAH_FORMAT": "docker"}
+        environment["CONTAINERS_HELPER_BINARY_DIR"] = str(next(installed.rglob("netavark")).parent)
         succeeded(subprocess.run(words, capture_output=True, env=environment))
 
     run(

@@ -1,0 +1,41 @@
+"""The conformance suites of Inspect AI and deepagents. Each runs in a child, with its plugins."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.long, pytest.mark.time_limit(3000)]
+
+
+def passes(operator, folder, name):
+    plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "--noconftest",
+        *plugin,
+        Path(__file__).with_name(name),
+    ]
+    environment = operator.environment | {
+        "XDG_DATA_HOME": str(folder),
+        "XDG_CACHE_HOME": str(folder),
+    }
+    ran = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
+    assert ran.returncode == os.EX_OK, ran.stdout + ran.stderr
+    return ran.stdout.splitlines()[-1].partition(" in ")[0].partition(", ")
+
+
+def test_inspects_self_check_and_an_evaluation(operator, folder):
+    count, _, rest = passes(operator, folder, "suite_inspect.py")
+    assert count == "51 passed" and "skipped" not in rest
+
+
+def test_the_suite_of_deepagents(operator, folder):
+    count, _, rest = passes(operator, folder, "suite_deepagents.py")
+    assert count == "86 passed" and "skipped" not in rest
