@@ -114,7 +114,6 @@ struct agent_window {
  *   place OCTAL_MODE keep|give PATH PATTERN...  as receive, with one mode, or the tree's own owners
  *   watch PATH tree|top                 an AGENT_WATCH_ letter, a path and a NUL for each change
  *   connect PORT                        joins its streams to a server on the loopback address
- *   unseal                              undoes AGENT_FREEZE_SEAL
  *   log follow                          the log, and all that is added to it
  *   defaults                            does nothing, but no earlier agent takes it
  *   program PROGRAM ARGUMENT...         runs it, for flags that an earlier agent would ignore
@@ -152,7 +151,7 @@ struct agent_execute {
 
 #define AGENT_FREEZE_SYNC 1u    /* write dirty pages to the disk first, so that no clone has to */
 #define AGENT_FREEZE_OFFLINE 2u /* take the network down, likewise */
-#define AGENT_FREEZE_SEAL 4u    /* from version 4: seal the volumes */
+#define AGENT_FREEZE_SEAL 4u    /* from version 4: seal the volumes until it thaws */
 
 /* As in the reseed device's registers. */
 struct agent_seed {

@@ -77,7 +77,7 @@ struct net_change {
     uint32_t listener_count;
     uint32_t is_holding; /* it accepts nothing, and new connections wait at their ports */
     uint16_t guest_ports[NET_LISTENERS_MAX];
-    uint32_t rule_count;
+    uint32_t rule_count; /* with none, the use of secrets ends for good */
     char rules[NET_RULES_SIZE];
 };
 

@@ -97,8 +97,13 @@ static _Noreturn void fail_to_reseed(void)
     exit(EXIT_FAILURE); /* the kernel panics, with everything still frozen */
 }
 
+static bool has_sealed;
+
 static void thaw(bool cloned)
 {
+    if (has_sealed) /* first, since a hook may write to a volume */
+        volume_unseal_from_agent();
+    has_sealed = false;
     cgroup_thaw();
     is_frozen = false;
     if (cloned)
@@ -121,6 +126,7 @@ void clone_freeze(struct channel *channel, uint32_t flags)
         channel_queue_failure(channel, EIO, "the guest cannot write its volumes out");
         return;
     }
+    has_sealed = flags & AGENT_FREEZE_SEAL;
     if (flags & AGENT_FREEZE_OFFLINE)
         network_follow(0);
     if (flags & AGENT_FREEZE_SYNC) {

@@ -282,7 +282,6 @@ bool builtin_run(char **arguments, const struct user *owner, struct tree_stream 
         {"unmount", 2, volume_unmount},
         {"sync", 0, volume_sync},
         {"seal", 0, volume_seal},
-        {"unseal", 0, volume_unseal},
     };
     if (strcmp(arguments[0], AGENT_AS_USER) == 0 && arguments[1]) {
         if (!user_become(owner))

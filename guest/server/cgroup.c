@@ -135,6 +135,13 @@ void cgroup_kill(int cgroup)
     write_setting(cgroup, "cgroup.kill", "1");
 }
 
+void cgroup_kill_released(unsigned id)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/cgroup.kill", id);
+    write_setting(commands, path, "1");
+}
+
 bool cgroup_saw_oom_kill(int cgroup)
 {
     int events = openat(cgroup, "memory.events", O_RDONLY | O_CLOEXEC);

@@ -20,6 +20,7 @@ bool cgroup_saw_oom_kill(int cgroup);
 
 /* Closes the descriptor. A cgroup with processes left in it stays. */
 void cgroup_release(int cgroup, unsigned id);
+void cgroup_kill_released(unsigned id);
 
 /* Stops every command and waits until all stand still. False if some do not in time. */
 bool cgroup_freeze(void);

@@ -176,12 +176,6 @@ bool volume_seal(char **operands, const struct user *owner, struct tree_stream *
     return treat_all(SEAL, stream);
 }
 
-bool volume_unseal(char **operands, const struct user *owner, struct tree_stream *stream)
-{
-    (void)operands, (void)owner;
-    return treat_all(UNSEAL, stream);
-}
-
 /* In a child, which takes the folder and the mounts that this leaves along when it ends. */
 static bool treat_in_child(enum treatment treatment)
 {
@@ -196,6 +190,11 @@ bool volume_seal_from_agent(void)
 {
     if (treat_in_child(SEAL))
         return true;
-    treat_in_child(UNSEAL);
+    volume_unseal_from_agent();
     return false;
+}
+
+void volume_unseal_from_agent(void)
+{
+    treat_in_child(UNSEAL);
 }

@@ -11,7 +11,7 @@ bool volume_mount(char **operands, const struct user *owner, struct tree_stream 
 bool volume_unmount(char **operands, const struct user *owner, struct tree_stream *stream);
 bool volume_sync(char **operands, const struct user *owner, struct tree_stream *stream);
 bool volume_seal(char **operands, const struct user *owner, struct tree_stream *stream);
-bool volume_unseal(char **operands, const struct user *owner, struct tree_stream *stream);
 
 /* For when no command can run. If it fails, none is left sealed. */
 bool volume_seal_from_agent(void);
+void volume_unseal_from_agent(void);

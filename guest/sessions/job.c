@@ -123,7 +123,9 @@ static void take_input(struct job *job, struct session *session, const struct ch
 void job_signal(const struct job *job, int number)
 {
     const struct command *command = &job->command;
-    if (number == SIGKILL)
+    if (number == SIGKILL && job->state == JOB_OVER)
+        cgroup_kill_released(command->id);
+    else if (number == SIGKILL)
         cgroup_kill(command->cgroup);
     else if (job->state == JOB_RUNNING && kill(-command->pid, number) < 0)
         kill(command->pid, number); /* it has not made its group yet */

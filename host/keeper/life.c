@@ -20,6 +20,7 @@
 
 #define PATIENCE_MS 30000
 #define EXTRAS_MAX 2
+#define ATTEMPTS_AT_LIFETIME 3
 
 _Static_assert(1 + KEEPER_SNAPSHOT_FILES <= MESSAGE_DESCRIPTORS_MAX,
                "one message takes every file");
@@ -50,6 +51,7 @@ static void replace_vm(struct local *next)
 /* With the lock. Until the files are gone, any failure leaves the sandbox as it was. */
 static bool wake(jiffy_error *error)
 {
+    jiffy_cancel_on(-1); /* or a guest that had begun to run would do the same again later */
     const struct bed_record *record = &settings.record;
     jiffy_snapshot *state = bed_open_state(folder, record, error);
     struct local *local = state && word_prepare(folder, record, error)
@@ -66,8 +68,7 @@ static bool wake(jiffy_error *error)
     }
     has_slept = true;
     replace_vm(local);
-    jiffy_cancel_on(-1);
-    return checkpoint_unseal(local, error);
+    return true;
 }
 
 static ssize_t receive_part(void *part, size_t size)
@@ -123,7 +124,7 @@ int life_begin(jiffy_error *error)
         if (start_new(&files[1], error) && (listener = listen_in_folder(error)) < 0)
             local_close(running);
     } else if (settings_load(&settings, folder, error) && settings_open_ports(&settings, error) &&
-               (listener = listen_in_folder(error)) >= 0 && !wake(error) && !running) {
+               (listener = listen_in_folder(error)) >= 0 && !wake(error)) {
         io_close(&listener);
     }
     jiffy_cancel_on(-1);
@@ -232,24 +233,40 @@ void life_stop(life_teller *tell, int connection)
     stop(tell, connection);
 }
 
+/* With the lock. */
+static _Noreturn void end_unsaved(const jiffy_error *failure)
+{
+    jiffy_error why;
+    error_set(&why, failure->code, "the sandbox was stopped, since it could not hibernate: %.900s",
+              failure->message);
+    local_stop(running, NULL);
+    word_leave(folder, running, &why);
+    leave();
+}
+
 void life_shut_down(void)
 {
+    jiffy_error failure;
     pthread_mutex_lock(&lock);
-    bool is_to_last = !running || running->options.on_idle == JIFFY_AT_LIMIT_HIBERNATE ||
-                      running->options.on_lifetime == JIFFY_AT_LIMIT_HIBERNATE;
-    if (is_to_last && hibernate(false, NULL))
-        leave();
-    stop(NULL, -1);
+    if (running && running->options.on_idle != JIFFY_AT_LIMIT_HIBERNATE &&
+        running->options.on_lifetime != JIFFY_AT_LIMIT_HIBERNATE)
+        stop(NULL, -1);
+    if (!hibernate(false, &failure))
+        end_unsaved(&failure);
+    leave();
 }
 
 /* Its monitor was restored from a hibernation, and knows nothing older. So it gets a new one. */
 static bool start_over(jiffy_error *error)
 {
-    settings_note(&settings, running);
     jiffy_snapshot *origin = bed_open_origin(folder, &settings.record, error);
-    struct local *local = origin && local_stop(running, error)
-                              ? settings_start(&settings, origin, false, error)
-                              : NULL;
+    struct local *local = NULL;
+    if (origin && local_stop(running, error)) {
+        local_begin_change(running); /* which waits for an update that is under way */
+        settings_note(&settings, running);
+        local_end_change(running);
+        local = settings_start(&settings, origin, false, error);
+    }
     jiffy_snapshot_close(origin);
     if (local)
         replace_vm(local);
@@ -276,12 +293,21 @@ static void wake_for(int listener)
 static void follow_vm(void)
 {
     if (poll(&(struct pollfd){running->sandbox.end_fd, POLLIN, 0}, 1, 0) > 0) {
-        word_leave(folder, running);
+        jiffy_error why = {0};
+        jiffy_sandbox_check(&running->sandbox, &why);
+        word_leave(folder, running, &why);
         leave();
     }
-    if (warden_is_due(&running->warden) && hibernate(true, NULL) &&
+    static unsigned failures; /* in a row; a guest must not outlive its lifetime by causing them */
+    jiffy_error failure = {0};
+    if (warden_is_due(&running->warden) && hibernate(true, &failure) &&
         !settings_need_keeper(&settings))
         leave();
+    bool is_overdue = running && failure.code != JIFFY_OK && running->options.lifetime_ms &&
+                      warden_life_left(&running->warden) == 0;
+    failures = is_overdue ? failures + 1 : 0;
+    if (failures == ATTEMPTS_AT_LIFETIME)
+        end_unsaved(&failure);
 }
 
 void life_await(struct pollfd *extras, size_t extra_count)

@@ -44,12 +44,10 @@ void word_withdraw(int folder)
     unlinkat(folder, KEEPER_AT_STAKE, 0);
 }
 
-void word_leave(int folder, struct local *local)
+void word_leave(int folder, struct local *local, const jiffy_error *why)
 {
-    jiffy_error why = {0};
-    jiffy_sandbox_check(&local->sandbox, &why);
     if (!monitor_has_anything_at_stake(&local->monitor))
         word_withdraw(folder);
-    if (io_write_at(room, &why, sizeof(why), 0))
+    if (io_write_at(room, why, sizeof(*why), 0))
         renameat(folder, KEEPER_ROOM, folder, KEEPER_ENDING);
 }

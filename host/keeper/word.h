@@ -11,4 +11,4 @@ bool word_prepare(int folder, const struct bed_record *record, jiffy_error *erro
 void word_withdraw(int folder);
 
 /* Why the VM has ended of itself. */
-void word_leave(int folder, struct local *local);
+void word_leave(int folder, struct local *local, const jiffy_error *why);

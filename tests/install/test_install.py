@@ -244,6 +244,7 @@ def test_the_manual_has_each_command_and_option(installed):
     page, commands = installation.manual("1", "jiffy"), installation.commands()
     assert "snapshot create" in commands
     assert [name for name in commands if not re.search(rf"^ {{3,7}}{name}\b", page, re.M)] == []
+    commands.remove("serve")  # a program of the wheel's, whose options are in its own help
     options = {option for command in commands for option in installation.options(command)}
     assert set(re.findall(r"--[a-z][a-z-]*", page)) == options | {"--version"}
 

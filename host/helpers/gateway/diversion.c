@@ -29,6 +29,11 @@ void diversion_init(int socket, const char *rules)
         handshake_need(rule_parse(rules, &hosts[host_count++], problem), "read a secret's host");
 }
 
+void diversion_forget_hosts(void)
+{
+    host_count = 0;
+}
+
 /* With no name yet, whether any might. */
 static bool has_secret(const char *name, uint16_t port)
 {

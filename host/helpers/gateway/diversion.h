@@ -12,6 +12,9 @@ enum diversion_verdict {
 /* Before the jail. Without a proxy, `socket` is -1. */
 void diversion_init(int socket, const char *rules);
 
+/* No connection is handed over from now on. */
+void diversion_forget_hosts(void);
+
 /* By all that the guest has sent so far. Takes the address and the port, and fills in the rest. */
 enum diversion_verdict diversion_judge(struct proxy_handover *connection, const char *bytes,
                                        size_t size);

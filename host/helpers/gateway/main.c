@@ -97,6 +97,8 @@ static bool take_change(void)
                            0) != sizeof(change))
         return false;
     load_rules(change.rules, change.rule_count);
+    if (change.rule_count == 0)
+        diversion_forget_hosts();
     streams_listen(listeners, change.guest_ports, change.listener_count);
     streams_review(change.is_holding);
     flows_review();

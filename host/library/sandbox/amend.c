@@ -144,13 +144,13 @@ static bool change_limits(struct local *local, const struct update *update, jiff
 /* The network goes first, so that no mistake in the rest keeps it wider than was asked. */
 bool amend_sandbox(struct local *local, const struct update *update, jiffy_error *error)
 {
-    if (!update_check_at_limits(update->on_lifetime, update->on_idle, local->alarm >= 0, error) ||
-        !jiffy_sandbox_check(&local->sandbox, error))
+    if (!update_check_at_limits(update->on_lifetime, update->on_idle, local->alarm >= 0, error))
         return false;
     int cancellation = jiffy_cancel_on(-1);
     local_begin_change(local);
     local->is_updated = true;
-    bool is_done = (!touches_network(update) || change_network(local, update, error)) &&
+    bool is_done = jiffy_sandbox_check(&local->sandbox, error) &&
+                   (!touches_network(update) || change_network(local, update, error)) &&
                    local_take_traits(local, &update->traits, true, error) &&
                    change_limits(local, update, error);
     local_end_change(local);

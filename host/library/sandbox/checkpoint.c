@@ -117,11 +117,6 @@ jiffy_snapshot *checkpoint_take(struct local *local, bool is_for_disk, jiffy_err
     return saved;
 }
 
-bool checkpoint_unseal(struct local *local, jiffy_error *error)
-{
-    return !mounts_find_writable(&local->mounts) || mounting_unseal(&local->sandbox, error);
-}
-
 static bool store_and_end(struct local *local, struct draft *draft, checkpoint_store *store,
                           jiffy_error *error)
 {
@@ -129,7 +124,6 @@ static bool store_and_end(struct local *local, struct draft *draft, checkpoint_s
     if (!local_freeze(local, mounts_find_writable(&local->mounts) ? AGENT_FREEZE_SEAL : 0, &frozen,
                       error)) {
         channel_close(&frozen);
-        checkpoint_unseal(local, NULL);
         return false;
     }
     jiffy_snapshot *saved = save_frozen(local, draft, error);
@@ -142,8 +136,8 @@ static bool store_and_end(struct local *local, struct draft *draft, checkpoint_s
         local->owes_seal = false;
         monitor_put_at_stake(&local->monitor, "");
         monitor_stop(&local->monitor, &hibernated);
-    } else if (local_thaw(local, &frozen, 0, NULL)) {
-        checkpoint_unseal(local, NULL);
+    } else {
+        local_thaw(local, &frozen, 0, NULL);
     }
     channel_close(&frozen);
     return is_stored;

@@ -13,8 +13,6 @@ typedef bool checkpoint_store(struct local *local, const jiffy_snapshot *saved, 
 
 /*
  * For hibernation. Ends the VM if `store` succeeds, and otherwise lets it go on. The snapshot has
- * its volumes mounted without a note of them, and the writable ones sealed. So they stay as they
- * are until checkpoint_unseal, however often it is restored.
+ * its volumes mounted without a note of them, and the writable ones sealed until the guest thaws.
  */
 bool checkpoint_last(struct local *local, checkpoint_store *store, jiffy_error *error);
-bool checkpoint_unseal(struct local *local, jiffy_error *error);

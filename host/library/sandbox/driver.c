@@ -65,7 +65,7 @@ static bool act(jiffy_sandbox *sandbox, enum sandbox_action action, jiffy_error 
         return monitor_explain(&local->monitor, "broke off the command, or has too many under way",
                                error);
     case SANDBOX_ABANDON:
-        if (clock_now() < local->excused_until && !local->monitor.ended)
+        if (local_is_excused(local) && !local->monitor.ended)
             return error_set(error, JIFFY_ERROR_STATE, "the sandbox was held up");
         monitor_stop(&local->monitor, &wedged);
         return true;

@@ -31,6 +31,8 @@ bool local_check_running(struct local *local, jiffy_error *error)
            error_set(error, JIFFY_ERROR_STATE, "the sandbox is paused; resume it first");
 }
 
+static _Thread_local const struct local *changed_here;
+
 void local_begin_change(struct local *local)
 {
     warden_enter(&local->warden);
@@ -38,6 +40,13 @@ void local_begin_change(struct local *local)
     if (!local->paused)
         local->held_since = clock_now();
     local->excused_until = CLOCK_NEVER;
+    changed_here = local;
+}
+
+/* A change that itself waits for the guest is not what holds that up. */
+bool local_is_excused(const struct local *local)
+{
+    return changed_here != local && clock_now() < local->excused_until;
 }
 
 /* It gets no longer to catch up than it was held, or frequent forks would excuse it for ever. */
@@ -46,6 +55,7 @@ void local_end_change(struct local *local)
     uint64_t held_ms = (clock_now() - local->held_since) / 1000;
     if (!local->paused)
         local->excused_until = clock_deadline(held_ms < CATCH_UP_MS ? (int)held_ms : CATCH_UP_MS);
+    changed_here = NULL;
     pthread_mutex_unlock(&local->changing);
     warden_leave(&local->warden);
 }

@@ -44,6 +44,9 @@ bool local_check_running(struct local *local, jiffy_error *error);
 void local_begin_change(struct local *local);
 void local_end_change(struct local *local);
 
+/* Whether a deadline that the guest has missed may be the host's fault. */
+bool local_is_excused(const struct local *local);
+
 bool local_set_paused(struct local *local, bool paused, jiffy_error *error);
 
 /*

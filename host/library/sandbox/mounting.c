@@ -118,9 +118,3 @@ bool jiffy_sandbox_sync(jiffy_sandbox *sandbox, jiffy_error *error)
     jiffy_command command = command_for_all(JIFFY_STRINGS("sync"));
     return sandbox_run_builtin(sandbox, &command, error);
 }
-
-bool mounting_unseal(jiffy_sandbox *sandbox, jiffy_error *error)
-{
-    jiffy_command command = command_for_all(JIFFY_STRINGS("unseal"));
-    return sandbox_run_builtin(sandbox, &command, error);
-}

@@ -18,5 +18,3 @@ bool mounting_detach(const struct mounts *mounts, struct mounting_depth depth,
 
 /* Has the agent leave the writable ones whole and clean, before the VM is ended in any case. */
 bool mounting_seal(struct monitor *monitor, jiffy_error *error);
-
-bool mounting_unseal(jiffy_sandbox *sandbox, jiffy_error *error);

@@ -273,6 +273,8 @@ bool network_change(struct network *network, const struct net_settings *rules, b
         settings->rule_count = rules->rule_count;
         memcpy(settings->rules, rules->rules, sizeof(settings->rules));
     }
+    if (settings->rule_count == 0) /* for the helpers of after a reset */
+        memset(network->start->diverted, 0, sizeof(network->start->diverted));
     int listeners[NET_LISTENERS_MAX], socket = network->helpers[NETWORK_GATEWAY].socket;
     struct net_change change = {.is_holding = is_holding, .rule_count = settings->rule_count};
     memcpy(change.rules, settings->rules, sizeof(change.rules));

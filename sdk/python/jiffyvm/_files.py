@@ -3,6 +3,7 @@
 import builtins
 import errno
 import functools
+import itertools
 import logging
 from typing import IO, Literal
 
@@ -11,7 +12,7 @@ from ._library import Handle, Pointer, call, call_for_bytes, entries, ffi, lib, 
 from ._values import Items, Path, Size, Struct
 from ._waiting import in_thread, until_cancelled
 from ._watcher import AsyncWatcher
-from .errors import InvalidError, JiffyError
+from .errors import InvalidError, JiffyError, LimitError
 from .results import Change, FileInfo
 
 _NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
@@ -146,9 +147,12 @@ class AsyncFiles:
             raise
         return True
 
-    async def list(self, path: Path = ".") -> builtins.list[FileInfo]:
-        """Sorted by name."""
+    async def list(self, path: Path = ".", *, limit: int | None = None) -> builtins.list[FileInfo]:
+        """Sorted by name. Raises LimitError for a folder with more than `limit` entries."""
+        most = values.count("limit", limit)
         listing = ffi.gc(await self._call(lib.jiffy_file_list_with, path), lib.jiffy_free)
+        if most and any(itertools.islice(entries(listing), most, None)):
+            raise LimitError(f"the folder has more than {most} entries")
         return [_describe(info, text(info.name)) for info in entries(listing)]
 
     async def remove(self, path: Path) -> None:

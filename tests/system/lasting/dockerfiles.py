@@ -175,8 +175,7 @@ COPY --chmod=755 <<-"EOF" /usr/bin/greet
 \t#!/bin/sh
 \techo "$NAME"
 \tEOF
-RUN <<EOF
-#!/bin/awk -f
+RUN awk -f - <<EOF
 BEGIN { print 6 * 7 >"/made/answer" }
 EOF
 """,
@@ -237,4 +236,7 @@ RUN --mount=from=builder,source=/dist,target=/tmp/dist cp /tmp/dist/bin/tool /to
         "src/main.rs": "fn main() {}\n",
     },
 }
-ARGUMENTS = {"parameters": ["FLAVOUR=large", "VERSION=2.0"], "dev-container": ["USERNAME=ada"]}
+ARGUMENTS = {
+    "parameters": ["--build-arg=FLAVOUR=large", "--build-arg=VERSION=2.0"],
+    "dev-container": ["--build-arg=USERNAME=ada"],
+}

@@ -1,19 +1,12 @@
 """jiffy build, and Buildah beside it."""
 
-import os
-import shutil
 import signal
-import subprocess
 
 import pytest
 from dockerfiles import ARGUMENTS, CONTEXTS, Link, write
 from harness import PROGRAMS, assert_refused, finish, succeeded, wait_until
 
 SMALL = "--memory=128M"
-ACCOUNTS = {
-    "etc/passwd": "root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n",
-    "etc/group": "root:x:0:\nstaff:x:50:\napp:x:1000:\n",
-}
 # What a runtime provides, or leaves behind as a place to mount on.
 NOT_OF_THE_IMAGE = "proc sys dev run lost+found etc/hosts etc/hostname etc/resolv.conf etc/mtab"
 PRUNE = " ".join(f"-path ./{path} -prune -o" for path in NOT_OF_THE_IMAGE.split())
@@ -65,7 +58,12 @@ def test_a_changed_file_and_no_cache_run_steps_again_and_prune_frees_them(jiffyv
 
     write(
         folder,
-        {"a": "1", "b": "", ".dockerignore": "b", "Dockerfile": "FROM probe\nCOPY . /c\nRUN :"},
+        {
+            "a": "1",
+            "b": "",
+            ".dockerignore": "b",
+            "Dockerfile": "FROM probe\nCOPY . /c\nRUN <<END\n#!/bin/rm /c/Dockerfile\nEND",
+        },
     )
     assert run() == ["COPY", "RUN"]
     write(folder, {"a": "1", "b": "changed"})
@@ -73,7 +71,7 @@ def test_a_changed_file_and_no_cache_run_steps_again_and_prune_frees_them(jiffyv
     (folder / "a").chmod(0o755)
     assert run() == run(no_cache=True) == ["COPY", "RUN"]
     assert "cache@" in jiffy.output("prune")
-    assert jiffy.run_output("ls /c", "--image=again", SMALL) == "Dockerfile\na\n"
+    assert jiffy.run_output("ls /c", "--image=again", SMALL) == "a\n"
 
 
 @pytest.mark.long
@@ -102,6 +100,7 @@ def test_a_step_reaches_only_what_is_allowed(jiffy, world, folder):
         ("COPY --chown=nobody-here a /", "nobody-here"),
         ("COPY --chmod=u+x a /", "octal"),
         ("COPY --from=probe /absent /", "/absent"),
+        ("RUN --network=host true", "default or none"),
         ("COPY --from=5 a /", "no earlier stage"),
         ("ADD https://example.test/a /", "fetch it in a RUN"),
         ("RUN --mount=type=secret,id=a,required true", "--secret"),
@@ -126,37 +125,10 @@ def test_an_interrupted_build_leaves_no_vm(jiffy, folder):
 
 
 @pytest.fixture(scope="module")
-def buildah(jiffy, workspace):
-    """Runs Buildah. It and Jiffy have the same image "base"."""
-    work, installed = workspace / "buildah", PROGRAMS / "buildah"
-    root = write(work / "context/root", ACCOUNTS)
-    write(work, {"policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}'})
-    for name in "bin", "tmp", "usr/bin", "root":
-        (root / name).mkdir(parents=True)
-    (root / "tmp").chmod(0o1777)
-    shutil.copy(shutil.which("busybox"), root / "bin")
-    for name in set(subprocess.check_output(["busybox", "--list"], text=True).split()) - {
-        "busybox"
-    }:
-        (root / "bin" / name).symlink_to("busybox")
-
-    def run(command, *arguments):
-        places = f"--root={work}/store", f"--runroot={work}/run", "--storage-driver=vfs"
-        policy = f"--signature-policy={work}/policy.json"
-        words = [installed / "bin/buildah", *places, command, policy, *arguments]
-        environment = os.environ | {"BUILDAH_ISOLATION": "chroot", "BUILDAH_FORMAT": "docker"}
-        environment["CONTAINERS_HELPER_BINARY_DIR"] = str(next(installed.rglob("netavark")).parent)
-        succeeded(subprocess.run(words, capture_output=True, env=environment))
-
-    run(
-        "build",
-        "-t",
-        "base",
-        write(root.parent, {"Dockerfile": 'FROM scratch\nCOPY root /\nCMD ["sh"]'}),
-    )
-    run("push", "base", f"oci:{work}/base.oci")
-    jiffy.output("image", "import", "base", work / "base.oci")
-    return run
+def references(jiffy):
+    """What Buildah has made of each context, and of the image "base" that both start from."""
+    jiffy.output("image", "import", "base", PROGRAMS / "references/base")
+    return PROGRAMS / "references"
 
 
 def survey(jiffyvm, image):
@@ -175,13 +147,10 @@ def survey(jiffyvm, image):
 @pytest.mark.long
 @pytest.mark.time_limit(900)
 @pytest.mark.parametrize("kind", CONTEXTS)
-def test_the_same_files_and_settings_as_buildah(jiffy, jiffyvm, buildah, folder, kind):
+def test_the_same_files_and_settings_as_buildah(jiffy, jiffyvm, references, folder, kind):
     context = write(folder / "context", CONTEXTS[kind])
-    arguments = [f"--build-arg={each}" for each in ARGUMENTS.get(kind, [])]
-    buildah("build", "-t", kind, "--pull=never", *arguments, context)
-    buildah("push", kind, f"oci:{folder}/theirs.oci")
-    jiffyvm.images.add("theirs", folder / "theirs.oci")
-    succeeded(build(jiffy, context, *arguments, name="ours"))
+    jiffyvm.images.add("theirs", references / kind)
+    succeeded(build(jiffy, context, *ARGUMENTS.get(kind, []), name="ours"))
     (our_files, ours), (their_files, theirs) = survey(jiffyvm, "ours"), survey(jiffyvm, "theirs")
     assert len(their_files) > 6
     differences = f"only ours: {our_files - their_files}; only theirs: {their_files - our_files}"

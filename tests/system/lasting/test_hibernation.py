@@ -179,4 +179,7 @@ def test_on_a_full_disk_it_goes_on_running(base, small_disk):
     box.output("probe fill /more 24")
     assert_refused(cramped.call("hibernate", box.name), "space")
     box.output("probe check /more 24")
-    box.stop()
+    cramped.output("update", box.name, "--on-idle=hibernate")
+    os.kill(int(holders(box)[1].name), signal.SIGTERM)
+    wait_until(lambda: box.entry["state"] == "ended")
+    assert_refused(box.call("true"), "could not hibernate", "space")

@@ -141,6 +141,14 @@ def test_alone_leaves_nothing_in_the_background(box):
     wait_until(lambda: "sleep 876" not in box.run(["ps"]).stdout)
 
 
+def test_a_kill_reaches_what_an_ended_command_has_left(box):
+    starter = box.spawn("sleep 765 >/dev/null 2>&1 &")
+    starter.wait()
+    wait_until(lambda: "sleep 765\n" in box.run(["ps"]).stdout)
+    box.send_signal(starter.started())
+    wait_until(lambda: "sleep 765" not in box.run(["ps"]).stdout)
+
+
 def test_folders_renames_ranges_and_watching(jiffyvm, box):
     files = box.files
     files.mkdir("/w/sub", mode=0o700)

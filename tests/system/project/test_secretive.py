@@ -76,3 +76,15 @@ def test_the_end_of_the_proxy_ends_the_sandbox(small, server):
     assert process.stdout.readline() == b"ready\n"
     os.kill(int(helper_of(box, "jiffy-proxy").name), signal.SIGKILL)
     assert_refused(finish(process), "jiffy-proxy was killed by signal 9")
+
+
+@pytest.mark.long
+def test_cutting_the_network_ends_a_secret_for_good(small, server):
+    box = Box.start(small, SECRET)
+    box.output(fetch())
+    small.output("update", box.name, "--no-net")
+    small.output("update", box.name, "--allow=good.test")
+    box.output(fetch())
+    box.reset()
+    box.output(fetch())
+    assert server.keys[0] == VALUE and VALUE not in server.keys[1:]

@@ -232,3 +232,30 @@ def test_50_clients_make_500_sandboxes_and_nothing_leaks(operator, start_server)
     with ThreadPoolExecutor(50) as clients:
         assert len(set(clients.map(use, range(500)))) == 500
     assert settled() == before and server.api("GET", "/v2/sandboxes") == (200, [])
+
+
+def test_a_resume_that_fails_loses_nothing(operator, server):
+    made = server.create()
+    one = f"/sandboxes/{made['sandboxID']}"
+    assert (
+        server.succeeds(made, "touch /dev/shm/mark")
+        and server.api("POST", f"{one}/pause")[0] == 204
+    )
+    state = operator.home / "sandboxes" / made["sandboxID"] / "asleep/state"
+    state.rename(state.with_name("aside"))
+    assert server.api("POST", f"{one}/connect")[0] == 500
+    state.with_name("aside").rename(state)
+    assert server.api("POST", f"{one}/connect")[0] == 201
+    assert server.succeeds(made, "test -e /dev/shm/mark")
+    server.kill(made)
+
+
+def test_a_create_that_is_sent_twice_makes_one_sandbox(server):
+    def create(_):
+        headers = {"X-API-Key": KEY, "Idempotency-Key": "once"}
+        return json.loads(server.send("POST", "/sandboxes", '{"templateID": "base"}', headers)[1])
+
+    with ThreadPoolExecutor(2) as clients:
+        first, second = clients.map(create, range(2))
+    assert first == second
+    server.kill(first)

@@ -126,6 +126,8 @@ class Builder:
             raise InvalidError("Jiffy runs only linux/amd64")
         base = self._file.expand(section.start.args[0], self._global)
         if (earlier := self._index_of(base, index)) is not None:
+            if any(line.name == "ONBUILD" for line in self._file.sections[earlier].body):
+                raise InvalidError("ONBUILD is not supported; write those steps in this stage")
             parent = await self._build(earlier)
             return _Progress(index, parent.stage.copy(), dict(parent.arguments))
         self._steps.say(f"FROM {base}")
@@ -244,7 +246,9 @@ class Builder:
         command, script = self._command(line, stage)
         wanted = [await self._mount(text, progress) for name, text in flags if name == "mount"]
         mounts = sorted(filter(None, wanted), key=lambda mount: mount.target)
-        is_online = ("network", "none") not in flags
+        if (network := dict(flags).get("network", "default")) not in ("default", "none"):
+            raise InvalidError("--network takes default or none")
+        is_online = network == "default"
 
         async def work(sandbox: AsyncSandbox) -> None:
             files = sandbox.files

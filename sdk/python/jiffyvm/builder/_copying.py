@@ -96,12 +96,16 @@ class Copy:
                 folder, name = await self._target(files, name, len(found))
             await placing.place(files, partial(context.pack, path, name), folder, self.manner)
 
-    async def take_from(self, origin: AsyncFiles, files: AsyncFiles) -> None:
+    async def _from_stage(self, origin: AsyncFiles, files: AsyncFiles) -> None:
         found = []
         for source in self.sources:
             found += (matches := await placing.expand(origin, source))
             if not matches and not has_wildcard(source):
-                raise NotFoundError(f"{source} is not in the source")
+                raise NotFoundError(f"{source} is not in the stage or image that --from names")
+        await self.carry(origin, found, files)
+
+    async def carry(self, origin: AsyncFiles, found: list[str], files: AsyncFiles) -> None:
+        """These paths of a guest's, in place of the sources."""
         for path in found:
             folder, name = self.destination, ""
             if not await placing.is_folder(origin, path):
@@ -111,7 +115,7 @@ class Copy:
     async def make(self, files: AsyncFiles) -> None:
         if isinstance(self.origin, Stage):
             async with self.steps.clone(self.origin) as other:
-                await self.take_from(other.files, files)
+                await self._from_stage(other.files, files)
         else:
             await self._from_context(self.origin, files)
         for name, text in self.texts.items():

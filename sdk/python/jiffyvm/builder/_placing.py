@@ -71,10 +71,25 @@ def pack_text(archive: tarfile.TarFile, name: str, text: str, mode: int = 0o644)
     archive.addfile(entry, io.BytesIO(data))
 
 
-async def expand(files: AsyncFiles, pattern: str) -> list[str]:
-    """The guest's paths that match."""
+async def _with_all_below(files: AsyncFiles, folders: list[str]) -> list[str]:
+    found = [each for each in folders if await is_folder(files, each)]
+    for folder in found:  # which grows meanwhile
+        found += [
+            posixpath.join(folder, each.name)
+            for each in await files.list(folder)
+            if each.type == "folder"
+        ]
+    return found
+
+
+async def expand(files: AsyncFiles, pattern: str, is_deep: bool = False) -> list[str]:
+    """The guest's paths that match. If it `is_deep`, ** stands for any number of folders."""
     found = ["/"]
-    for part in filter(None, posixpath.normpath("/" + pattern).split("/")):
+    pattern = posixpath.normpath("/" + pattern)
+    for part in filter(None, (pattern.removesuffix("/**") if is_deep else pattern).split("/")):
+        if is_deep and part == "**":
+            found = list(dict.fromkeys(await _with_all_below(files, found)))
+            continue
         if not has_wildcard(part):
             found = [posixpath.join(folder, part) for folder in found]
             continue

@@ -84,9 +84,8 @@ class Steps:
             return reference
         if not _REFERENCE.fullmatch(reference):
             raise InvalidError(f"{reference!r} is not the name of an image")
-        name = (
-            f"{re.sub(r'[^A-Za-z0-9.]+', '-', reference)[-40:].strip('-.')}-{digest(reference)[:8]}"
-        )
+        hint = re.sub(r"[^A-Za-z0-9.]+", "-", reference)[-30:].strip("-.")
+        name = f"{hint}-{digest(reference)[:32]}"
         if name not in stored or (self._options.get("pull") and name not in self._pulled):
             self.say(f"fetching {reference}")
             await self._import(name, f"docker://{reference}")

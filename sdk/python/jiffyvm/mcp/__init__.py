@@ -85,7 +85,7 @@ def _options(flags: argparse.Namespace) -> SandboxOptions:
 def _needs_one_vm(flags: argparse.Namespace) -> bool:
     mounts = (each.split(":") for each in flags.volume or [])
     return bool(flags.publish) or any(
-        "/" not in name and "ro" not in rest[1:] for name, *rest in mounts
+        name[:1] not in ".~" and "/" not in name and "ro" not in rest[1:] for name, *rest in mounts
     )
 
 

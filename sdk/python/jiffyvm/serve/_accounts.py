@@ -14,7 +14,9 @@ async def _rows(files: AsyncFiles, path: str, width: int) -> list[list[str]]:
     with contextlib.suppress(NotFoundError, LimitError):
         text = (await files.read_bytes(path, limit=_MOST_BYTES)).decode(errors="replace")
         rows = (line.split(":") for line in text.splitlines())
-        return [row for row in rows if len(row) >= width][::-1]  # so that the first one counts
+        return [row for row in rows if len(row) >= width and len(row[0]) <= 64][
+            ::-1
+        ]  # so that the first one counts
     return []
 
 

@@ -1,11 +1,13 @@
 """The routes for sandboxes and their snapshots. Each request has been given its tenant."""
 
+import asyncio
 import datetime
 import json
 import time
 import urllib.parse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -99,6 +101,7 @@ def _keep_network(network: Fields) -> dict[str, Any]:
 class SandboxRoutes:
     def __init__(self, fleet: Fleet, domain: str) -> None:
         self._fleet, self._domain = fleet, domain
+        self._creating: MutableMapping[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     def routes(self) -> list[Route]:
         one = "/sandboxes/{id}"
@@ -168,14 +171,19 @@ class SandboxRoutes:
         fields, tenant = await Fields.read(request), request.scope["tenant"]
         template = self._fleet.catalog.find(tenant, fields.text("templateID"))
         record = self._new_record(request, fields, template)
-        for box in self._fleet.of(tenant) if record.request_key else ():
-            if box.record.request_key == record.request_key:
-                return answer(self._handed_over(box.record), 201)
         snapshot = await self._fleet.catalog.open(template)
         info = snapshot.info
         _check_machine(fields, info.cpus, info.memory_size)
-        request.scope["box"] = await self._fleet.create(template, snapshot, record)
-        return answer(self._handed_over(record), 201)
+        # A client that tries again may do so while its first request is still under way.
+        async with self._creating.setdefault(
+            (tenant, record.request_key or record.token), asyncio.Lock()
+        ):
+            earlier = self._fleet.of(tenant) if record.request_key else []
+            box = next(
+                (each for each in earlier if each.record.request_key == record.request_key), None
+            )
+            request.scope["box"] = box = box or await self._fleet.create(template, snapshot, record)
+        return answer(self._handed_over(box.record), 201)
 
     async def list_sandboxes(self, request: Request) -> Response:
         query, unquote = request.query_params, urllib.parse.unquote

@@ -31,6 +31,8 @@ _SHELL = ("/bin/bash", "-l", "-c")
 _ARGUMENTS = {"RUN": 1, "COPY": 2, "WORKDIR": 1, "USER": 1, "ENV": 2, "ARG": 2}  # at least
 _USER_NAME = re.compile(r"[a-z_][a-z0-9_-]{0,31}")
 _MOST_STEPS = 200
+_MOST_ARGUMENTS = 2000  # of all steps
+_MOST_ENV_BYTES = 256 << 10
 _MOST_LOG_BYTES = 2 << 20
 _READY_SECONDS = 600
 
@@ -41,6 +43,15 @@ def _registry_of(reference: str) -> tuple[str, str]:
     if slash and ("." in first or ":" in first or first == "localhost"):
         return first, reference
     return "docker.io", f"docker.io/{'' if slash else 'library/'}{reference}"
+
+
+def _set_variable(env: dict[str, str], name: str, value: str) -> None:
+    """Its size is reckoned ahead, since a few variables in a value could make it any size."""
+    inserted = sum(len(env.get(word, "")) for word in re.findall(r"\$\{?(\w+)", value, re.ASCII))
+    if sum(map(len, (*env, *env.values(), name, value))) + inserted > _MOST_ENV_BYTES:
+        raise InvalidError(f"the variables may take {_MOST_ENV_BYTES >> 10} KiB in all")
+    assignments({name: value})
+    env[name] = string.Template(value).safe_substitute(env)
 
 
 @dataclasses.dataclass
@@ -63,6 +74,12 @@ class Step:
             raise unsupported(f"the step {step.type[:40]!r}")
         if len(step.arguments) < _ARGUMENTS[step.type]:
             raise Refusal(400, f"a {step.type} step lacks an argument")
+        if step.type == "COPY" and (
+            len(source := step.arguments[0]) > 1000 or ".." in source.split("/")
+        ):
+            raise Refusal(
+                400, "a source to copy is inside the context, and of 1000 letters at most"
+            )
         return step
 
 
@@ -104,6 +121,12 @@ class Build:
         self.note(message, "error")
         self.status, self.reason = "error", {"message": message, "step": self._step}
 
+    def take_upload(self, files_hash: str, file: IO[bytes]) -> None:
+        """It is opened anew, so that each build reads it at its own pace."""
+        if old := self.uploads.get(files_hash):
+            old.close()
+        self.uploads[files_hash] = open(f"/proc/self/fd/{file.fileno()}", "rb", 0)  # noqa: SIM115
+
     def drop_uploads(self) -> None:
         while self.uploads:
             self.uploads.popitem()[1].close()
@@ -112,8 +135,13 @@ class Build:
         fields.refuse("fromImageRegistry")
         empty: list[Any] = []
         self._steps = [Step.parse(raw) for raw in fields.get("steps", empty)]
-        if len(self._steps) > _MOST_STEPS:
-            raise Refusal(400, f"a template may have {_MOST_STEPS} steps")
+        if (
+            len(self._steps) > _MOST_STEPS
+            or sum(len(step.arguments) for step in self._steps) > _MOST_ARGUMENTS
+        ):
+            raise Refusal(
+                400, f"a template may have {_MOST_STEPS} steps, with {_MOST_ARGUMENTS} arguments"
+            )
         for step in self._steps:
             if step.type == "COPY" and step.files_hash not in self.uploads:
                 raise Refusal(400, f"the files for {step.arguments[0][:100]!r} were not uploaded")
@@ -155,9 +183,9 @@ class Build:
         await placing.unpack(files, archive, unpacked, placing.Manner("0:0"))
         destination = posixpath.join(await self._folder(sandbox, stage, stage.user), destination)
         manner = manner_of({"chown": owner or stage.user or "0", "chmod": mode})
-        await Copy(steps, stage, [f"{unpacked}/{source}"], destination, manner).take_from(
-            files, files
-        )
+        if not (sources := await placing.expand(files, f"{unpacked}/{source}", is_deep=True)):
+            raise InvalidError(f"nothing that was uploaded matches {source}")
+        await Copy(steps, stage, [], destination, manner).carry(files, sources, files)
         await files.remove(unpacked)
 
     async def _follow(self, steps: Steps, stage: Stage, step: Step) -> None:
@@ -174,9 +202,7 @@ class Build:
 
         if step.type in ("ENV", "ARG"):
             for name, value in zip(step.arguments[::2], step.arguments[1::2], strict=False):
-                stage.env[name] = string.Template(value).safe_substitute(stage.env)
-                if sum(map(len, assignments(stage.env))) > 256 << 10:
-                    raise InvalidError("the variables may take 256 KiB in all")
+                _set_variable(stage.env, name, value)
         elif step.type == "USER":
             if not _USER_NAME.fullmatch(first):
                 raise InvalidError(f"{first[:40]!r} cannot be a user's name")

@@ -134,6 +134,3 @@ class Catalog:
         await discard(
             snapshots - {name for each in self._own.values() for name in (each.source, *each.steps)}
         )
-
-    def has_source(self, source: str) -> bool:
-        return any(each.source == source for each in (*self._own.values(), *self.shared.values()))

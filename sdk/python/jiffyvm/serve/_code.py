@@ -18,7 +18,7 @@ from ..options import CodeOptions
 from ..results import Display, Execution, Output
 from ._api import answer
 from ._box import Box
-from ._fields import LARGE, Fields
+from ._fields import LARGE, SMALL, Fields
 from ._fleet import Fleet
 from ._refusals import Refusal, unsupported
 from ._streams import Emit, Stream
@@ -55,7 +55,8 @@ def _result(shown: Display) -> Line:
         if data := getattr(shown, form):
             line[form] = base64.b64encode(data).decode()
     with contextlib.suppress(ValueError, RecursionError):
-        line["json"] = json.loads(shown.json or "null", parse_constant=str)
+        if shown.json and len(shown.json) <= SMALL:
+            line["json"] = json.loads(shown.json, parse_constant=str)
     return line
 
 

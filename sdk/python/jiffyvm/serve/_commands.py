@@ -14,7 +14,7 @@ from .._process import AsyncProcess
 from ..errors import JiffyError
 from ..results import ProcessInfo, Result
 from ._box import Box
-from ._fields import Fields
+from ._fields import LARGE, Fields
 from ._refusals import Refusal
 from ._streams import (
     STREAM_TYPE,
@@ -164,7 +164,7 @@ async def send_input(call: Call) -> None:
 async def stream_input(request: Request) -> Response:
     check_type(request, STREAM_TYPE)
     process = None
-    async for fields in read_frames(request):
+    async for fields in read_frames(request, LARGE):
         if "start" in fields.raw:
             process = await _feeder(request.scope["box"], fields.part("start").part("process"))
         elif "data" in fields.raw:
@@ -190,7 +190,7 @@ ROUTES = [
     streaming("/process.Process/Connect", connect, _KEEPALIVE),
     unary("/process.Process/List", list_running),
     unary("/process.Process/SendSignal", send_signal),
-    unary("/process.Process/SendInput", send_input),
+    unary("/process.Process/SendInput", send_input, LARGE),
     unary("/process.Process/CloseStdin", close_input),
     unary("/process.Process/Update", resize),
     Route("/process.Process/StreamInput", stream_input, methods=["POST"]),

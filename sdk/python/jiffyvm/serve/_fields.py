@@ -9,7 +9,7 @@ from ._refusals import Refusal, unsupported
 
 T = TypeVar("T")
 
-SMALL, LARGE = 1 << 20, 16 << 20  # the limits of a body of settings, and of one with data
+SMALL, LARGE = 1 << 20, 8 << 20  # the limits of a body of settings, and of one with data
 
 _KINDS = {
     str: "text",

@@ -25,6 +25,7 @@ _EVENTS = {
     "changed": "EVENT_TYPE_CHMOD",
 }
 _MOST_ENTRIES = 50_000
+_MOST_PATH_BYTES = 8 << 20  # of one listing
 _MOST_EVENTS = 1000  # in one answer; the rest wait for the next
 _MOST_WATCHERS = 32
 _LAST_SECOND = 253402300799  # of the year 9999
@@ -100,12 +101,15 @@ async def remove(call: Call) -> None:
 async def list_folder(call: Call) -> object:
     files = call.box.sandbox.files
     found: list[tuple[str, FileInfo]] = []
+    room = _MOST_PATH_BYTES
 
     async def walk(folder: str, depth: int) -> None:
-        for info in await files.list(folder):
+        nonlocal room
+        for info in await files.list(folder, limit=_MOST_ENTRIES):
             found.append((path := posixpath.join(folder, info.name), info))
-            if len(found) > _MOST_ENTRIES:
-                raise Refusal(400, f"a listing may have {_MOST_ENTRIES} entries; ask for less")
+            room -= len(path)
+            if len(found) > _MOST_ENTRIES or room < 0:
+                raise Refusal(400, "the listing is too long; ask for less depth")
             if info.type == "folder" and depth > 1:
                 with contextlib.suppress(NotFoundError):
                     await walk(path, depth - 1)

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Coroutine, Iterator
@@ -15,7 +16,8 @@ from typing import Any
 
 from .._sandbox import AsyncSandbox, AsyncSnapshot
 from .._vms import vms
-from ..errors import JiffyError
+from .._waiting import in_thread
+from ..errors import HostError, IncompatibleError, JiffyError, SystemCallError
 from ..options import UpdateOptions
 from . import _stock
 from ._accounts import Accounts
@@ -30,6 +32,8 @@ DEFAULT_TIMEOUT = 300
 
 _GRACE_SECONDS = 10
 _ROUND_SECONDS = 60  # between two looks for VMs that have ended of themselves
+
+_OWN_TROUBLES = (HostError, IncompatibleError, SystemCallError)  # which say nothing of a sandbox
 
 log = logging.getLogger("jiffyvm")
 
@@ -48,24 +52,31 @@ class Fleet:
         self._chores.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._chores.discard)
 
-    async def open(self) -> None:
-        """Finds the sandboxes of an earlier run again, and stops the VMs that nobody was given."""
-        ours = {vm.id: vm.kind for vm in vms() if vm.labels.get(LABEL) == self._store.id}
-        for record in (Record(**body) for body in self._store.all("sandbox")):
-            if (kind := ours.pop(record.id, None)) is None:
+    async def _recover(self, record: Record, kind: str | None) -> None:
+        try:
+            sandbox = await AsyncSandbox.attach(record.id)
+        except JiffyError as error:
+            if kind or isinstance(error, _OWN_TROUBLES):
+                log.warning("cannot reach %s, which is left as it is: %s", record.id, error)
+            else:
                 await _stock.remove(record.id)
                 self._store.remove("sandbox", record.id)
-                continue
-            try:
-                sandbox = await AsyncSandbox.attach(record.id)
-            except JiffyError as error:
-                log.warning("cannot reach %s, which is left as it is: %s", record.id, error)
-                continue
-            record.is_paused = kind == "hibernated"
-            self.boxes[record.id] = box = Box(record, sandbox, Accounts())
-            self._set_timer(box)
-        for name in ours:
-            await _stock.remove(name)
+            return
+        if record.is_paused and kind != "hibernated":  # the server was killed as it resumed this
+            record.started, record.end_at = time.time(), time.time() + DEFAULT_TIMEOUT
+        record.is_paused = kind == "hibernated"
+        self.boxes[record.id] = box = Box(record, sandbox, Accounts())
+        self._set_timer(box)
+
+    async def open(self) -> None:
+        """Finds the sandboxes of an earlier run again, and stops the VMs that nobody was given."""
+        found = {vm.id: vm for vm in vms()}
+        for record in (Record(**body) for body in self._store.all("sandbox")):
+            vm = found.pop(record.id, None)
+            await self._recover(record, vm.kind if vm else None)
+        for vm in found.values():
+            if vm.labels.get(LABEL) == self._store.id:
+                await _stock.remove(vm.id)
         self.in_background(self._make_rounds())
 
     async def close(self) -> None:
@@ -79,9 +90,12 @@ class Fleet:
             for template in self.catalog.shared.values():
                 self.stock.fill(template)
             await asyncio.sleep(_ROUND_SECONDS)
-            await self.stock.tidy()
-            for box in list(self.boxes.values()):
-                await self.is_running(box)
+            try:
+                await self.stock.tidy()
+                for box in list(self.boxes.values()):
+                    await self.is_running(box)
+            except (JiffyError, sqlite3.Error) as error:
+                log.warning("cannot tidy up: %s", error)
 
     def of(self, tenant: str) -> list[Box]:
         return [box for box in self.boxes.values() if box.record.tenant == tenant]
@@ -210,9 +224,8 @@ class Fleet:
             try:
                 yield
             except JiffyError:
-                if await self._has_ended(box):
-                    await self.kill(box)
-                    self.find(box.record.tenant, box.record.id)
+                await self._settle(box)
+                self.find(box.record.tenant, box.record.id)
                 raise
 
     async def _extend(self, box: Box, seconds: int) -> None:
@@ -257,6 +270,9 @@ class Fleet:
             self._set_timer(box)
             await self._give_time(box, int(box.record.end_at - time.time()))
             raise
+        self._note_pause(box)
+
+    def _note_pause(self, box: Box) -> None:
         box.record.is_paused, box.record.end_at = True, time.time()
         self.save(box)
         self._store.make_durable()
@@ -268,21 +284,32 @@ class Fleet:
 
     async def kill(self, box: Box) -> None:
         """It waits for no lock, since a guest can hold up whoever has that."""
-        self.boxes.pop(box.record.id, None)
-        self._store.remove("sandbox", box.record.id)
         box.is_open = False
-        await box.sandbox.stop()
-        await box.shut_out()
+        try:
+            await box.sandbox.stop()
+        finally:
+            self.boxes.pop(box.record.id, None)
+            await box.shut_out()
+        self._store.remove("sandbox", box.record.id)
 
-    async def _has_ended(self, box: Box) -> bool:
+    async def _settle(self, box: Box) -> None:
+        """With its lock. Follows one that has ended, or that its keeper has hibernated."""
         try:
             await box.sandbox.check()
+        except _OWN_TROUBLES:
+            return
         except JiffyError:
-            return True
-        return False
+            if all(
+                vm.kind != "hibernated" for vm in await in_thread(vms) if vm.id == box.record.id
+            ):
+                await self.kill(box)
+            elif not box.record.is_paused:
+                await box.shut_out()
+                self._note_pause(box)
 
     async def is_running(self, box: Box) -> bool:
-        """Asks its keeper, and forgets one that has ended of itself."""
-        if box.is_open and await self._has_ended(box) and box.is_open:
-            await self.kill(box)
+        """Asks its keeper, unless a change is under way."""
+        if box.is_open and not box.lock.locked():
+            async with box.lock:
+                await self._settle(box)
         return box.is_open

@@ -26,7 +26,7 @@ from ._refusals import Refusal, not_running, unsupported
 from ._reports import Reports, write_line
 from ._settings import Keys
 from ._templates import UPLOADS, TemplateRoutes
-from ._transfers import Transfers, is_signed
+from ._transfers import Transfers, find_signer
 
 _ENVD_PORT = 49983
 _SERVICES = {_ENVD_PORT: "envd", 49999: "code"}  # any other port is the guest's own
@@ -81,10 +81,8 @@ class Gate:
         elif name := headers.get("e2b-sandbox-id", ""):
             port = headers.get("e2b-sandbox-port", str(_ENVD_PORT))
         elif scope["type"] == "http" and scope["path"] == "/files":
-            request = Request(scope)
-            for box in self._fleet.boxes.values():
-                if is_signed(request, box.record.token):
-                    return box.record.id, _ENVD_PORT
+            if box := find_signer(Request(scope), self._fleet.boxes.values()):
+                return box.record.id, _ENVD_PORT
             raise Refusal(401, "the signature is not valid")
         else:
             return None
@@ -119,7 +117,7 @@ class Gate:
                 raise Refusal(403, "this sandbox's ports need its traffic access token")
             return
         is_transfer = (exchange.service, scope["type"], scope["path"]) == ("envd", "http", "/files")
-        if is_transfer and is_signed(Request(scope), record.token):
+        if is_transfer and find_signer(Request(scope), [box]):
             return
         self._refuse_browsers(exchange)
         # The traffic token is shared with a port's visitors, so it must not run code.

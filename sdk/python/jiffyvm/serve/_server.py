@@ -18,7 +18,7 @@ from ._fields import LARGE
 from ._fleet import Fleet
 from ._gate import Gate
 from ._reports import JsonHandler
-from ._settings import Keys, Settings
+from ._settings import Keys, Settings, jiffy_home
 from ._store import Store
 
 _IDLE_SECONDS = 120
@@ -38,7 +38,7 @@ class _Connection(H11Protocol):
         if self.transport.get_protocol() is not self:  # it has become a WebSocket
             return
         if self.cycle is last and (last is None or self.cycle.response_complete):
-            self.transport.close()
+            self.transport.abort()
         else:
             self._watch(self.cycle if self.cycle is None or self.cycle.response_complete else self)
 
@@ -96,7 +96,7 @@ async def serve(settings: Settings) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[JsonHandler()])
-    store = Store(settings.state)
+    store = Store(settings.state, jiffy_home())
     keys, fleet, listener = Keys(settings), Fleet(settings, store), _listen(*settings.listen)
     domain, port = settings.domain or "localhost", listener.getsockname()[1]
     if ":" not in domain and port != 443:

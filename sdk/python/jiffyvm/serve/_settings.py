@@ -147,11 +147,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _default_state() -> Path:
+def jiffy_home() -> Path:
+    """As the library finds it."""
     if home := os.environ.get("JIFFY_HOME"):
-        return Path(home, "serve")
+        return Path(home)
     data = Path(os.environ.get("XDG_DATA_HOME", ""))
-    return (data if data.is_absolute() else Path.home() / ".local/share") / "jiffy/serve"
+    return (data if data.is_absolute() else Path.home() / ".local/share") / "jiffy"
 
 
 @dataclasses.dataclass
@@ -184,7 +185,7 @@ class Settings:
         rules = [rule.strip().lower() for rule in flags["allow"]]
         is_open = flags.pop("net")
         flags["allow"] = rules or (["*"] if is_open else [])
-        flags["state"] = flags["state"] or _default_state()
+        flags["state"] = flags["state"] or jiffy_home() / "serve"
         return cls(**flags)
 
     @property

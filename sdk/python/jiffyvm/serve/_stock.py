@@ -1,4 +1,4 @@
-"""Starts the server's VMs, and keeps some of each template in use ready."""
+"""Starts the server's VMs, and keeps some of each of the operator's templates ready."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,6 @@ TYPICAL_COMMAND = ("/bin/bash", "-l", "-c", "/bin/true")
 
 _UNCLAIMED_SECONDS = 3600  # after which a VM ends of itself, in case the server was killed
 _REFILL_DELAY = 0.1  # so that a new sandbox's first command goes ahead of it
-_MOST_SHELVES = 8
 
 
 @dataclasses.dataclass
@@ -45,7 +44,7 @@ class Stock:
 
     def __init__(self, settings: Settings, catalog: Catalog, server_id: str) -> None:
         self._settings, self._catalog, self._id = settings, catalog, server_id
-        self._shelves: dict[str, deque[Vm]] = {}  # by source; the last one was used last
+        self._shelves: dict[str, deque[Vm]] = {}  # by source
         self._filling: dict[str, asyncio.Task[None]] = {}
         self._starting = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
 
@@ -69,10 +68,10 @@ class Stock:
 
     def take(self, template: Template) -> Vm | None:
         """It has the operator's whole allow-list."""
-        if template.sandbox_id:  # most snapshots are used once
+        if template.tenant is not None:  # whose programs would run outside its quotas
             return None
-        shelf = self._shelves[template.source] = self._shelves.pop(template.source, deque())
         self.fill(template)
+        shelf = self._shelves[template.source]
         return shelf.popleft() if shelf else None
 
     def fill(self, template: Template) -> None:
@@ -96,28 +95,18 @@ class Stock:
     async def _fill(self, template: Template, shelf: deque[Vm]) -> None:
         try:
             await asyncio.sleep(_REFILL_DELAY)
-            await self.tidy()
-            while len(shelf) < self._settings.warm and self._shelves.get(template.source) is shelf:
+            while len(shelf) < self._settings.warm:
                 shelf.append(await self._warm_up(template))
         except JiffyError as error:
             logging.getLogger("jiffyvm").warning("cannot warm %s up: %s", template.name, error)
         finally:
             del self._filling[template.source]
-            while shelf and self._shelves.get(template.source) is not shelf:
-                await shelf.pop().sandbox.stop()
 
     async def tidy(self) -> None:
-        """Stops the VMs of templates that have gone or are seldom used, and those that are old."""
-        recent = list(self._shelves)[-_MOST_SHELVES:]
-        too_old, doomed = time.monotonic() - _UNCLAIMED_SECONDS + 120, []
-        for source, shelf in list(self._shelves.items()):
-            is_wanted = source in recent and self._catalog.has_source(source)
-            while shelf and (not is_wanted or shelf[0].started < too_old):
-                doomed.append(shelf.popleft())
-            if not is_wanted:
-                del self._shelves[source]
-        for vm in doomed:
-            await vm.sandbox.stop()
+        """Stops the VMs that would soon end of themselves."""
+        for shelf in list(self._shelves.values()):
+            while shelf and time.monotonic() - shelf[0].started > _UNCLAIMED_SECONDS - 120:
+                await shelf.popleft().sandbox.stop()
 
     async def close(self) -> None:
         shelves, self._shelves = self._shelves, {}

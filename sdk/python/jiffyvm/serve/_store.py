@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import secrets
 import sqlite3
 from pathlib import Path
@@ -15,7 +16,7 @@ _VERSION = 1
 class Store:
     """JSON objects, by kind and name. A change outlasts a kill of the server at once."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, home: Path) -> None:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         self._lock = (folder / "lock").open("w")
         try:
@@ -35,10 +36,16 @@ class Store:
                 WITHOUT ROWID;
             PRAGMA user_version = {_VERSION};
         """)
+        way_home = os.path.relpath(home.resolve(), folder.resolve())
         if not self.all("server"):
-            self.put("server", "", {"id": secrets.token_hex(8)})
+            self.put("server", "", {"id": secrets.token_hex(8), "home": way_home})
             self.make_durable()
-        self.id: str = self.all("server")[0]["id"]  # the label of its VMs
+        (server,) = self.all("server")
+        if server["home"] != way_home:  # in which each sandbox would seem to have ended
+            raise StateError(
+                f"{folder} goes with JIFFY_HOME={(folder / server['home']).resolve()}; set that"
+            )
+        self.id: str = server["id"]  # the label of its VMs
 
     def all(self, kind: str) -> list[dict[str, Any]]:
         rows = self._database.execute("SELECT body FROM records WHERE kind = ?", [kind])

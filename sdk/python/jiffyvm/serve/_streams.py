@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from ._box import Box
-from ._fields import LARGE, Fields, too_large
+from ._fields import SMALL, Fields, too_large
 from ._refusals import Refusal, unsupported
 
 STREAM_TYPE = "application/connect+json"
@@ -86,7 +86,7 @@ class Stream(Response):
             work.result()
 
 
-async def read_frames(request: Request) -> AsyncIterator[Fields]:
+async def read_frames(request: Request, limit: int = SMALL) -> AsyncIterator[Fields]:
     held = bytearray()
     async for piece in request.stream():
         held += piece
@@ -94,8 +94,8 @@ async def read_frames(request: Request) -> AsyncIterator[Fields]:
             end = _HEADER + int.from_bytes(held[1:_HEADER], "big")
             if held[0] != 0:
                 raise Refusal(400, "a frame has a flag that this server does not take")
-            if end > LARGE:
-                raise too_large(LARGE)
+            if end > limit:
+                raise too_large(limit)
             if len(held) < end:
                 break
             yield Fields.parse(bytes(held[_HEADER:end]))
@@ -139,10 +139,10 @@ def check_type(request: Request, wanted: str) -> None:
         raise unsupported("compressed calls")
 
 
-def unary(path: str, handler: Callable[[Call], Awaitable[object]]) -> Route:
+def unary(path: str, handler: Callable[[Call], Awaitable[object]], limit: int = SMALL) -> Route:
     async def serve(request: Request) -> Response:
         check_type(request, "application/json")
-        reply = await handler(Call(request, await Fields.read(request, LARGE)))
+        reply = await handler(Call(request, await Fields.read(request, limit)))
         return Response(json.dumps(reply or {}), media_type="application/json")
 
     return Route(path, serve, methods=["POST"])

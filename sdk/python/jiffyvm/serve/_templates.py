@@ -12,7 +12,7 @@ from starlette.routing import Route
 from .._compatibility import time_limit
 from ._api import answer
 from ._build import Build
-from ._catalog import DEFAULT_TAG, id_for, split_name
+from ._catalog import BASE, DEFAULT_TAG, id_for, split_name
 from ._fields import Fields, query_number, too_large
 from ._fleet import Fleet
 from ._refusals import Refusal
@@ -95,7 +95,7 @@ class TemplateRoutes:
             raise Refusal(400, f"a build may have {_MOST_UPLOADS} uploads")
         self._tickets[ticket := secrets.token_hex(32)] = build, files_hash
         url = f"{request.url.scheme}://{request.headers['host']}{UPLOADS}{ticket}"
-        return answer({"present": files_hash in build.uploads, "url": url}, 201)
+        return answer({"present": False, "url": url}, 201)
 
     async def upload(self, request: Request) -> Response:
         """The server never opens the archive. A jailed helper does, on its way into the guest."""
@@ -103,20 +103,16 @@ class TemplateRoutes:
         if not build:
             raise Refusal(401, "this is no address for an upload, or it has been used")
         limit = self._settings.max_upload
-        with contextlib.ExitStack() as undoing:
-            file = undoing.enter_context(
-                tempfile.TemporaryFile(buffering=0, dir=self._settings.state)
-            )
+        with tempfile.TemporaryFile(dir=self._settings.state) as file:
             async for piece in read_pieces(request, limit):
                 build.uploaded += len(piece)
                 if build.uploaded > limit:
                     raise too_large(limit)
-                while piece:
-                    piece = piece[file.write(piece) :]
-            if build.status != "waiting":
-                raise Refusal(409, "the build has begun")
-            undoing.pop_all()
-        build.uploads[files_hash] = file
+                file.write(piece)
+            file.flush()
+            for each in self._builds:  # the client does not say which of them this is for
+                if each.template_id == build.template_id and each.status == "waiting":
+                    each.take_upload(files_hash, file)
         return Response()
 
     async def _run(self, build: Build, room: contextlib.ExitStack) -> None:
@@ -130,15 +126,17 @@ class TemplateRoutes:
             build.drop_uploads()
             if build.status == "building":
                 build.fail("the server failed; its log says why")
-        await self._fleet.stock.tidy()
 
     async def start(self, request: Request) -> Response:
         build, fields = self._find(request), await Fields.read(request)
+        name = fields.get("fromTemplate", "") or (BASE if BASE in self._catalog.shared else "")
+        parent = await self._catalog.open(self._catalog.find(build.tenant, name)) if name else None
         if build.status != "waiting":
             raise Refusal(409, "the build has begun")
         build.plan(fields)
         known = {each.tag for each in self._catalog.named(build.tenant, build.template_id)}
         memory = build.memory or self._settings.memory or _USUAL_MEMORY
+        memory = max(memory, parent.info.memory_size if parent else 0)
         with contextlib.ExitStack() as room:
             room.enter_context(self._fleet.room_to_run(build.tenant, memory))
             room.enter_context(
@@ -171,5 +169,4 @@ class TemplateRoutes:
                 raise Refusal(403, f"the template {name!r} is the operator's")
             raise Refusal(404, f"template {reference!r} not found")
         await self._catalog.replace(found, [])
-        await self._fleet.stock.tidy()
         return Response(status_code=204)

@@ -7,7 +7,7 @@ import posixpath
 import time
 import urllib.parse
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -28,18 +28,26 @@ _MOST_FILES = 10_000
 _MOST_HEADER_BYTES = 16 << 10  # of one part
 
 
-def is_signed(request: Request, token: str) -> bool:
+def find_signer(request: Request, boxes: Iterable[Box]) -> Box | None:
     """For download_url and upload_url, whose users have no token."""
     query = request.query_params
-    parts = [query.get("path", ""), "read" if request.method == "GET" else "write"]
-    parts += [query.get("username", ""), token, *query.getlist("signature_expiration")]
-    digest = hashlib.sha256(":".join(parts).encode(errors="replace")).digest()
-    wanted = b"v1_" + base64.b64encode(digest).rstrip(b"=")
-    if not hmac.compare_digest(wanted, query.get("signature", "").encode(errors="replace")):
-        return False
-    if query_number(request, "signature_expiration", 1 << 40) < time.time():
-        raise Refusal(401, "signature is already expired")
-    return True
+    given, expiry = (
+        query.get("signature", "").encode(errors="replace"),
+        query.get("signature_expiration"),
+    )
+    operation = "read" if request.method == "GET" else "write"
+    start = f"{query.get('path', '')}:{operation}:{query.get('username', '')}:"
+    hashed, end = (
+        hashlib.sha256(start.encode(errors="replace")),
+        f":{expiry[:20]}" if expiry else "",
+    )
+    for box in boxes if given else ():
+        (whole := hashed.copy()).update((box.record.token + end).encode(errors="replace"))
+        if hmac.compare_digest(b"v1_" + base64.b64encode(whole.digest()).rstrip(b"="), given):
+            if query_number(request, "signature_expiration", 1 << 40) < time.time():
+                raise Refusal(401, "signature is already expired")
+            return box
+    return None
 
 
 async def download(request: Request) -> Response:
