@@ -1,4 +1,7 @@
-"""Measures the Python package, and prints a table. Start it with ./dev bench --python."""
+"""Measures the Python package, and prints a table. Start it with ./dev bench --python.
+
+Its arguments choose among the parts; by default it takes all.
+"""
 
 import asyncio
 import os
@@ -6,11 +9,13 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import jiffyvm
+import server
 
 BUILD = Path(os.environ["JIFFY_BUILD"])
 SAMPLES = 21  # as in library.c
@@ -56,7 +61,6 @@ def row(name, figure, base=None, target=None):
 
 
 def measure_overhead():
-    jiffyvm.Snapshot.create("plain", "bench", warm=TRUE)
     times = subprocess.check_output(["./library", "pool", "plain"]).split()
     from_c = statistics.median(map(int, times)) / 1000
     row("pooled `/bin/true` from C (ms)", from_c)
@@ -143,6 +147,34 @@ def measure_hibernation():
         jiffyvm.Sandbox.attach(name).stop()
 
 
+def measure_server():
+    shutil.copytree(BUILD / "tests/system/home/images/userland", "home/images/userland")
+    with server.running("userland") as client:
+        with jiffyvm.Pool("base") as pool:
+            pooled = median_ms(lambda: pool.run(server.COMMAND), pool)
+        row("pooled `bash -l -c /bin/true` from Python (ms)", pooled)
+        row(
+            "through the server, with a create (ms)",
+            client.median_ms(client.bare, SAMPLES),
+            pooled,
+            3,
+        )
+        row(
+            "the same with the time that E2B's SDK takes (ms)",
+            client.median_ms(client.with_sdk, SAMPLES),
+            pooled,
+        )
+
+
+PARTS = {
+    "overhead": measure_overhead,
+    "code": measure_code,
+    "capacity": measure_capacity,
+    "hibernation": measure_hibernation,
+    "server": measure_server,
+}
+
+
 def main():
     # In memory, since the clock of counted time jumps over waits for a disk.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
@@ -153,11 +185,10 @@ def main():
         shutil.copy(BUILD / "tests/bench/library", work)
         os.environ.update(JIFFY_HOME=f"{work}/home", JIFFY_LIBEXEC=f"{work}/lib")
         jiffyvm.images.add("bench", BUILD / "tests/bench/bench.ext4")
+        jiffyvm.Snapshot.create("plain", "bench", warm=TRUE)
         print("| figure | median | ratio | target |\n|---|---|---|---|")
-        measure_overhead()
-        measure_hibernation()
-        measure_code()
-        measure_capacity()
+        for part in sys.argv[1:] or PARTS:
+            PARTS[part]()
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ RECORDS = {
     "mixed.test": ["10.1.2.3", WEB],
     "private.test": ["10.1.2.3"],
     "own.test": [HOST],
+    "*.boxes.test": ["127.0.0.1"],
 }
 
 
@@ -127,6 +128,7 @@ def encode_record(owner, kind, data):
 def find_records(name, kind):
     """None if there is no such name."""
     owner, records = b"\xc0\x0c", []
+    name = "*.boxes.test" if name.endswith(".boxes.test") else name
     if name in ALIASES:
         name = ALIASES[name]
         records.append(encode_record(owner, CNAME, encode_name(name)))

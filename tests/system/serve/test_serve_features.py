@@ -158,18 +158,13 @@ def test_with_tls_one_variable_routes_by_host_name(operator, start_server, folde
     client = """
 from e2b_code_interpreter import Sandbox
 with Sandbox.create() as box:
-    with open("/etc/hosts", "a") as hosts:
-        for port in 49983, 49999:
-            print("127.0.0.1", box.get_host(port).partition(":")[0], file=hosts)
     print(box.commands.run("echo secure").stdout, box.run_code("6 * 7").text)"""
-    (folder / "hosts").write_text("127.0.0.1 api.boxes.test\n")
-    own_hosts = "unshare", "--mount", "sh", "-c", 'mount --bind hosts /etc/hosts && exec "$@"', "-"
     environment = {
         "PATH": operator.environment["PATH"],
         "SSL_CERT_FILE": f"{folder}/cert",
         **server.variables,
     }
     ran = subprocess.run(
-        [*own_hosts, sys.executable, "-c", client], capture_output=True, cwd=folder, env=environment
+        [sys.executable, "-c", client], capture_output=True, cwd=folder, env=environment
     )
     assert succeeded(ran) == "secure\n 42\n"
