@@ -27,6 +27,12 @@ OTHER_PARSERS = [
     "sdk/python/jiffyvm/mcp/_excerpt.py",
 ]
 
+# The same in the server, which only those who ask for it run. It also reads its clients' requests.
+SERVER_PARSERS = [
+    f"sdk/python/jiffyvm/serve/_{name}.py"
+    for name in ("accounts", "ports", "usage", "build", "fields", "streams", "transfers")
+]
+
 Counts = dict[Path, int]
 
 
@@ -89,3 +95,7 @@ def hostile_parsers(counts: Counts) -> dict[str, int]:
         for name in OTHER_PARSERS
     }
     return by_folder(counts, [UNTRUSTED]) | others
+
+
+def server_parsers(counts: Counts) -> dict[str, int]:
+    return {f"`{name}`": counts[Path(name)] for name in SERVER_PARSERS}

@@ -37,7 +37,7 @@ def test_each_file_outside_a_jail_that_says_it_reads_hostile_bytes_is_counted():
     says_so = {
         str(path)
         for path in sizes.unjailed(sizes.count_files())
-        if re.search(r"(?i)reads[\s*]+guest-controlled", (ROOT / path).read_text())
+        if re.search(r"(?i)reads[\s*]+(guest-controlled|clients')", (ROOT / path).read_text())
         and not path.is_relative_to(sizes.UNTRUSTED)
     }
     only_when_jailed = {
@@ -45,7 +45,7 @@ def test_each_file_outside_a_jail_that_says_it_reads_hostile_bytes_is_counted():
         "common/wire/files/tree_fill.c",
         "common/wire/files/guard.c",
     }
-    assert says_so - only_when_jailed == set(sizes.OTHER_PARSERS)
+    assert says_so - only_when_jailed == {*sizes.OTHER_PARSERS, *sizes.SERVER_PARSERS}
     library = subprocess.check_output(["nm", BUILD / "host/library/libjiffy-internal.a"], text=True)
     assert "tree_receive" in library.split()
     assert "tree_fill" not in library.split()

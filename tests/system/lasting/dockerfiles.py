@@ -3,6 +3,7 @@
 A file's value is its text, or a mode and its text, or a Link.
 """
 
+import gzip
 import io
 import tarfile
 
@@ -11,9 +12,9 @@ class Link(str):
     pass
 
 
-def archive(compression, files):
+def archive(files):
     data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode=f"w:{compression}") as made:
+    with tarfile.open(fileobj=data, mode="w") as made:
         for name, text in files.items():
             entry = tarfile.TarInfo(name)
             entry.size, entry.mode = len(text), 0o755 if "bin/" in name else 0o644
@@ -150,7 +151,7 @@ WORKDIR /home/${USERNAME}
 WORKDIR project
 RUN echo "$(id -u):$(id -g) $HOME $PWD" | tee ~/who
 COPY --chown=$USER_UID:$USER_GID dotfiles/.* ../
-CMD sleep infinity
+CMD ["sleep", "infinity"]
 """,
         "dotfiles/.profile": "umask 022\n",
     },
@@ -211,8 +212,8 @@ WORKDIR /app
 ENTRYPOINT ["java", "-jar", "app.jar"]
 CMD []
 """,
-        "jdk.tar.gz": archive("gz", {"bin/java": "#!/bin/sh\n", "lib/rt": "rt"}),
-        "extras.tar": archive("", {"extras/note": "note"}),
+        "jdk.tar.gz": gzip.compress(archive({"bin/java": "#!/bin/sh\n", "lib/rt": "rt"}), mtime=0),
+        "extras.tar": archive({"extras/note": "note"}),
         "target/app-1.0.jar": "PK",
     },
     "rust-mounts": {

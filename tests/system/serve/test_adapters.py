@@ -9,8 +9,11 @@ import pytest
 
 pytestmark = [pytest.mark.long, pytest.mark.time_limit(3000)]
 
+INSPECT = Path(__file__).with_name("suite_inspect.py")
+DEEPAGENTS = Path(__file__).with_name("suite_deepagents.py")
 
-def passes(operator, folder, name):
+
+def passes(operator, folder, *arguments):
     plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto"
     command = [
         sys.executable,
@@ -20,7 +23,7 @@ def passes(operator, folder, name):
         "--tb=short",
         "--noconftest",
         *plugin,
-        Path(__file__).with_name(name),
+        *arguments,
     ]
     environment = operator.environment | {
         "XDG_DATA_HOME": str(folder),
@@ -32,10 +35,18 @@ def passes(operator, folder, name):
 
 
 def test_inspects_self_check_and_an_evaluation(operator, folder):
-    count, _, rest = passes(operator, folder, "suite_inspect.py")
+    count, _, rest = passes(operator, folder, INSPECT)
     assert count == "51 passed" and "skipped" not in rest
 
 
 def test_the_suite_of_deepagents(operator, folder):
-    count, _, rest = passes(operator, folder, "suite_deepagents.py")
+    count, _, rest = passes(operator, folder, DEEPAGENTS)
     assert count == "86 passed" and "skipped" not in rest
+
+
+def test_a_sample_of_both_suites(operator, folder):
+    """For .ci/run, which has no time for the whole."""
+    chosen = (
+        "exec_env_vars or read_file_not_allowed or write_new_file or download_error_is_directory"
+    )
+    assert passes(operator, folder, INSPECT, DEEPAGENTS, "-k", chosen)[0] == "4 passed"

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import json
 import re
+import tarfile
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from typing import cast
@@ -79,8 +80,11 @@ class Steps:
         if (local := reference.removesuffix(":latest")) in stored:
             return local
         if reference == "scratch":
-            with tempfile.TemporaryDirectory() as empty:
-                await self._import(reference, empty)
+            with tempfile.NamedTemporaryFile(buffering=0) as empty:
+                top = tarfile.TarInfo(".")
+                top.type, top.mode = tarfile.DIRTYPE, 0o755
+                empty.write(top.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+                await self._import(reference, empty.name)
             return reference
         if not _REFERENCE.fullmatch(reference):
             raise InvalidError(f"{reference!r} is not the name of an image")
