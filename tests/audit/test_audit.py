@@ -57,7 +57,9 @@ def test_the_parsers_in_the_library_are_pure():
     assert len(objects) >= len(list(ROOT.glob(f"{sizes.UNTRUSTED}/*.c")))
     symbols = re.findall(r"(?m) (\w) (\S+)$", subprocess.check_output(["nm", *objects], text=True))
     assert [name for kind, name in symbols if kind in "bB"] == []
-    assert [name for kind, name in symbols if kind == "U" and not re.fullmatch(PURE, name)] == []
+    called = {name for kind, name in symbols if kind == "U"}
+    called -= {name for kind, name in symbols if kind == "T"}
+    assert [name for name in called if not re.fullmatch(PURE, name)] == []
 
 
 def test_the_gateway_gets_only_plain_tcp_and_udp_and_the_options_that_it_needs():

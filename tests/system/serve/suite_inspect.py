@@ -1,5 +1,7 @@
 """Inspect's own checks of a sandbox, and one evaluation. test_adapters.py runs this."""
 
+import asyncio
+
 import jiffyvm
 import pytest
 from inspect_ai import Task, eval
@@ -13,15 +15,18 @@ from inspect_ai.util._sandbox import self_check
 from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
 
 
-@pytest.mark.parametrize("name", self_check.__all__)
-async def test_self_check(name):
+@pytest.fixture(scope="module")
+def environment():
     kind = registry_find_sandboxenv("jiffy")  # by its entry point
     config = kind.config_deserialize({"source": "base", "cwd": "/home/user"})
-    environments = await kind.sample_init("check", config, {})
-    try:
-        await getattr(self_check, name)(environments["default"])
-    finally:
-        await kind.sample_cleanup("check", config, environments, False)
+    environments = asyncio.run(kind.sample_init("check", config, {}))
+    yield environments["default"]
+    asyncio.run(kind.sample_cleanup("check", config, environments, False))
+
+
+@pytest.mark.parametrize("name", self_check.__all__)
+async def test_self_check(environment, name):
+    await getattr(self_check, name)(environment)
 
 
 @scorer(metrics=[accuracy()])
@@ -56,4 +61,4 @@ def test_a_scripted_model_solves_a_task_in_an_image_from_a_dockerfile(tmp_path):
     (log,) = eval(task, model=model, log_dir=str(tmp_path / "logs"), display="none")
     assert log.status == "success", log.error
     assert log.results.scores[0].metrics["accuracy"].value == 1
-    assert not [vm for vm in jiffyvm.vms() if "inspect-task" in vm.labels]
+    assert {vm.labels.get("inspect-task") for vm in jiffyvm.vms()} <= {"check"}

@@ -14,7 +14,7 @@ DEEPAGENTS = Path(__file__).with_name("suite_deepagents.py")
 
 
 def passes(operator, folder, *arguments):
-    plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto"
+    plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto", "-o", "markers=benchmark"
     command = [
         sys.executable,
         "-m",

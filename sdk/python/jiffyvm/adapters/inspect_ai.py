@@ -22,9 +22,9 @@ from pydantic import BaseModel
 from .._sandbox import AsyncSandbox
 from ..builder import build_image
 from ..builder._steps import digest
-from ..errors import InvalidError, LimitError
+from ..errors import GuestError, InvalidError, LimitError, NotFoundError
 
-_NOT_EXECUTABLE = 126
+_NOT_STARTED, _NOT_EXECUTABLE = 125, 126
 
 
 class JiffyConfig(BaseModel, frozen=True, extra="forbid"):
@@ -129,15 +129,19 @@ class JiffySandboxEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        result = await self.sandbox.run(
-            cmd,
-            input=input,
-            cwd=posixpath.join(self._folder, cwd or ""),
-            env=env,
-            user=user,
-            timeout=timeout or None,
-            output_limit=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
-        )
+        try:
+            result = await self.sandbox.run(
+                cmd,
+                input=input,
+                cwd=posixpath.join(self._folder, cwd or ""),
+                env=env,
+                user=user,
+                timeout=timeout or None,
+                output_limit=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
+            )
+        except (GuestError, NotFoundError) as error:  # such as a user or a folder that is missing
+            await self.sandbox.check()
+            return ExecResult(False, _NOT_STARTED, "", str(error))
         if result.timed_out:
             raise TimeoutError(f"{shlex.join(cmd)[:200]} timed out after {timeout} s")
         if result.exit_code == _NOT_EXECUTABLE and result.stderr.startswith(
