@@ -47,6 +47,8 @@ static char *next_string(const char **cursor, const char *end)
 static void unwrap_program(struct command_request *request)
 {
     char **words = request->arguments;
+    if (!words[0])
+        return;
     if (strcmp(words[0], AGENT_SHELL) == 0 && request->options.argument_count == 3) {
         request->shell_session = words[1];
         request->arguments += 2;

@@ -48,8 +48,8 @@ static bool remember(struct watcher *watcher, size_t number, const char *path)
 }
 
 /* What a new folder holds by now was made before it could be watched. */
-static bool add(struct watcher *watcher, const char *path,
-                bool is_new) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool add(struct watcher *watcher, const char *path, bool is_new)
 {
     const char *place = *path ? path : ".";
     int number = inotify_add_watch(watcher->inotify, place, EVENTS | IN_DONT_FOLLOW);
@@ -89,11 +89,15 @@ static void forget_below(struct watcher *watcher, const char *path)
 
 static char kind_of(uint32_t mask)
 {
-    return mask & (IN_CREATE | IN_MOVED_TO) ? AGENT_WATCH_CREATED
-           : mask & IN_MODIFY               ? AGENT_WATCH_WRITTEN
-           : mask & IN_DELETE               ? AGENT_WATCH_REMOVED
-           : mask & IN_MOVED_FROM           ? AGENT_WATCH_RENAMED
-                                            : AGENT_WATCH_CHANGED;
+    if (mask & (IN_CREATE | IN_MOVED_TO))
+        return AGENT_WATCH_CREATED;
+    if (mask & IN_MODIFY)
+        return AGENT_WATCH_WRITTEN;
+    if (mask & IN_DELETE)
+        return AGENT_WATCH_REMOVED;
+    if (mask & IN_MOVED_FROM)
+        return AGENT_WATCH_RENAMED;
+    return AGENT_WATCH_CHANGED;
 }
 
 static bool take(struct watcher *watcher, const struct inotify_event *event)
@@ -107,7 +111,7 @@ static bool take(struct watcher *watcher, const struct inotify_event *event)
         errno = ENOENT;
         return tree_fail(watcher->stream, "go on watching", ".");
     }
-    const char *folder = watcher->folders[event->wd];
+    const char *folder = watcher->folders ? watcher->folders[event->wd] : NULL;
     if (!folder || event->len == 0 || !join(path, folder, event->name))
         return true;
     char kind = kind_of(event->mask);

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "host/library/kept/keeper.h"
+#include "host/library/sandbox/amend.h"
 #include "host/library/sandbox/clone.h"
 
 static bool has_secret(const struct proxy_start *secrets, const char *name)
@@ -70,7 +71,12 @@ struct local *settings_start(struct settings *settings, jiffy_snapshot *snapshot
         .alarm = settings->alarm,
         .is_waking = is_waking,
     };
+    /* A waking guest drops its connections, so those that wait at its ports come only afterwards.
+     */
+    uint32_t port_count = settings->ports.count;
+    settings->ports.count = is_waking ? 0 : port_count;
     struct local *local = clone_restore(snapshot, &order, error);
+    settings->ports.count = port_count;
     if (!local)
         return NULL;
     /* One that has hibernated at the end of its lifetime gets another. */
@@ -78,7 +84,8 @@ struct local *settings_start(struct settings *settings, jiffy_snapshot *snapshot
     if (record->started)
         local->at_start.started = record->started;
     local_set_alarms(local);
-    if (warden_move(&local->warden, order.options.lifetime_ms ? lifetime_ms : 0,
+    if ((!is_waking || amend_hold_ports(local, false, error)) &&
+        warden_move(&local->warden, order.options.lifetime_ms ? lifetime_ms : 0,
                     order.options.idle_timeout_ms, error))
         return local;
     local_close(local);

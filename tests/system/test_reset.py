@@ -119,7 +119,8 @@ def test_connections_are_cut_and_the_network_and_its_ports_stay(base, world):
             with pytest.raises(ConnectionResetError):
                 connection.recv(1)
         assert base.output("logs", "--net", box.name) == ""
-        assert box.output("netstat -atn | grep -c ^tcp; true") == "0\n"
+        # The agent listens on port 1, to pass connections on to the guest's loopback.
+        assert box.output("netstat -atn | grep ^tcp | grep -vc ':1 '; true") == "0\n"
 
 
 def test_a_monitor_can_set_state_only_once_its_caller_has_asked_for_a_reset(base):

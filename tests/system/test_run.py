@@ -121,7 +121,7 @@ def test_signals_are_passed_on_and_the_third_plea_kills(base):
 def test_json_holds_the_whole_result(base):
     result = base.run_json("echo é; printf 'a\\377' >&2; exit 3")
     timings, memory = result.pop("timings_us"), result.pop("memory")
-    assert result.pop("id")
+    assert result.pop("id") and result.pop("process_id") > 1
     assert result == {
         "exit_code": 3,
         "stdout": "é\n",

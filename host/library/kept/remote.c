@@ -224,7 +224,8 @@ static bool take_secrets(jiffy_sandbox *sandbox, const struct proxy_start *secre
                          jiffy_error *error)
 {
     struct remote *remote = (struct remote *)sandbox;
-    if (remote->secrets && memcmp(remote->secrets, secrets, sizeof(*secrets)) == 0)
+    const void *known = remote->secrets; /* each is made from zeros, its padding too */
+    if (known && memcmp(known, (const void *)secrets, sizeof(*secrets)) == 0)
         return true;
     struct secrets_copy *copy = malloc(sizeof(*copy));
     if (!copy)

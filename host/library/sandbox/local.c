@@ -190,9 +190,11 @@ bool local_take_traits(struct local *local, const struct traits *traits, bool ap
     if (!traits)
         return true;
     struct traits *merged = calloc(1, sizeof(*merged));
-    if (merged && local->traits)
+    if (!merged)
+        return error_memory(error);
+    if (local->traits)
         *merged = *local->traits;
-    if (!(merged || error_memory(error)) || !traits_merge(merged, traits, error) ||
+    if (!traits_merge(merged, traits, error) ||
         (applies && !traits_apply(traits, &local->sandbox, error))) {
         free(merged);
         return false;

@@ -59,8 +59,10 @@ bool update_parse(const jiffy_update *given, struct update *update, jiffy_error 
 bool jiffy_sandbox_update(jiffy_sandbox *sandbox, const jiffy_update *given, jiffy_error *error)
 {
     struct update *update = calloc(1, sizeof(*update));
-    bool is_done = (update || error_memory(error)) && update_parse(given, update, error) &&
-                   sandbox->driver->update(sandbox, update, error);
+    if (!update)
+        return error_memory(error);
+    bool is_done =
+        update_parse(given, update, error) && sandbox->driver->update(sandbox, update, error);
     free(update);
     return is_done;
 }

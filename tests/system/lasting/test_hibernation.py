@@ -71,8 +71,9 @@ def test_one_that_went_idle_is_woken_by_an_http_request(base):
     port = box.entry["network"]["ports"][0]["host_port"]
     first, monitor = count_by_http(port), box.monitor
     base.output("update", box.name, "--idle-timeout=1s")
-    wait_until(lambda: box.entry["state"] == "hibernated" and has_gone(monitor))
-    assert count_by_http(port) == first + 1
+    for later in 1, 2, 3:
+        wait_until(lambda: box.entry["state"] == "hibernated" and has_gone(monitor))
+        assert count_by_http(port) == first + later
 
 
 @pytest.mark.long
