@@ -180,7 +180,10 @@ static bool enqueue(struct net_message message, int stream)
 /* As in common/wire/addresses.h. libslirp has read nothing from a stream that had no answer. */
 static bool take_detour(int fd)
 {
+    /* A guest that has woken may remember the last stack's addresses, and would not take those. */
     static uint16_t serial;
+    if (serial == 0)
+        serial = (uint16_t)clock_now();
     const struct connection *connection = connections_at(fd);
     uint16_t port = connection->ends.guest_port;
     if (!(connection->token & NET_GATEWAY_TOKENS) || connection->is_answered ||

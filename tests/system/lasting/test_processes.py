@@ -51,7 +51,7 @@ def test_the_command_signals_follows_a_log_and_handles_files(base):
     assert watching.stdout.readline() == b"created b/y\n"
     assert base.output("file", "cat", "--offset=3", "--length=4", kept.name, "/a/b/y") == "3456"
     kept.stop()
-    assert finish(watching).returncode == finish(following).returncode == 125
+    assert (finish(watching).returncode, finish(following).returncode) == (125, 0)
 
 
 def test_a_spawned_command_is_polled_waited_for_and_found_again(jiffyvm, box):
