@@ -42,11 +42,3 @@ def test_inspects_self_check_and_an_evaluation(operator, folder):
 def test_the_suite_of_deepagents(operator, folder):
     count, _, rest = passes(operator, folder, DEEPAGENTS)
     assert count == "86 passed" and "skipped" not in rest
-
-
-def test_a_sample_of_both_suites(operator, folder):
-    """For .ci/run, which has no time for the whole."""
-    chosen = (
-        "exec_env_vars or read_file_not_allowed or write_new_file or download_error_is_directory"
-    )
-    assert passes(operator, folder, INSPECT, DEEPAGENTS, "-k", chosen)[0] == "4 passed"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, succeeded
+from serving import OTHER_KEY
 
 pytestmark = [pytest.mark.long, pytest.mark.time_limit(900)]
 
@@ -98,6 +99,19 @@ def test_pausing_forking_and_snapshots(e2b, box):
         assert restored.run_code("count").text == "2" and box.run_code("count").text == "1"
         assert 0 < restored.get_metrics()[0].mem_used < 256 << 20
     assert e2b.Sandbox.delete_snapshot(snapshot.snapshot_id)
+
+
+def test_a_built_template_serves_a_port_and_is_its_tenants_alone(e2b, server, box):
+    parent = box.create_snapshot(name="parent").snapshot_id
+    recipe = e2b.Template().from_template(parent).run_cmd("echo built >page")
+    e2b.Template.build(
+        recipe.set_start_cmd("python3 -m http.server 80", ": </dev/tcp/127.0.0.1/80"), "site"
+    )
+    with e2b.Sandbox.create("site") as site:
+        assert server.send("GET", "/page", None, {"Host": site.get_host(80)}) == (200, b"built\n")
+        assert server.api("DELETE", f"/sandboxes/{site.sandbox_id}", key=OTHER_KEY)[0] == 404
+    assert server.api("POST", "/sandboxes", {"templateID": "site"}, OTHER_KEY)[0] == 404
+    assert server.send("POST", "/sandboxes")[0] == 401
 
 
 def test_the_packages_for_typescript(e2b):

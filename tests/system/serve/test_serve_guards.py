@@ -206,14 +206,21 @@ def test_50_clients_make_500_sandboxes_and_nothing_leaks(operator, start_server)
     server = start_server("--max-sandboxes=50")
     process = f"/proc/{server.process.pid}"
 
+    first = server.create()
+    (labels,) = (each["labels"] for each in operator.json("stats", first["sandboxID"]))
+    server.kill(first)
+
     def holdings():
-        names = sorted(os.listdir(operator.home / "sandboxes"))
-        return (
-            len(names),
-            len(operator.json("stats")),
-            len(os.listdir(f"{process}/fd")),
-            len(os.listdir(f"{process}/task")),
-        )
+        """Other tests' sandboxes come and go meanwhile."""
+        every = operator.json("ps")
+        return {
+            "ended": [each["name"] for each in every if each["state"] == "ended"],
+            "vms": sum(
+                each["labels"].get("jiffy-serve") == labels["jiffy-serve"] for each in every
+            ),
+            "descriptors": len(os.listdir(f"{process}/fd")),
+            "threads": len(os.listdir(f"{process}/task")),
+        }
 
     def use(number):
         made = server.create()
