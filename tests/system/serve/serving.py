@@ -57,7 +57,9 @@ class Server:
         return [json.loads(line) for line in (self.folder / "log").read_text().splitlines()]
 
     def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, PATIENCE)
+        return http.client.HTTPConnection(
+            "127.0.0.1", self.port, 5 * PATIENCE
+        )  # it may be 50th in line
 
     def send(self, method, path, body=None, headers=None):
         """Returns the status and the bytes."""

@@ -20,6 +20,12 @@ def environment():
     kind = registry_find_sandboxenv("jiffy")  # by its entry point
     config = kind.config_deserialize({"source": "base", "cwd": "/home/user"})
     environments = asyncio.run(kind.sample_init("check", config, {}))
+    # The checks give this 10 s, which an emulated host cannot keep to when the disk is cold.
+    asyncio.run(
+        environments["default"].exec(
+            ["adduser", "--comment=", "--disabled-password", "a"], user="root"
+        )
+    )
     yield environments["default"]
     asyncio.run(kind.sample_cleanup("check", config, environments, False))
 

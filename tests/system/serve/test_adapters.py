@@ -14,7 +14,14 @@ DEEPAGENTS = Path(__file__).with_name("suite_deepagents.py")
 
 
 def passes(operator, folder, *arguments):
-    plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_mode=auto", "-o", "markers=benchmark"
+    plugin = (
+        "-p",
+        "pytest_asyncio.plugin",
+        "-o",
+        "asyncio_mode=auto",
+        "-o",
+        "addopts=-p no:cacheprovider",
+    )
     command = [
         sys.executable,
         "-m",
