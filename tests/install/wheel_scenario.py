@@ -35,7 +35,11 @@ def host():
 
 
 def doctor():
-    return json.loads(output("jiffy", "doctor", "--json"))["checks"]
+    said = subprocess.run(["jiffy", "doctor", "--json"], capture_output=True, text=True)
+    if "kernel panic" in said.stdout:  # docs/emulation.md has the fault
+        return json.loads(output("jiffy", "doctor", "--json"))["checks"]
+    assert said.returncode == 0, said.stdout + said.stderr
+    return json.loads(said.stdout)["checks"]
 
 
 def command():
